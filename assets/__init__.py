@@ -1,0 +1,1 @@
+"""Shipped weights, the sample, map outlines and their credits."""

@@ -1,0 +1,88 @@
+"""One date and region as tensors: all that is known before the stations are."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from finefield.checkpoint import Model
+from finefield.conditioning import Conditioning
+from finefield.covariance import Covariance
+from finefield.kernels import MaternField
+from finefield.networks.background import Prediction, predict
+from finefield.noise import Noise
+from finefield.observations import Window
+from finefield.regrid import CoarseMap
+
+
+def widen(window: Window, halo: int, stride: int, shape: tuple[int, ...]) -> Window:
+    """The window with a halo, inside a grid of `shape`, starting on a multiple of `stride`."""
+    rows, columns = (
+        slice(max(0, (axis.start - halo) // stride * stride), min(size, axis.stop + halo))
+        for axis, size in zip(window, shape, strict=True)
+    )
+    return rows, columns
+
+
+def relative(window: Window, to: Window) -> Window:
+    rows, columns = (
+        slice(axis.start - outer.start, axis.stop - outer.start)
+        for axis, outer in zip(window, to, strict=True)
+    )
+    return rows, columns
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Its maps cover the region and a halo, so that the region's edge is like any other place."""
+
+    model: Model
+    conditioning: Conditioning
+    grid: CoarseMap
+    bilinear: Tensor  # (y, x): the coarse field, interpolated
+    origin: tuple[int, int]  # of the maps, on the terrain's grid
+    region: Window  # on the maps
+    aspect: float
+    time: str
+    coarse_error: float | None  # None if the stations should estimate it
+
+    @property
+    def device(self) -> torch.device:
+        return self.bilinear.device
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        return predict(self.model.background, self.conditioning.channels, self.conditioning.scalars)
+
+    @cached_property
+    def mean(self) -> Tensor:
+        """(y, x): the prior mean in degC, NaN where there is no output."""
+        return self.conditioning.guess + self.prediction.correction[0]
+
+    @cached_property
+    def _fields(self) -> list[MaternField]:
+        shape = tuple(self.bilinear.shape)
+        lengths = self.model.background.lengths.tolist()
+        return [MaternField(n, self.origin, shape, self.aspect, self.device) for n in lengths]
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        kernels = tuple(field.kernel for field in self._fields)
+        _, amplitudes, nugget = self.prediction
+        return Covariance(amplitudes[0], kernels, nugget[0], self.aspect)
+
+    def draw(self, covariance: Covariance, noise: Noise) -> Tensor:
+        """(member, y, x) from N(0, covariance), which is this case's own or a scaling of it."""
+        total = covariance.nugget * noise.field("nugget", self.origin, covariance.nugget.shape)
+        for term, (phi, field) in enumerate(zip(covariance.amplitudes, self._fields, strict=True)):
+            total.addcmul_(phi, field.draw(noise, f"term {term}"))
+        return total
+
+    def finish(self, field: Tensor, *, conserve: bool = True) -> Tensor:
+        """A map cut to the region; under an exact coarse field, with its block means restored."""
+        field = field.where(self.conditioning.guess.isfinite(), math.nan).cpu()
+        if conserve and self.coarse_error == 0:
+            field = self.grid.conserve(field, self.conditioning.coarse)
+        return field[self.region].clone()

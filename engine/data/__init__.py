@@ -1,0 +1,1 @@
+"""The door from the outside world: files and arrays become canonical fields."""

@@ -1,0 +1,51 @@
+"""Comparing methods across cases, with bootstrap intervals."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+RESAMPLES = 4000
+VARIANT = ["density", "method", "guidance"]
+
+
+def bootstrap_interval(values: ArrayLike) -> tuple[float, float]:
+    """The 95% percentile interval of the mean."""
+    sample = np.asarray(values, float)
+    means = np.random.default_rng(0).choice(sample, (RESAMPLES, len(sample))).mean(axis=1)
+    low, high = np.quantile(means, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def by_case(table: pd.DataFrame, score: str) -> pd.DataFrame:
+    """A row per case and a column per variant. Mask seeds share a truth, so they are averaged."""
+    return table.pivot_table(score, ["series", "date", "region"], VARIANT, sort=False)
+
+
+def macro_scores(table: pd.DataFrame, by: list[str] = VARIANT) -> pd.DataFrame:
+    """Scores averaged over cases. Spread / skill is the ratio of their root mean squares."""
+    groups = table.assign(spread=table["spread"] ** 2, skill=table["skill"] ** 2).groupby(
+        by, sort=False
+    )
+    means = groups.mean(numeric_only=True)
+    means["spread_skill"] = np.sqrt(means.pop("spread") / means.pop("skill"))
+    return means.assign(diverged=groups["diverged"].sum(), runs=groups.size())
+
+
+def paired(table: pd.DataFrame, reference: str, score: str = "rmse") -> pd.DataFrame:
+    """Each variant against the method `reference` at the same density, case by case."""
+    cases, rows = by_case(table, score), []
+    for density, method, guidance in cases.columns:
+        if method != reference:
+            ours = cases[density, method, guidance]
+            theirs = cases.xs((density, reference), axis=1, level=[0, 1]).iloc[:, 0]
+            gain = theirs - ours
+            figures = ours.mean() / theirs.mean(), (gain > 0).sum(), len(gain), gain.mean()
+            rows.append((density, method, guidance, *figures, *bootstrap_interval(gain)))
+    columns = [*VARIANT, "ratio", "wins", "cases", "gain", "gain_low", "gain_high"]
+    return pd.DataFrame(rows, columns=columns).set_index(VARIANT)
+
+
+def best_guidance(table: pd.DataFrame, score: str) -> pd.DataFrame:
+    """For each method and density, the row with the lowest score of those that never diverged."""
+    stable = table[table["diverged"] == 0].sort_values(score, kind="stable")
+    return stable.drop_duplicates(["method", "density"]).sort_values(["method", "density"])

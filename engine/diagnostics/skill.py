@@ -1,0 +1,52 @@
+"""Scores of an estimate against the truth. Members are (member, cell); the rest is (cell,)."""
+
+import numpy as np
+
+from finefield.methods import Estimate
+
+HOTTEST = 0.05
+
+
+def rmse(errors: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(errors, dtype=float)))) if errors.size else np.nan
+
+
+def fair_crps(members: np.ndarray, truth: np.ndarray) -> float:
+    """E|X - y| - E|X - X'| / 2, unbiased for a finite ensemble. One member gives its MAE.
+
+    Sorting makes it quick enough for the dashboard; the tests hold it to `scores`.
+    """
+    count, errors = len(members), np.sort(members - truth, axis=0)
+    ranks = (2 * np.arange(count) - count + 1) / max(count * (count - 1), 1)
+    return float(np.abs(errors).mean(dtype=float) - ranks @ errors.mean(axis=1, dtype=float))
+
+
+def expected_squared_error(members: np.ndarray) -> np.ndarray:
+    """What a calibrated ensemble expects of its own mean, with the finite-ensemble correction."""
+    return members.var(axis=0, ddof=1) * (1 + 1 / len(members))
+
+
+def summarise(estimate: Estimate, truth: np.ndarray, observed: np.ndarray) -> dict[str, float]:
+    """Scores over the hidden cells of (y, x) maps, and the misfit at the observed ones."""
+    error = estimate.mean.numpy() - truth
+    hidden = np.isfinite(error) & ~observed
+    members, values = estimate.members.numpy()[:, hidden], truth[hidden]
+    hottest = values >= np.quantile(values, 1 - HOTTEST)
+    is_ensemble = len(members) > 1
+    return {
+        "rmse": rmse(error[hidden]),
+        "mae": float(np.abs(error[hidden]).mean()),
+        "bias": float(error[hidden].mean()),
+        "crps": fair_crps(members, values),
+        "spread": float(expected_squared_error(members).mean() ** 0.5) if is_ensemble else np.nan,
+        "skill": rmse(members.mean(axis=0) - values) if is_ensemble else np.nan,
+        "hot_rmse": rmse(error[hidden][hottest]),
+        "hot_crps": fair_crps(members[:, hottest], values[hottest]),
+        "misfit": rmse(error[observed]),
+        "diverged": float(estimate.diverged),
+    }
+
+
+def exceedance(members: np.ndarray, threshold: float) -> np.ndarray:
+    """(member, ...) -> the share of members above the threshold; missing cells stay missing."""
+    return np.where(np.isfinite(members[0]), (members > threshold).mean(axis=0), np.nan)

@@ -1,0 +1,56 @@
+"""The trained denoiser, bound to one case."""
+
+import torch
+from torch import Tensor
+
+from finefield.case import Case, widen
+from finefield.covariance import Covariance
+from finefield.networks.background import Prediction
+from finefield.networks.denoiser import denoiser_inputs
+from finefield.networks.unet import pad_to_multiple
+from finefield.noise import Noise
+from finefield.observations import Observations
+
+HALO = 4  # cells; the network runs at every step, so it gets less of a halo than the rest
+
+
+class Diffusion:
+    """A denoiser of u = (x - mean) / deviation around a case's region, and the way to and from u."""
+
+    def __init__(self, case: Case, covariance: Covariance) -> None:
+        self.case, self.network = case, case.model.denoiser
+        # The case's own origin is on the stride, so this window's is too.
+        self.window = widen(case.region, HALO, self.network.stride, case.mean.shape)
+        self.origin = tuple(
+            n + axis.start for n, axis in zip(case.origin, self.window, strict=True)
+        )
+
+        whole_prediction = case.mean[None], covariance.amplitudes[None], covariance.nugget[None]
+        prediction = Prediction(*(part[..., *self.window] for part in whole_prediction))
+        self.mean, self.deviation = case.mean[self.window], prediction.deviation[0]
+        inputs = denoiser_inputs(case.conditioning.channels[None, :, *self.window], prediction)
+        self.context = self.network.encode(self._pad(inputs))
+
+    def _pad(self, maps: Tensor) -> Tensor:
+        return pad_to_multiple(maps, self.network.stride)
+
+    def __call__(self, noisy: Tensor, sigma: float) -> Tensor:
+        level = torch.full((1,), sigma, device=noisy.device)
+        return self.network(noisy, level, self.context, self.case.conditioning.scalars[None])
+
+    def white(self, noise: Noise) -> Tensor:
+        return noise.field("diffusion", self.origin, tuple(2 * n for n in self.context.shape[2:]))
+
+    def encode(self, fields: Tensor) -> Tensor:
+        """The case's maps, (member, y, x) in degC -> u, which is zero on missing cells."""
+        return self._pad(((fields[:, *self.window] - self.mean) / self.deviation).nan_to_num())
+
+    def encode_observations(self, observations: Observations) -> Observations:
+        return observations.within(self.window).standardised(self.mean, self.deviation)
+
+    def decode(self, u: Tensor, around: Tensor) -> Tensor:
+        """u -> the case's maps, which beyond the denoiser's window are those of `around`."""
+        fields = around.expand(len(u), -1, -1).clone()
+        height, width = self.mean.shape
+        fields[:, *self.window] = self.mean + self.deviation * u[:, :height, :width]
+        return fields

@@ -1,0 +1,60 @@
+"""The table of methods."""
+
+from finefield.methods import baselines, kalman
+from finefield.methods.base import Estimate, Method, Progress
+from finefield.methods.baselines import on_residuals
+from finefield.methods.drift_kriging import drift_kriging
+from finefield.methods.sda import sda
+from finefield.problem import Problem
+from finefield.settings import Settings
+
+METHODS = {
+    "kalman-sda": Method(
+        "The Gaussian posterior, with texture from a few diffusion steps.",
+        kalman.kalman_sda,
+        is_ensemble=True,
+        guided=True,
+        mean_only=kalman.kalman_mean,
+    ),
+    "kalman": Method(
+        "The Gaussian posterior under the learned covariance.",
+        kalman.kalman,
+        is_ensemble=True,
+        guided=True,
+        mean_only=kalman.kalman_mean,
+    ),
+    "sda": Method(
+        "The paper's guided diffusion: slow, and unstable at a large λ.",
+        sda,
+        is_ensemble=True,
+        guided=True,
+    ),
+    "prior": Method(
+        "Diffusion without the stations.",
+        kalman.prior,
+        is_ensemble=True,
+        mean_only=kalman.prior_mean,
+    ),
+    "drift-kriging": Method(
+        "Kriging with a drifting lapse rate, fitted to the case.", on_residuals(drift_kriging)
+    ),
+    "kriging": Method("Ordinary kriging on 8 neighbours.", on_residuals(baselines.kriging)),
+    "shepard": Method("Inverse squared distance on 8 neighbours.", on_residuals(baselines.shepard)),
+    "nearest": Method("The nearest station's residual.", on_residuals(baselines.nearest)),
+    "first-guess": Method("Interpolation with a local lapse rate.", baselines.first_guess),
+    "bilinear": Method("The coarse field, interpolated.", baselines.bilinear),
+}
+BASELINES = tuple(name for name, method in METHODS.items() if not method.is_ensemble)
+
+
+def solve(
+    problem: Problem,
+    settings: Settings,
+    progress: Progress = lambda _: None,
+    *,
+    quick: bool = False,
+) -> Estimate:
+    """`quick` leaves out the members where the mean does not need them."""
+    method = METHODS[settings.method]
+    run = (quick and method.mean_only) or method.run
+    return run(problem, settings, progress)

@@ -1,0 +1,72 @@
+"""The baseline to beat: kriging with a lapse rate that drifts in space, fitted to each case.
+
+C(a, b) = s exp(-d / ℓ) + w relief(a) relief(b) exp(-d / ℓ') + nugget [a = b] + an offset.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from finefield.covariance import Covariance
+from finefield.fitting import MOST_GROUPS, maximise_likelihood
+from finefield.kernels import Kernel, distance
+from finefield.kriging import Kriging
+from finefield.problem import Problem
+
+# s in K², w in (K/km)², the nugget in K², then ℓ and ℓ' in cells: where the fit starts. The wide
+# prior around them matters only with a handful of stations, where it keeps the fit sane.
+START = (0.8, 6.0, 0.02, 25.0, 15.0)
+STRAY = 1.5
+OFFSET_VARIANCE = 0.1  # K²
+REACH = 12  # lengths
+
+
+def _fit(problem: Problem, residuals: Tensor, relief: Tensor) -> list[float]:
+    observations, groups = problem.observations, problem.groups.first(MOST_GROUPS)
+    cells = observations.cells[groups.stations]
+    apart = distance(cells[:, :, None] - cells[:, None], problem.case.aspect)
+    heights = relief[cells.unbind(-1)]
+    ones = groups.masked(torch.ones_like(apart))
+    products = ones * heights[:, :, None] * heights[:, None]
+    diagonal = torch.diag_embed(groups.present.float())
+    start = torch.tensor(START).to(residuals)
+
+    def family(theta: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        sill, weight, nugget, length, drift_length = start * theta.exp()
+        plain = sill * ones * torch.exp(-apart / length)
+        drift = weight * products * torch.exp(-apart / drift_length)
+        slopes = (
+            plain,
+            drift,
+            nugget * diagonal,
+            plain * apart / length,
+            drift * apart / drift_length,
+        )
+        blocks = plain + drift + nugget * diagonal + OFFSET_VARIANCE * ones
+        return blocks, lambda w: torch.stack([(slope * w[:, None]).sum(-1) for slope in slopes])
+
+    prior = STRAY**2 * torch.eye(len(START))
+    theta = maximise_likelihood(family, groups, residuals, observations.variance, prior)
+    return (start * theta.exp()).tolist()
+
+
+def drift_kriging(problem: Problem, residuals: Tensor) -> Tensor:
+    case, observations = problem.case, problem.observations
+    relief = case.conditioning.relief.nan_to_num()
+    sill, weight, nugget, *lengths = _fit(problem, residuals, relief)
+
+    def exponential(length: float) -> Kernel:
+        return Kernel.of_distance(
+            lambda d: torch.exp(-d / length), REACH * length, relief.shape, case.aspect
+        ).to(case.device)
+
+    ones = torch.ones_like(relief)
+    covariance = Covariance(
+        torch.stack([sill**0.5 * ones, weight**0.5 * relief, OFFSET_VARIANCE**0.5 * ones]),
+        (*map(exponential, lengths), Kernel(ones, None)),
+        nugget**0.5 * ones,
+        case.aspect,
+    )
+    gain = Kriging(covariance, observations.cells, problem.groups).gain(observations.variance)
+    return gain(residuals[None])[0]

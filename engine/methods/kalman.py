@@ -1,0 +1,82 @@
+"""The Gaussian posterior under the network's covariance, alone or refined by diffusion."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from finefield.diffusion import Diffusion
+from finefield.methods.base import Estimate, Progress, member_batches
+from finefield.networks.background import ERROR_TERMS
+from finefield.noise import Noise
+from finefield.problem import Posterior, Problem
+from finefield.samplers import dpm_solver
+from finefield.settings import Settings
+
+# Chosen on the validation days. So few steps lose a little fine-scale variance, which starting
+# with slightly more noise than the first level gives back.
+LEVELS = (1.0, 0.3, 0.06)
+START_NOISE = 1.03
+
+
+def _posterior(problem: Problem, settings: Settings) -> Posterior:
+    """λ = 1 is Bayes' rule at any density, so that is what 'auto' means here."""
+    return problem.posterior(1.0 if settings.guidance == "auto" else settings.guidance)
+
+
+def _closed_form(posterior: Posterior) -> Estimate:
+    case = posterior.problem.case
+    mean = case.finish(posterior.mean)
+    fitted = posterior.covariance.amplitudes[-ERROR_TERMS:, 0, 0]
+    coarse_error = float(fitted.norm() / case.model.background.error_shares.norm())
+    stated = case.coarse_error
+    return Estimate(
+        mean, mean[None], posterior.strength, coarse_error if stated is None else stated
+    )
+
+
+def _ensemble(
+    posterior: Posterior, draw: Callable[[Noise], Tensor], settings: Settings, progress: Progress
+) -> Estimate:
+    """`draw` gives members of the prior."""
+    case = posterior.problem.case
+    batches = member_batches(case, settings, progress)
+    members = [
+        case.finish(member) for noise in batches for member in posterior.update(draw(noise), noise)
+    ]
+    return replace(_closed_form(posterior), members=torch.stack(members))
+
+
+def kalman_mean(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
+    return _closed_form(_posterior(problem, settings))
+
+
+def kalman(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
+    posterior = _posterior(problem, settings)
+    return _ensemble(posterior, posterior.draw_prior, settings, progress)
+
+
+def kalman_sda(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
+    """Diffusion gives each member of the prior its texture; the Kalman update then follows.
+
+    Updating once, under the learned covariance, has a better CRPS than guiding every step with a
+    stationary one, and it needs one factorisation in place of one per step.
+    """
+    posterior = _posterior(problem, settings)
+    diffusion = Diffusion(problem.case, posterior.covariance)
+
+    def draw(noise: Noise) -> Tensor:
+        gaussian = posterior.draw_prior(noise)
+        start = diffusion.encode(gaussian) + START_NOISE * diffusion.white(noise)
+        return diffusion.decode(dpm_solver(diffusion, start, LEVELS), around=gaussian)
+
+    return _ensemble(posterior, draw, settings, progress)
+
+
+def prior(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
+    return kalman_sda(problem, replace(settings, guidance=0.0), progress)
+
+
+def prior_mean(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
+    return _closed_form(problem.posterior(0.0))

@@ -1,0 +1,69 @@
+"""The network that corrects the first guess and predicts the covariance of what remains."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from finefield.conditioning import CHANNELS, SCALARS
+from finefield.networks.unet import UNet, channels_last, pad_to_multiple
+from finefield.runtime import fast_precision
+
+ERROR_LENGTHS = (14.0, 48.0)  # cells; where the coarse error's two smooth terms start
+ERROR_TERMS = len(ERROR_LENGTHS) + 1  # the last is an offset over the whole domain
+SMALLEST_NUGGET = 0.01  # K
+
+
+class Prediction(NamedTuple):
+    correction: Tensor  # (batch, y, x), K
+    amplitudes: Tensor  # (batch, term, y, x), K; the last ERROR_TERMS are the coarse error's
+    nugget: Tensor  # (batch, y, x), K
+
+    @property
+    def deviation(self) -> Tensor:
+        return (self.amplitudes.square().sum(1) + self.nugget.square()).sqrt()
+
+
+class BackgroundNetwork(nn.Module):
+    def __init__(self, widths: Sequence[int], lengths: Sequence[float]) -> None:
+        super().__init__()
+        self.stride = 2 ** (len(widths) - 1)
+        self.stem = nn.Conv2d(len(CHANNELS), widths[0], 3, padding=1)
+        self.unet = UNet(widths, len(SCALARS))
+        # Each map is a + b relief + c departure: products are slow for convolutions to learn.
+        self.heads = nn.ModuleList(nn.Conv2d(widths[0], len(lengths) + 2, 1) for _ in range(3))
+        self.log_lengths = nn.Parameter(torch.tensor([*lengths, *ERROR_LENGTHS]).log())
+        self.error_shares = nn.Parameter(torch.tensor([0.5, 0.8, 0.3]))
+
+    @property
+    def lengths(self) -> Tensor:
+        """(term,): correlation lengths in cells. The offset's is infinite."""
+        return functional.pad(self.log_lengths.exp(), (0, 1), value=math.inf)
+
+    def forward(self, channels: Tensor, scalars: Tensor) -> Prediction:
+        """(batch, CHANNELS, y, x) and (batch, SCALARS); the sides are multiples of `stride`."""
+        with fast_precision(channels.device):
+            hidden = self.unet(self.stem(channels_last(channels)), scalars)
+        hidden = hidden.float()
+        maps = self.heads[0](hidden)
+        for head, name in zip(self.heads[1:], ("relief", "departure"), strict=True):
+            maps = maps.addcmul(head(hidden), channels[:, CHANNELS.index(name), None])
+        correction, nugget, amplitudes = maps.split([1, 1, maps.shape[1] - 2], dim=1)
+        error = scalars[:, SCALARS.index("coarse_error"), None] * self.error_shares
+        error_maps = error[:, :, None, None].expand(-1, -1, *maps.shape[2:])
+        return Prediction(
+            correction=0.5 * correction[:, 0],
+            amplitudes=torch.cat([0.25 * amplitudes.contiguous(), error_maps], dim=1),
+            nugget=0.1 * functional.softplus(nugget[:, 0]) + SMALLEST_NUGGET,
+        )
+
+
+@torch.no_grad()
+def predict(network: BackgroundNetwork, channels: Tensor, scalars: Tensor) -> Prediction:
+    """The prediction, with a batch of one, for (CHANNELS, y, x) of any size."""
+    height, width = channels.shape[1:]
+    padded = network(pad_to_multiple(channels[None], network.stride), scalars[None])
+    return Prediction(*(maps[..., :height, :width] for maps in padded))

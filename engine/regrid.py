@@ -1,0 +1,95 @@
+"""Moving fields between a coarse grid and a fine one. Missing cells are NaN on both."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
+
+
+def blur(field: Tensor, sigma: float) -> Tensor:
+    """The Gaussian-weighted mean of the cells that are present: (y, x) -> (y, x)."""
+    present = field.isfinite()
+    stack = torch.stack([field.nan_to_num(), present.to(field.dtype)]).numpy()
+    total, weight = ndimage.gaussian_filter(stack, (0, sigma, sigma), mode="constant", truncate=3)
+    return torch.from_numpy(total) / torch.from_numpy(weight)
+
+
+def fill_from_nearest(field: Tensor) -> Tensor:
+    missing = field.isnan().numpy()
+    source = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
+    return field[tuple(torch.from_numpy(source).long())]
+
+
+@dataclass(frozen=True)
+class CoarseMap:
+    """Where each fine cell lies on the coarse grid. The two grids need not align."""
+
+    rows: Tensor  # (y, x): the fractional coarse row of each fine cell's centre
+    columns: Tensor  # (y, x)
+    shape: tuple[int, int]  # of the coarse grid
+    factor: tuple[float, float]  # fine cells per coarse cell, along y and x
+
+    @classmethod
+    def of_blocks(cls, shape: tuple[int, ...], factor: tuple[float, float]) -> "CoarseMap":
+        """Blocks of `factor` cells, counted from the fine grid's first cell."""
+        axes = [(torch.arange(n) + 0.5) / f - 0.5 for n, f in zip(shape, factor, strict=True)]
+        height, width = (math.floor(axis[-1] + 0.5) + 1 for axis in axes)
+        rows, columns = torch.meshgrid(axes, indexing="ij")
+        return cls(rows, columns, (height, width), factor)
+
+    def cut(self, window: tuple[slice, slice]) -> "CoarseMap":
+        return CoarseMap(self.rows[window], self.columns[window], self.shape, self.factor)
+
+    @cached_property
+    def _owner(self) -> Tensor:
+        """(y, x): the flat index of the enclosing coarse cell; one past the last if none does."""
+        height, width = self.shape
+        row, column = (self.rows + 0.5).floor().long(), (self.columns + 0.5).floor().long()
+        inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+        return torch.where(inside, row * width + column, height * width)
+
+    @cached_property
+    def _positions(self) -> Tensor:
+        height, width = self.shape
+        unit = [(2 * self.columns + 1) / width - 1, (2 * self.rows + 1) / height - 1]
+        return torch.stack(unit, dim=-1)[None].float()
+
+    def block_mean(self, fine: Tensor) -> Tensor:
+        """(y, x) -> (coarse y, coarse x)."""
+        size = math.prod(self.shape)
+        owner = torch.where(fine.isfinite(), self._owner, size).flatten()
+        total = torch.bincount(owner, fine.flatten().double(), minlength=size + 1)
+        count = torch.bincount(owner, minlength=size + 1)
+        return (total / count)[:size].view(self.shape).float()
+
+    def repeat(self, coarse: Tensor) -> Tensor:
+        """Each coarse value on all of its fine cells."""
+        return functional.pad(coarse.flatten(), (0, 1), value=math.nan)[self._owner]
+
+    def covered(self, coarse: Tensor) -> Tensor:
+        """(y, x): the fine cells on the coarse grid, in or next to a cell that has a value."""
+        near = functional.max_pool2d(coarse.isfinite().float()[None], 3, stride=1, padding=1)
+        return self.repeat(near) > 0
+
+    def interpolate(self, coarse: Tensor, mode: str = "bicubic") -> Tensor:
+        """(coarse y, coarse x) -> (y, x). A missing coarse cell takes its nearest one's value."""
+        filled = fill_from_nearest(coarse)[None, None]
+        fine = functional.grid_sample(
+            filled, self._positions, mode, padding_mode="border", align_corners=False
+        )
+        return fine[0, 0]
+
+    def nudge(self, fine: Tensor, coarse: Tensor, rounds: int = 2) -> Tensor:
+        """Add smooth corrections that bring the block means of `fine` close to `coarse`."""
+        for _ in range(rounds):
+            fine = fine + self.interpolate(coarse - self.block_mean(fine))
+        return fine
+
+    def conserve(self, fine: Tensor, coarse: Tensor) -> Tensor:
+        """Make the block means exact. Nudging first leaves next to no step at the block edges."""
+        fine = self.nudge(fine, coarse, rounds=4)
+        return fine + self.repeat(coarse - self.block_mean(fine)).nan_to_num()

@@ -1,0 +1,39 @@
+"""Solvers of the diffusion's ODE. A denoiser maps (member, y, x) and σ to a clean estimate."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from torch import Tensor
+
+Denoiser = Callable[[Tensor, float], Tensor]
+RHO = 7
+
+
+def noise_levels(highest: float, lowest: float, count: int) -> list[float]:
+    """Equation 5 of Karras et al. (2022), arXiv:2206.00364."""
+    top, bottom = highest ** (1 / RHO), lowest ** (1 / RHO)
+    return [(top + (bottom - top) * i / (count - 1)) ** RHO for i in range(count)]
+
+
+def heun(denoise: Denoiser, state: Tensor, levels: Sequence[float]) -> Tensor:
+    """Their algorithm 1: two passes a level, and one for the last step to no noise."""
+    for sigma, following in pairwise(levels):
+        slope = (state - denoise(state, sigma)) / sigma
+        proposal = state + (following - sigma) * slope
+        second_slope = (proposal - denoise(proposal, following)) / following
+        state = state + (following - sigma) * (slope + second_slope) / 2
+    return denoise(state, levels[-1])
+
+
+def dpm_solver(denoise: Denoiser, state: Tensor, levels: Sequence[float]) -> Tensor:
+    """DPM-Solver++(2M) of Lu et al. (2022), arXiv:2211.01095: one pass a level."""
+    earlier: tuple[Tensor, float] | None = None
+    for sigma, following in pairwise(levels):
+        clean, step = denoise(state, sigma), math.log(sigma / following)
+        target = (
+            clean if earlier is None else clean + (clean - earlier[0]) * step / (2 * earlier[1])
+        )
+        state = target + (following / sigma) * (state - target)
+        earlier = clean, step
+    return denoise(state, levels[-1])
