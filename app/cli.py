@@ -1,0 +1,37 @@
+"""The `finefield` command."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from finefield.errors import InputError
+
+COMMANDS = {
+    "serve": "Open the dashboard.",
+    "downscale": "Turn a coarse field, terrain and stations into a fine ensemble.",
+    "evaluate": "Score the methods against fine fields, and write a report.",
+    "sweep": "Score guidance strengths against station densities, and draw a figure.",
+    "train": "Train a model from a recipe.",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="finefield", description="Kilometre-scale ensembles.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if argv and argv[0] == name:  # only the chosen command pays for its imports
+            command = importlib.import_module(f"finefield.app.commands.{name}")
+            command.configure(subparser)
+            subparser.set_defaults(run=command.run)
+    arguments = parser.parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except InputError as error:
+        print(f"finefield: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

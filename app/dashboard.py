@@ -1,0 +1,57 @@
+"""The page: controls beside tabs of views."""
+
+import holoviews as hv
+import panel as pn
+
+from finefield.app.laboratory import Laboratory
+from finefield.app.runner import Errand
+from finefield.app.service import service
+from finefield.app.session import Session
+from finefield.app.state import State
+from finefield.app.views import geography
+from finefield.app.views.controls import ControlsView
+from finefield.app.views.maps import MapsView
+from finefield.app.views.scores import ScoresView
+from finefield.app.views.spectra import SpectraView
+from finefield.app.views.status import StatusView
+from finefield.app.views.sweep import SweepView
+from finefield.methods import BASELINES
+
+MAPS, SCORES, SWEEP = range(3)
+
+hv.extension("bokeh")
+
+
+def warm_up() -> None:
+    """Finish the opening view, and compile datashader, before the first visitor comes."""
+    request = State(service().dates).request
+    for method in (request.settings.method, *BASELINES):
+        truth = service().outcome(request.with_(method=method), Errand()).truth
+    geography.raster(truth, geography.extent_of(truth), (8, 8))
+
+
+class Dashboard(pn.viewable.Viewer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.state = state = State(service().dates)
+        session, laboratory = Session(state, service()), Laboratory(state, service())
+        if pn.state.curdoc is not None and pn.state.curdoc.session_context is not None:
+            pn.state.on_session_destroyed(lambda _: session.cancel())
+            pn.state.on_session_destroyed(lambda _: laboratory.cancel())
+
+        scores = pn.Row(
+            ScoresView(session), SpectraView(session, SCORES), sizing_mode="stretch_both"
+        )
+        tabs = pn.Tabs(
+            ("Maps", MapsView(session)),
+            ("Scores and spectra", scores),
+            ("λ × density", SweepView(laboratory)),
+            sizing_mode="stretch_both",
+        )
+        tabs.link(state, active="tab", bidirectional=True)
+        state.param.watch(lambda tab: laboratory.param.update(visible=tab.new == SWEEP), "tab")
+        main = pn.Column(StatusView(session), tabs, sizing_mode="stretch_both", margin=(4, 6))
+        self.page = pn.Row(ControlsView(session), main, sizing_mode="stretch_both")
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        return self.page

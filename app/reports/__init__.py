@@ -1,0 +1,1 @@
+"""What `finefield evaluate` and `finefield sweep` write."""

@@ -1,0 +1,105 @@
+"""A study as one self-contained HTML page."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from finefield.app.reports import figures
+from finefield.diagnostics.comparison import VARIANT, macro_scores, paired
+from finefield.experiments.measurements import spectrum_ratios
+from finefield.experiments.study import Study
+from finefield.files import replacing
+
+REFERENCES = ("drift-kriging", "nearest")
+SCORES = {
+    "rmse": "RMSE (K)",
+    "mae": "MAE (K)",
+    "crps": "Fair CRPS (K)",
+    "spread_skill": "Spread / skill",
+    "hot_rmse": "RMSE on the hottest 5% of cells (K)",
+    "hot_crps": "CRPS on the hottest 5% of cells (K)",
+    "misfit": "RMSE at the stations (K)",
+    "diverged": "Runs that diverged",
+}
+
+
+def _image(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _by_density(values: pd.Series) -> str:
+    """A table with a column per density, from values indexed by variant and perhaps more."""
+    rows = values.dropna().rename("value").reset_index()
+    names = map(figures.variant_name, rows.pop("method"), rows.pop("guidance"))
+    rows = rows.assign(method=list(names), density=rows["density"].map("{:g}%".format))
+    index = [column for column in rows if column not in ("density", "value")]
+    table = rows.pivot_table("value", index, "density", aggfunc="first", sort=False)
+    return table.rename_axis(columns=None).to_html(
+        float_format="{:.3f}".format, na_rep="", border=0, index_names=False
+    )
+
+
+def _comparison(table: pd.DataFrame, reference: str) -> pd.Series:
+    text = "{ratio:.3f}; {wins:.0f}/{cases:.0f}; {gain:+.3f} [{gain_low:+.3f}, {gain_high:+.3f}]"
+    return paired(table, reference).apply(lambda row: text.format(**row), axis=1)
+
+
+def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
+    ratios = table.groupby(VARIANT, sort=False).apply(
+        lambda rows: "{:.2f} to {:.2f}".format(*spectrum_ratios(study.total(rows, "spectra")))
+    )
+    levels = [f"{level:g} °C" for level in study.protocol.thresholds]
+    first = table.loc[(table["density"] - 1).abs().idxmin()]
+    mapped = table[(table[VARIANT] == first[VARIANT]).all(axis=1)]
+    return {
+        "spread_skill": _image(figures.spread_skill_figure(study, table)),
+        "ranks": _image(figures.rank_figure(study, table)),
+        "spectra": _image(figures.spectra_figure(study, table)),
+        "spectrum_ratios": _by_density(ratios),
+        "reliability": {
+            level: _image(figures.reliability_figure(study, table, place))
+            for place, level in enumerate(levels or ["each case's 90th percentile"])
+        },
+        "error": _image(figures.error_figure(study, mapped)),
+        "mapped": f"{figures.variant_name(first['method'], first['guidance'])} at {first['density']:g}%",
+    }
+
+
+def write_report(study: Study, table: pd.DataFrame, most_invalid: float) -> None:
+    macro = macro_scores(table).astype({"diverged": int})
+    briers = {
+        c: f"Fair Brier score {c[6:] and 'above ' + c[6:] + ' °C'}"
+        for c in macro
+        if c.startswith("brier")
+    }
+    ensembles = table[table["spread"].notna()]
+    methods = set(table["method"])
+    template = jinja2.Template(
+        Path(__file__).with_name("evaluation.html").read_text("utf-8"), autoescape=True
+    )
+    page = template.render(
+        study=study,
+        cases=len(table.groupby(["series", "date", "region"])),
+        seeds=table["mask_seed"].nunique(),
+        most_invalid=most_invalid,
+        densities=_image(figures.density_figure(table)),
+        scores={
+            title: _by_density(macro[c])
+            for c, title in (SCORES | briers).items()
+            if macro[c].notna().any()
+        },
+        comparisons={r: _by_density(_comparison(table, r)) for r in REFERENCES if {r} < methods},
+        splits={
+            by: _by_density(macro_scores(table, [by, *VARIANT])["rmse"])
+            for by in ("series", "region")
+        },
+        ensembles=None if ensembles.empty else _ensemble_sections(study, ensembles),
+    )
+    with replacing(study.folder / "report.html") as draft:
+        draft.write_text(page, "utf-8")

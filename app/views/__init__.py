@@ -1,0 +1,1 @@
+"""The parts of the page. Each reads the state and the session, and draws."""
