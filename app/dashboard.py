@@ -2,11 +2,12 @@
 
 import holoviews as hv
 import panel as pn
+from param.parameterized import Event
 
 from finefield.app.laboratory import Laboratory
 from finefield.app.runner import Errand
 from finefield.app.service import service
-from finefield.app.session import Session
+from finefield.app.session import Scoreboard, Session
 from finefield.app.state import State
 from finefield.app.views import geography
 from finefield.app.views.controls import ControlsView
@@ -20,6 +21,7 @@ from finefield.methods import BASELINES
 MAPS, SCORES, SWEEP = range(3)
 
 hv.extension("bokeh")
+hv.renderer("bokeh").webgl = False  # four short curves do not repay starting WebGL
 
 
 def warm_up() -> None:
@@ -34,13 +36,24 @@ class Dashboard(pn.viewable.Viewer):
     def __init__(self) -> None:
         super().__init__()
         self.state = state = State(service().dates)
-        session, laboratory = Session(state, service()), Laboratory(state, service())
+        session = Session(state, service())
+        scoreboard, laboratory = Scoreboard(state, service()), Laboratory(state, service())
+        session.visible = True
+
+        def close(_: object) -> None:
+            for follower in (session, scoreboard, laboratory):
+                follower.cancel()
+
         if pn.state.curdoc is not None and pn.state.curdoc.session_context is not None:
-            pn.state.on_session_destroyed(lambda _: session.cancel())
-            pn.state.on_session_destroyed(lambda _: laboratory.cancel())
+            pn.state.on_session_destroyed(close)
+
+        def show(tab: Event) -> None:
+            scoreboard.visible, laboratory.visible = tab.new == SCORES, tab.new == SWEEP
 
         scores = pn.Row(
-            ScoresView(session), SpectraView(session, SCORES), sizing_mode="stretch_both"
+            ScoresView(session, scoreboard),
+            SpectraView(session, SCORES),
+            sizing_mode="stretch_both",
         )
         tabs = pn.Tabs(
             ("Maps", MapsView(session)),
@@ -49,7 +62,7 @@ class Dashboard(pn.viewable.Viewer):
             sizing_mode="stretch_both",
         )
         tabs.link(state, active="tab", bidirectional=True)
-        state.param.watch(lambda tab: laboratory.param.update(visible=tab.new == SWEEP), "tab")
+        state.param.watch(show, "tab")
         main = pn.Column(StatusView(session), tabs, sizing_mode="stretch_both", margin=(4, 6))
         self.page = pn.Row(ControlsView(session), main, sizing_mode="stretch_both")
 

@@ -6,9 +6,9 @@ from functools import partial
 import pandas as pd
 import param
 
+from finefield.app.follower import Follower
 from finefield.app.runner import Errand
 from finefield.app.service import Service
-from finefield.app.session import Follower
 from finefield.app.state import Request, State
 from finefield.downscaler import asset
 from finefield.experiments.outcome import Outcome
@@ -42,34 +42,24 @@ def shipped_scores(service: Service) -> dict[Request, dict[str, float]]:
 class Laboratory(Follower):
     """What is quick runs as soon as the tab is open. `sda` waits to be asked."""
 
-    metric = param.Selector(objects=METRICS, label="Score")
-    visible = param.Boolean(False)
+    metric: param.Selector = param.Selector(objects=METRICS, label="Score")
     scores = param.Dict({}, doc="By cell, those that are known.")
     strip = param.Dict({}, doc="By λ, the outcomes of the chosen method and density.")
 
     def __init__(self, state: State, service: Service) -> None:
         super().__init__(state, service)
-        self._inputs: tuple | None = None
-        state.param.watch(self._follow, list(state.param))
-        self.param.watch(self._follow, ["metric", "visible"])
+        self.param.watch(self._follow, "metric")
 
     @property
     def strip_cells(self) -> list[Cell]:
         method = self.state.method if self.state.method in SWEEP_METHODS else "kalman-sda"
         return [(method, self.state.density, strength) for strength in SWEEP_STRENGTHS]
 
-    def _follow(self, *_: object) -> None:
-        inputs = request_of(self.state.request, self.strip_cells[0]), self.metric, self.visible
-        if inputs != self._inputs:
-            self._inputs = inputs
-            if self.visible:
-                self.run(with_sda=False)
-            else:
-                self.stop()
+    def inputs(self) -> object:
+        return request_of(self.state.request, self.strip_cells[0]), self.metric
 
-    def stop(self) -> None:
-        self.cancel()
-        self.activity = ""
+    def refresh(self) -> None:
+        self.run(with_sda=False)
 
     def run(self, *, with_sda: bool) -> None:
         view, quick, strip_cells = self.state.request, self.metric != "crps", self.strip_cells

@@ -5,7 +5,7 @@ from bokeh import palettes
 TEMPERATURE = palettes.Inferno256
 MAGNITUDE = palettes.Viridis256
 DIVERGING = palettes.interp_palette(palettes.RdBu11, 255)
-PROBABILITY = palettes.interp_palette(palettes.YlOrRd9[::-1], 256)
+PROBABILITY = palettes.interp_palette(palettes.YlOrRd9[:1:-1], 256)
 MISSING = "#dde3e8"
 
 # Okabe and Ito's set, with greys for the methods that use no stations.

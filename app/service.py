@@ -47,7 +47,7 @@ class Service:
         *,
         quick: bool = False,
     ) -> Outcome:
-        """Blocks, so call it from an errand. `quick` settles for the closed form, if there is one."""
+        """Blocks, so call it from an errand. `quick` settles for a closed form."""
         key = request, quick = self._key(request, quick)
         if (outcome := self.runner.cached(key)) is not None:
             return outcome

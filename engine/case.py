@@ -16,6 +16,10 @@ from finefield.noise import Noise
 from finefield.observations import Window
 from finefield.regrid import CoarseMap
 
+# The network's correction is too strong on some days and too weak on others, and most so on data
+# unlike its own. A first covariance term lets the stations rescale it, region by region.
+CORRECTION_SHARE, CORRECTION_LENGTH = 0.3, 25.0
+
 
 def widen(window: Window, halo: int, stride: int, shape: tuple[int, ...]) -> Window:
     """The window with a halo, inside a grid of `shape`, starting on a multiple of `stride`."""
@@ -64,14 +68,15 @@ class Case:
     @cached_property
     def _fields(self) -> list[MaternField]:
         shape = tuple(self.bilinear.shape)
-        lengths = self.model.background.lengths.tolist()
+        lengths = [CORRECTION_LENGTH, *self.model.background.lengths.tolist()]
         return [MaternField(n, self.origin, shape, self.aspect, self.device) for n in lengths]
 
     @cached_property
     def covariance(self) -> Covariance:
         kernels = tuple(field.kernel for field in self._fields)
-        _, amplitudes, nugget = self.prediction
-        return Covariance(amplitudes[0], kernels, nugget[0], self.aspect)
+        correction, amplitudes, nugget = self.prediction
+        amplitudes = torch.cat([CORRECTION_SHARE * correction, amplitudes[0]])
+        return Covariance(amplitudes, kernels, nugget[0], self.aspect)
 
     def draw(self, covariance: Covariance, noise: Noise) -> Tensor:
         """(member, y, x) from N(0, covariance), which is this case's own or a scaling of it."""

@@ -15,7 +15,7 @@ HALO = 4  # cells; the network runs at every step, so it gets less of a halo tha
 
 
 class Diffusion:
-    """A denoiser of u = (x - mean) / deviation around a case's region, and the way to and from u."""
+    """A denoiser of u = (x - mean) / deviation on a case's region, and the way to and from u."""
 
     def __init__(self, case: Case, covariance: Covariance) -> None:
         self.case, self.network = case, case.model.denoiser
@@ -25,7 +25,8 @@ class Diffusion:
             n + axis.start for n, axis in zip(case.origin, self.window, strict=True)
         )
 
-        whole_prediction = case.mean[None], covariance.amplitudes[None], covariance.nugget[None]
+        # The denoiser knows the network's own terms, which follow the correction's.
+        whole_prediction = case.mean[None], covariance.amplitudes[None, 1:], covariance.nugget[None]
         prediction = Prediction(*(part[..., *self.window] for part in whole_prediction))
         self.mean, self.deviation = case.mean[self.window], prediction.deviation[0]
         inputs = denoiser_inputs(case.conditioning.channels[None, :, *self.window], prediction)

@@ -10,7 +10,7 @@ from finefield.covariance import Covariance
 from finefield.vecchia import Groups, find_groups, whitening
 
 MOST_DENSE_STATIONS = 1500  # beyond, conjugate gradients are quicker than a Cholesky factor
-TOLERANCE = 5e-3  # of the misfit, whitened: far below the posterior's own spread
+TOLERANCE = 1e-3  # of the misfit, whitened: far below the posterior's own spread
 MOST_ITERATIONS = 200
 SMALLEST_VARIANCE = 1e-5  # keeps the system solvable at any λ
 

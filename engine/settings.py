@@ -40,7 +40,7 @@ class Settings:
     guidance: float | Literal["auto"] = field(
         default=1.0,
         metadata={
-            "help": "λ: 0 ignores the stations, 1 trusts them as their error says; auto suits the density."
+            "help": "λ: 0 ignores the stations and 1 is Bayes' rule; auto suits their density."
         },
     )
     seed: int = field(default=0, metadata={"help": "The same seed gives the same members."})
@@ -49,9 +49,7 @@ class Settings:
     )
     coarse_error: float | None = field(
         default=None,
-        metadata={
-            "help": "That of the coarse field, in K: 0 is exact. By default the stations estimate it."
-        },
+        metadata={"help": "That of the coarse field, in K: 0 is exact. Estimated by default."},
     )
     statistic: str | None = field(
         default=None,

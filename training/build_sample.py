@@ -1,6 +1,6 @@
 """Rebuild assets/temperature-sample.nc. assets/CREDITS.md says where the two inputs come from.
 
-python -m finefield.training.build_sample ds.maxt.bin PRISMelevation.rda assets/temperature-sample.nc
+python -m finefield.training.build_sample ds.maxt.bin PRISMelevation.rda OUT.nc
 """
 
 import sys

@@ -42,14 +42,15 @@ def add_flags(
     add(
         "--regions",
         nargs="+",
-        help=f"Of {', '.join(REGIONS)}; 'benchmark' for the first four; or NAME=W,S,E,N. Default: tiles of 256 x 256 cells.",
+        help=f"Of {', '.join(REGIONS)}; 'benchmark' for the first four; or NAME=W,S,E,N. "
+        "Default: tiles of 256 x 256 cells.",
     )
     add(
         "--most-invalid",
         type=float,
         default=100,
         metavar="PERCENT",
-        help="Drop cases with more missing cells (the paper: 5). By default they are masked instead.",
+        help="Drop cases with more missing cells (the paper: 5). Default: mask them.",
     )
     add("--factor", type=int, default=Testbed.factor, help=f"Fine cells per coarse cell. {shown}")
     add("--coarse-error", type=float, default=Testbed.coarse_error, help=f"Added, in K. {shown}")

@@ -56,6 +56,7 @@ def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
     )
     levels = [f"{level:g} °C" for level in study.protocol.thresholds]
     first = table.loc[(table["density"] - 1).abs().idxmin()]
+    name = figures.variant_name(first["method"], first["guidance"])
     mapped = table[(table[VARIANT] == first[VARIANT]).all(axis=1)]
     return {
         "spread_skill": _image(figures.spread_skill_figure(study, table)),
@@ -67,7 +68,7 @@ def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
             for place, level in enumerate(levels or ["each case's 90th percentile"])
         },
         "error": _image(figures.error_figure(study, mapped)),
-        "mapped": f"{figures.variant_name(first['method'], first['guidance'])} at {first['density']:g}%",
+        "mapped": f"{name} at {first['density']:g}%",
     }
 
 

@@ -66,7 +66,7 @@ LAYERS = {
         lambda o, _: o.error,
     ),
     "exceedance": Layer(
-        "Chance above {threshold:g} °C; true contour",
+        "Chance above {threshold:g} °C, with the true line",
         "%",
         palette.PROBABILITY,
         lambda _: (0, 100),

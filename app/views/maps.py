@@ -39,8 +39,8 @@ class MapPlot:
             tools="pan,wheel_zoom,reset",
             active_scroll="wheel_zoom",
             sizing_mode="stretch_both",
-            min_border_left=48,
-            min_border_right=62,
+            min_border_left=44,
+            min_border_right=56,
             background_fill_color="#f4f6f8",
         )
         plot.toolbar.update(logo=None, autohide=True)
@@ -49,7 +49,7 @@ class MapPlot:
         plot.select_one(models.WheelZoomTool).zoom_on_axis = False
         for axis, sides in ((plot.xaxis, "EW"), (plot.yaxis, "NS")):
             axis.formatter, axis.minor_tick_line_color = _degrees(*sides), None
-            axis.ticker.desired_num_ticks = 4
+            axis.ticker.desired_num_ticks = 3
         image = plot.image(
             source=self.image,
             image="image",
@@ -65,7 +65,7 @@ class MapPlot:
         plot.add_tools(models.HoverTool(renderers=[image], tooltips=tips, visible=False))
         plot.line("x", "y", source=maps.outlines, color="#30363c", line_width=0.7, alpha=0.75)
         if layer.shows_true_contour:
-            plot.line("x", "y", source=maps.contour, color="#0b4f9e", line_width=0.8)
+            plot.line("x", "y", source=maps.contour, color="#101820", line_width=0.7)
         if layer.shows_stations:
             fill = {"field": "value", "transform": self.colours}
             maps.dots = plot.scatter(

@@ -7,8 +7,8 @@ from finefield.app import palette
 from finefield.app.session import Session
 from finefield.app.views.controls import small_print
 
-NOTE = """Members should follow the truth down to the smallest scales. The mean falls below it, as it
-averages away the detail that nothing pins down."""
+NOTE = """Members should follow the truth down to the smallest scales. The mean falls below it, as
+it averages away the detail that nothing pins down."""
 
 
 class SpectraView(pn.viewable.Viewer):
@@ -28,16 +28,18 @@ class SpectraView(pn.viewable.Viewer):
     def _draw(self, *_: object) -> None:
         if self.session.outcome is None or self.session.state.tab != self.tab:
             return
+        spectra = self.session.outcome.spectra()
         curves = [
             hv.Curve(spectrum, "Wavelength (km)", "Power (K²)", label=name).opts(
                 color=palette.LINES[name], line_width=2, tools=["hover"]
             )
-            for name, spectrum in self.session.outcome.spectra().items()
+            for name, spectrum in spectra.items()
         ]
         self.pane.object = hv.Overlay(curves).opts(
             title="Radially averaged power spectra",
             logx=True,
             logy=True,
+            ylim=(spectra["Truth"][1].min() / 100, None),
             invert_xaxis=True,
             responsive=True,
             show_grid=True,

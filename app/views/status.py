@@ -4,7 +4,8 @@ import html
 
 import panel as pn
 
-from finefield.app.session import Follower, Session
+from finefield.app.follower import Follower
+from finefield.app.session import Session
 from finefield.data.results import DIVERGED
 from finefield.methods import METHODS
 

@@ -81,7 +81,7 @@ def to_dataset(
             "ensemble": (("member", *maps), ensemble, celsius),
             "posterior_mean": (maps, stacked("mean"), celsius | {"long_name": "posterior mean"}),
             "spread": (maps, stacked("spread"), {"long_name": "members' deviation", "units": "K"}),
-            "diverged": per_time("diverged", bool, long_name="whether the sampler diverged"),
+            "diverged": per_time("diverged", np.int8, long_name="1 if the sampler diverged"),
             "guidance": per_time("guidance", float, long_name="guidance strength used", units="1"),
             "coarse_error": per_time("coarse_error", float, long_name="coarse error", units="K"),
         },

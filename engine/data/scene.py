@@ -75,7 +75,7 @@ def _coarse_map(coarse: xr.DataArray, fine: xr.DataArray) -> CoarseMap:
         positions.append(torch.from_numpy(index(fine[axis].values).round(4)).float())
         factor.append(fields.spacing(coarse[axis].values) / fields.spacing(fine[axis].values))
     if min(factor) < 0.99:
-        raise InputError("The coarse field's cells are smaller than the terrain's. Swap the two?")
+        raise InputError("The coarse cells are smaller than the terrain's; they must be larger.")
     rows, columns = torch.meshgrid(positions, indexing="ij")
     return CoarseMap(
         rows, columns, (coarse.sizes["lat"], coarse.sizes["lon"]), (factor[0], factor[1])
@@ -94,7 +94,7 @@ def _temperatures(field: xr.DataArray, label: str) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Three nested windows: the region; the maps, with a halo; and the first guess's surroundings."""
+    """Three nested windows: the region, the maps (with a halo), and their surroundings."""
 
     terrain: xr.DataArray  # the whole canonical grid
     region: Window

@@ -53,10 +53,14 @@ def _refuse(cells: pd.Series, bad: pd.Series, path: Path, remedy: str) -> None:
 
 
 def _numbers(cells: pd.Series, path: Path) -> pd.Series:
-    if cells.name == "elevation":  # the one column where 1,234 could be either number
-        _refuse(cells, cells.str.fullmatch(r"[1-9],\d{3}", na=False), path, "Leave the comma out.")
+    if cells.name == "elevation":  # only here could 1,234 or 1.234 be either number
+        _refuse(
+            cells, cells.str.fullmatch(r"[1-9][,.]\d{3}", na=False), path, "Write whole metres."
+        )
     numbers = pd.to_numeric(cells.str.replace(",", ".").str.replace("−", "-"), errors="coerce")
     _refuse(cells, numbers.isna() & cells.notna(), path, "Write a plain number.")
+    limit = {"lat": 90, "lon": 360}.get(str(cells.name), float("inf"))
+    _refuse(cells, numbers.abs() > limit, path, "Write degrees, and leave totals out.")
     return numbers
 
 

@@ -1,10 +1,9 @@
 """The table of methods."""
 
-from finefield.methods import baselines, kalman
+from finefield.methods import baselines, kalman, sda
 from finefield.methods.base import Estimate, Method, Progress
 from finefield.methods.baselines import on_residuals
 from finefield.methods.drift_kriging import drift_kriging
-from finefield.methods.sda import sda
 from finefield.problem import Problem
 from finefield.settings import Settings
 
@@ -25,7 +24,7 @@ METHODS = {
     ),
     "sda": Method(
         "The paper's guided diffusion: slow, and unstable at a large λ.",
-        sda,
+        sda.sda,
         is_ensemble=True,
         guided=True,
     ),

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import finefield
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model():
+    return finefield.load_model("temperature")
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return finefield.load_sample()
+
+
+@pytest.fixture(scope="session")
+def window():
+    """96 x 112 cells of the Colorado Rockies, on whole coarse cells."""
+    return slice(304, 400), slice(384, 496)
+
+
+@pytest.fixture
+def terrain(sample, window):
+    return sample.terrain[window].copy()
+
+
+@pytest.fixture
+def truth(sample, window):
+    return sample.truth(0)[window].copy()
+
+
+@pytest.fixture
+def coarse(truth):
+    """Exact block means, made by xarray."""
+    return truth.coarsen(lat=16, lon=16).mean(keep_attrs=True)
+
+
+@pytest.fixture
+def stations(truth):
+    table = truth.drop_vars("time").to_dataframe("value").reset_index()
+    return table.iloc[np.random.default_rng(0).permutation(len(table))[:100]].reset_index(drop=True)
