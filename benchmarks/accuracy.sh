@@ -16,7 +16,7 @@ sample() { finefield evaluate --regions benchmark --out "$out/sample" --densitie
 
 # Half and twice what `auto` picks at each density.
 guidance() {
-  for grid in "0.01 0.5 2" "0.1 0.5 2" "1 0.5 2" "5 0.2 0.8" "10 0.125 0.5"; do
+  for grid in "0.01 0.7 2.8" "0.1 0.7 2.8" "1 0.35 1.4" "5 0.22 0.86" "10 0.18 0.7"; do
     read -r density low high <<<"$grid"
     finefield evaluate "${eight[@]}" --out "$out/guidance-$density" --methods sda --densities "$density" --guidance "$low" auto "$high"
   done

@@ -71,7 +71,10 @@ def raster(field: xr.DataArray, view: Extent, pixels: tuple[int, int]) -> dict[s
     if field.shape[1] > pixels[0] or field.shape[0] > pixels[1]:
         import datashader  # takes seconds; the server does it while it warms up
 
-        seen = field.sel(lon=slice(view[0], view[2]), lat=slice(view[1], view[3]))
+        dx, dy = spacing(field["lon"].values), spacing(field["lat"].values)
+        seen = field.sel(
+            lon=slice(view[0] - dx, view[2] + dx), lat=slice(view[1] - dy, view[3] + dy)
+        )
         field = seen if min(seen.shape) > 1 else field
         west, south, east, north = extent_of(field)
         size = min(field.shape[1], pixels[0]), min(field.shape[0], pixels[1])

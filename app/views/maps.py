@@ -3,12 +3,11 @@
 import numpy as np
 import panel as pn
 from bokeh import events, models
-from bokeh.plotting import figure
 
-from finefield.app import palette
 from finefield.app.session import Session
 from finefield.app.views import geography
-from finefield.app.views.layers import LAYERS, Layer
+from finefield.app.views.layers import LAYERS
+from finefield.app.views.map_plot import MapPlot, Shared
 from finefield.experiments.outcome import Outcome
 from finefield.methods import METHODS
 
@@ -16,87 +15,12 @@ COLUMNS = 3
 FEWEST_PIXELS = 320  # per side of a raster, however small its frame
 
 
-def _source(*columns: str) -> models.ColumnDataSource:
-    return models.ColumnDataSource({column: [] for column in columns})
-
-
-def _degrees(positive: str, negative: str) -> models.CustomJSTickFormatter:
-    code = f"return +Math.abs(tick).toFixed(2) + (tick < 0 ? '°{negative}' : '°{positive}')"
-    return models.CustomJSTickFormatter(code=code)
-
-
-class MapPlot:
-    def __init__(self, name: str, layer: Layer, maps: "MapsView") -> None:
-        self.layer = layer
-        self.image = _source("image", "x", "y", "dw", "dh")
-        self.colours = models.LinearColorMapper(list(layer.colours), nan_color=palette.MISSING)
-        # Fixed borders give every map the same frame, which the shared ranges need.
-        self.plot = plot = figure(
-            name=name,
-            title=" ",
-            x_range=maps.x_range,
-            y_range=maps.y_range,
-            tools="pan,wheel_zoom,reset",
-            active_scroll="wheel_zoom",
-            sizing_mode="stretch_both",
-            min_border_left=44,
-            min_border_right=56,
-            background_fill_color="#f4f6f8",
-        )
-        plot.toolbar.update(logo=None, autohide=True)
-        plot.toolbar_inner = True
-        plot.grid.visible = False
-        plot.select_one(models.WheelZoomTool).zoom_on_axis = False
-        for axis, sides in ((plot.xaxis, "EW"), (plot.yaxis, "NS")):
-            axis.formatter, axis.minor_tick_line_color = _degrees(*sides), None
-            axis.ticker.desired_num_ticks = 3
-        image = plot.image(
-            source=self.image,
-            image="image",
-            x="x",
-            y="y",
-            dw="dw",
-            dh="dh",
-            color_mapper=self.colours,
-        )
-        bar = models.ColorBar(color_mapper=self.colours, width=10, padding=4)
-        plot.add_layout(bar, "right")
-        tips = [("value", f"@image{{0.00}} {layer.units}"), ("lon, lat", "$x{0.00}, $y{0.00}")]
-        plot.add_tools(models.HoverTool(renderers=[image], tooltips=tips, visible=False))
-        plot.line("x", "y", source=maps.outlines, color="#30363c", line_width=0.7, alpha=0.75)
-        if layer.shows_true_contour:
-            plot.line("x", "y", source=maps.contour, color="#101820", line_width=0.7)
-        if layer.shows_stations:
-            fill = {"field": "value", "transform": self.colours}
-            maps.dots = plot.scatter(
-                "lon", "lat", source=maps.stations, fill_color=fill, line_color="white"
-            )
-            tips = [("station", "@value{0.00} °C")]
-            plot.add_tools(models.HoverTool(renderers=[maps.dots], tooltips=tips, visible=False))
-        self.note = models.Label(
-            x=8,
-            y=8,
-            x_units="screen",
-            y_units="screen",
-            text="",
-            text_font_size="12px",
-            background_fill_color="white",
-            padding=4,
-            visible=False,
-        )
-        plot.add_layout(self.note)
-
-
 class MapsView(pn.viewable.Viewer):
-    dots: models.GlyphRenderer
-
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session, self.state = session, session.state
-        self.x_range, self.y_range = models.Range1d(), models.Range1d()
-        self.outlines, self.contour = _source("x", "y"), _source("x", "y")
-        self.stations = _source("lon", "lat", "value")
-        self.maps = [MapPlot(name, layer, self) for name, layer in LAYERS.items()]
+        self.shared = Shared()
+        self.maps = [MapPlot(name, layer, self.shared) for name, layer in LAYERS.items()]
         self._extent: geography.Extent | None = None
         self._frame = (260, 260)
         self._drawn: dict[object, np.ndarray] = {}
@@ -120,20 +44,17 @@ class MapsView(pn.viewable.Viewer):
         if new > 0:
             width, height = self._frame
             self._frame = (new, height) if attr == "inner_width" else (width, new)
-            self._fit()
+            self._fit(keep_zoom=self.shared.view != self.shared.home)
+            self._draw()
 
-    def _fit(self) -> None:
+    def _fit(self, *, keep_zoom: bool) -> None:
         if self._extent is not None:
-            west, south, east, north = geography.fit_frame(self._extent, self._frame)
-            self.x_range.update(start=west, end=east, reset_start=west, reset_end=east)
-            self.y_range.update(start=south, end=north, reset_start=south, reset_end=north)
+            home = geography.fit_frame(self._extent, self._frame)
+            view = geography.fit_frame(self.shared.view, self._frame) if keep_zoom else home
+            self.shared.show(view, home)
 
     def _zoomed(self, event: events.Event) -> None:
-        if (
-            self.session.outcome is not None
-            and max(self.session.outcome.truth.shape) > FEWEST_PIXELS
-        ):
-            self._draw()
+        self._draw()
 
     def _changed(self, key: object, values: np.ndarray) -> bool:
         """Sending a map to the browser costs far more than comparing it."""
@@ -146,17 +67,24 @@ class MapsView(pn.viewable.Viewer):
         if outcome is None:
             return
         if (extent := geography.extent_of(outcome.truth)) != self._extent:
-            self._extent, self.outlines.data = extent, dict(geography.outlines_near(extent))
-            self._fit()
+            self._extent, self.shared.outlines.data = extent, dict(geography.outlines_near(extent))
+            self._fit(keep_zoom=False)
         if self._changed("stations", outcome.stations.to_numpy()):
-            self.stations.data = {name: c.to_numpy("f4") for name, c in outcome.stations.items()}
-            size = float(np.clip(80 / len(outcome.stations) ** 0.5, 1.2, 8))
-            self.dots.glyph.update(size=size, line_width=size / 7)
+            self.shared.stations.data = {
+                name: c.to_numpy("f4") for name, c in outcome.stations.items()
+            }
+        west, south, east, north = self.shared.view
+        seen = outcome.stations["lon"].between(west, east) & outcome.stations["lat"].between(
+            south, north
+        )
+        dot = float(np.clip(90 / max(seen.sum(), 1) ** 0.5, 1.2, 8))
         lines = geography.contour(outcome.truth, self.state.threshold)
         if self._changed("contour", lines["x"]):
-            self.contour.data = lines
+            self.shared.contour.data = lines
         for map_plot in self.maps:
             self._draw_layer(map_plot, outcome)
+            if map_plot.layer.shows_stations:
+                map_plot.dots.glyph.update(size=dot, line_width=dot / 6)
 
     def _draw_layer(self, map_plot: MapPlot, outcome: Outcome) -> None:
         layer, threshold = map_plot.layer, self.state.threshold
@@ -170,8 +98,7 @@ class MapsView(pn.viewable.Viewer):
         map_plot.colours.update(low=low, high=high)
         map_plot.note.update(text=note, visible=bool(note))
         map_plot.plot.title.text = f"{layer.title.format(threshold=threshold)} ({layer.units})"
-        view = self.x_range.start, self.y_range.start, self.x_range.end, self.y_range.end
         width, height = (max(FEWEST_PIXELS, side) for side in self._frame)
-        data = geography.raster(outcome.truth.copy(data=values), view, (width, height))
+        data = geography.raster(outcome.truth.copy(data=values), self.shared.view, (width, height))
         if self._changed(layer.title, np.append(data["image"][0], data["x"] + data["y"])):
             map_plot.image.data = data

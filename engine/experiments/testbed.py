@@ -93,7 +93,7 @@ class Testbed:
         if not others:
             raise InputError(f"{series} has one day only, so the other days give no climatology.")
         mean = sum(self.truth(i).values for i in others) / len(others)
-        return self.terrain.copy(data=mean).drop_attrs(deep=False).assign_attrs(units="degC")
+        return xr.DataArray(mean, self.terrain.coords, self.terrain.dims, attrs={"units": "degC"})
 
     def tiles(self, side: int = 256) -> dict[str, Region]:
         """Squares that cover as much of the grid as they can without overlapping."""

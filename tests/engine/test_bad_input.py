@@ -40,7 +40,7 @@ def test_a_bad_setting_is_named(model, coarse, terrain, options, cause):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda c: c.drop_attrs(deep=False), "has no units"),
+        (lambda c: xr.DataArray(c.values, c.coords), "has no units"),
         (lambda c: c.assign_attrs(units="mm"), "cannot be converted"),
         (lambda c: c.assign_attrs(units="K"), "if its units are 'K'"),
         (lambda c: c.copy(data=c * np.nan), "2011-09-30 has no values"),

@@ -177,10 +177,12 @@ def test_stations_in_one_cell_are_averaged_and_moved_to_its_height(model, coarse
 
 
 def test_lambda_leads_from_the_prior_to_the_stations_and_never_blows_up(
-    model, coarse, terrain, truth, stations
+    model, sample, terrain, truth, stations
 ):
     def run(**options):
-        return model.downscale(coarse, terrain, observations=stations, members=2, **options)
+        return model.downscale(
+            sample.coarse(0), terrain, observations=stations, members=2, **options
+        )
 
     prior = run(method="prior")
     xr.testing.assert_equal(run(guidance=0).ensemble, prior.ensemble)
