@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from finefield.case import Case, widen
 from finefield.covariance import Covariance
@@ -12,6 +13,28 @@ from finefield.noise import Noise
 from finefield.observations import Observations
 
 HALO = 4  # cells; the network runs at every step, so it gets less of a halo than the rest
+DETAIL = 5  # cells: what a mean over this side removes is fine detail
+NEIGHBOURHOOD = 16  # cells: the side of the blocks over which detail's energy is compared
+
+
+def _smooth(maps: Tensor, side: int) -> Tensor:
+    return functional.avg_pool2d(functional.pad(maps, (side // 2,) * 4, "replicate"), side, 1)
+
+
+def match_detail(fields: Tensor, reference: Tensor, weight: Tensor) -> Tensor:
+    """Rescale the fine detail of (member, y, x) to the reference's energy, place by place.
+
+    The denoiser draws a typical day's amount of detail, while the covariance has been fitted to
+    this day's. `weight`, (y, x), turns the fields into kelvins.
+    """
+    both = torch.stack([fields, reference], dim=1)
+    detail = both - _smooth(both, DETAIL)
+    energy = _smooth(
+        functional.avg_pool2d((weight * detail) ** 2, NEIGHBOURHOOD, ceil_mode=True), 3
+    )
+    gain = ((energy[:, 1:] + 1e-9) / (energy[:, :1] + 1e-9)).sqrt()
+    gain = functional.interpolate(gain, scale_factor=NEIGHBOURHOOD, mode="bilinear")
+    return fields + (gain[:, 0, : fields.shape[1], : fields.shape[2]] - 1) * detail[:, 0]
 
 
 class Diffusion:
@@ -45,6 +68,11 @@ class Diffusion:
     def encode(self, fields: Tensor) -> Tensor:
         """The case's maps, (member, y, x) in degC -> u, which is zero on missing cells."""
         return self._pad(((fields[:, *self.window] - self.mean) / self.deviation).nan_to_num())
+
+    @property
+    def weight(self) -> Tensor:
+        """The size of one unit of u in kelvins; zero on missing cells."""
+        return self._pad(self.deviation * self.mean.isfinite())
 
     def encode_observations(self, observations: Observations) -> Observations:
         return observations.within(self.window).standardised(self.mean, self.deviation)

@@ -23,6 +23,10 @@ STATED_ERROR_STRAY, UNKNOWN_ERROR_STRAY = 0.3, 1.5
 FULL_TRUST = 0.1  # below this λ the fit fades out too, so that λ → 0 gives the prior
 
 
+def trust(strength: float) -> float:
+    return min(strength / FULL_TRUST, 1.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """With R = obs_error² / λ. Without a gain it is the prior."""
@@ -99,7 +103,7 @@ class Problem:
     def posterior(self, strength: float) -> Posterior:
         if strength < 1e-12 or not self.observations:
             return Posterior(self, 0.0, self.case.covariance, None)
-        trust = strength / FULL_TRUST
-        kriging = self._kriging if trust >= 1 else self._kriging_with(self.scales**trust)
+        share = trust(strength)
+        kriging = self._kriging if share == 1 else self._kriging_with(self.scales**share)
         gain = kriging.gain(self.observations.variance / strength)
         return Posterior(self, strength, kriging.covariance, gain)

@@ -6,18 +6,18 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from finefield.diffusion import Diffusion
+from finefield.diffusion import Diffusion, match_detail
 from finefield.methods.base import Estimate, Progress, member_batches
 from finefield.networks.background import ERROR_TERMS
 from finefield.noise import Noise
-from finefield.problem import Posterior, Problem
+from finefield.problem import Posterior, Problem, trust
 from finefield.samplers import dpm_solver
 from finefield.settings import Settings
 
-# Chosen on the validation days. So few steps lose a little fine-scale variance, which starting
-# with slightly more noise than the first level gives back.
+# Chosen on the validation days. Dense stations pin down all but the finest scales, and diffusing
+# any others would only add spread, so the levels are halved at this density, in percent.
 LEVELS = (1.0, 0.3, 0.06)
-START_NOISE = 1.03
+HALVING_DENSITY = 2.5
 
 
 def _posterior(problem: Problem, settings: Settings) -> Posterior:
@@ -65,11 +65,15 @@ def kalman_sda(problem: Problem, settings: Settings, progress: Progress) -> Esti
     """
     posterior = _posterior(problem, settings)
     diffusion = Diffusion(problem.case, posterior.covariance)
+    levels = [
+        n / (1 + trust(posterior.strength) * problem.density / HALVING_DENSITY) for n in LEVELS
+    ]
 
     def draw(noise: Noise) -> Tensor:
         gaussian = posterior.draw_prior(noise)
-        start = diffusion.encode(gaussian) + START_NOISE * diffusion.white(noise)
-        return diffusion.decode(dpm_solver(diffusion, start, LEVELS), around=gaussian)
+        u = diffusion.encode(gaussian)
+        textured = dpm_solver(diffusion, u + levels[0] * diffusion.white(noise), levels)
+        return diffusion.decode(match_detail(textured, u, diffusion.weight), around=gaussian)
 
     return _ensemble(posterior, draw, settings, progress)
 

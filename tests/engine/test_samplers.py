@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from finefield.diffusion import match_detail
 from finefield.guidance import LikelihoodGuidance
 from finefield.methods import kalman, sda
 from finefield.observations import Observations
@@ -21,17 +22,26 @@ def start(sigma, shape=(8, 64, 64)):
 
 
 @pytest.mark.parametrize(
-    ("sampler", "levels", "noise", "tolerance"),
+    ("sampler", "levels", "tolerance"),
     [
-        (heun, sda.LEVELS, 80, 0.02),
-        (dpm_solver, noise_levels(80, 0.02, 40), 80, 0.02),
-        (dpm_solver, kalman.LEVELS, kalman.START_NOISE, 0.08),
+        (heun, sda.LEVELS, 0.02),
+        (dpm_solver, noise_levels(80, 0.02, 40), 0.02),
     ],
 )
-def test_an_exact_denoiser_gives_the_known_mean_and_variance(sampler, levels, noise, tolerance):
-    members = sampler(exact, start(noise), levels)
+def test_an_exact_denoiser_gives_the_known_mean_and_variance(sampler, levels, tolerance):
+    members = sampler(exact, start(levels[0]), levels)
     assert members.mean() == pytest.approx(MEAN, abs=0.01)
     assert members.std() == pytest.approx(DEVIATION, rel=tolerance)
+
+
+def test_three_steps_lose_variance_that_matching_the_detail_restores():
+    draw = start(0)
+    noisy = draw + kalman.LEVELS[0] * torch.randn(draw.shape)
+    rough = dpm_solver(exact, noisy, kalman.LEVELS)
+    matched = match_detail(rough, draw, torch.ones(draw.shape[1:]))
+    assert rough.std() < 0.95 * DEVIATION
+    assert matched.std() == pytest.approx(DEVIATION, rel=0.02)
+    assert matched.mean() == pytest.approx(MEAN, abs=0.01)
 
 
 def test_sda_takes_the_papers_63_passes_from_80_to_two_hundredths():
