@@ -2,15 +2,17 @@
 
 import holoviews as hv
 import panel as pn
-from param.parameterized import Event
 
+from finefield.app.address import follow_address
 from finefield.app.laboratory import Laboratory
 from finefield.app.runner import Errand
 from finefield.app.service import service
 from finefield.app.session import Scoreboard, Session
-from finefield.app.state import State
+from finefield.app.state import TABS, State
 from finefield.app.views import geography
+from finefield.app.views.calibration import CalibrationView
 from finefield.app.views.controls import ControlsView
+from finefield.app.views.export import ExportView
 from finefield.app.views.maps import MapsView
 from finefield.app.views.scores import ScoresView
 from finefield.app.views.spectra import SpectraView
@@ -18,7 +20,7 @@ from finefield.app.views.status import StatusView
 from finefield.app.views.sweep import SweepView
 from finefield.methods import BASELINES
 
-MAPS, SCORES, SWEEP = range(3)
+MAPS, SCORES, CALIBRATION, SWEEP, EXPORT = range(len(TABS))
 
 hv.extension("bokeh")
 hv.renderer("bokeh").webgl = False  # four short curves do not repay starting WebGL
@@ -36,6 +38,7 @@ class Dashboard(pn.viewable.Viewer):
     def __init__(self) -> None:
         super().__init__()
         self.state = state = State(service().dates)
+        complaint = follow_address(state, pn.state.location) if pn.state.location else ""
         session = Session(state, service())
         scoreboard, laboratory = Scoreboard(state, service()), Laboratory(state, service())
         session.visible = True
@@ -47,23 +50,23 @@ class Dashboard(pn.viewable.Viewer):
         if pn.state.curdoc is not None and pn.state.curdoc.session_context is not None:
             pn.state.on_session_destroyed(close)
 
-        def show(tab: Event) -> None:
-            scoreboard.visible, laboratory.visible = tab.new == SCORES, tab.new == SWEEP
+        def show(*_: object) -> None:
+            scoreboard.visible, laboratory.visible = state.tab == SCORES, state.tab == SWEEP
 
-        scores = pn.Row(
-            ScoresView(session, scoreboard),
-            SpectraView(session, SCORES),
-            sizing_mode="stretch_both",
+        table, spectra = ScoresView(session, scoreboard), SpectraView(session, SCORES)
+        views = (
+            MapsView(session),
+            pn.Row(table, spectra, sizing_mode="stretch_both"),
+            CalibrationView(session, CALIBRATION),
+            SweepView(laboratory),
+            ExportView(session),
         )
-        tabs = pn.Tabs(
-            ("Maps", MapsView(session)),
-            ("Scores and spectra", scores),
-            ("λ × density", SweepView(laboratory)),
-            sizing_mode="stretch_both",
-        )
+        tabs = pn.Tabs(*zip(TABS, views, strict=True), active=state.tab, sizing_mode="stretch_both")
         tabs.link(state, active="tab", bidirectional=True)
         state.param.watch(show, "tab")
-        main = pn.Column(StatusView(session), tabs, sizing_mode="stretch_both", margin=(4, 6))
+        show()
+        status = StatusView(session, complaint)
+        main = pn.Column(status, tabs, sizing_mode="stretch_both", margin=(4, 6))
         self.page = pn.Row(ControlsView(session), main, sizing_mode="stretch_both")
 
     def __panel__(self) -> pn.viewable.Viewable:

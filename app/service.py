@@ -2,9 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
+
+import xarray as xr
 
 from finefield.app.runner import Errand, Lane, Runner
 from finefield.app.state import Request
+from finefield.data.results import to_dataset
 from finefield.downscaler import load_model
 from finefield.experiments.outcome import Outcome
 from finefield.experiments.sample import load_sample
@@ -63,6 +67,13 @@ class Service:
         is_slow = method.is_ensemble and method.mean_only is None
         lane: Lane = "quick" if quick else "slow" if is_slow else "ensemble"
         return self.runner.get(key, work, lane, errand)
+
+    def dataset(self, request: Request) -> xr.Dataset:
+        """As `Downscaler.downscale` would return it. Blocks."""
+        task, estimate = self._task(request, Errand()), self.outcome(request, Errand()).estimate
+        settings = replace(request.settings, coarse_error=self.testbed.coarse_error)
+        terrain, model = self.testbed.terrain, self.downscaler.fingerprint
+        return to_dataset([estimate], task.fates, task.trial.scene, terrain, settings, model)
 
 
 @functools.cache

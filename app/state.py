@@ -12,6 +12,7 @@ from finefield.settings import Settings
 
 DENSITIES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
 STRENGTHS = (0.0, 0.01, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0, 8.0, 20.0, 50.0)
+TABS = ("Maps", "Scores and spectra", "Calibration", "λ × density", "Export")
 HELP = {field.name: field.metadata["help"] for field in fields(Settings)}
 
 
@@ -67,7 +68,7 @@ class State(param.Parameterized):
         label="Threshold (°C)",
         doc="The temperature whose chance of being exceeded is mapped.",
     )
-    tab = param.Integer(0)
+    tab = param.Integer(0, bounds=(0, len(TABS) - 1))
 
     def __init__(self, dates: list[str]) -> None:
         super().__init__()

@@ -1,5 +1,6 @@
 """The fine fields of one source, in memory, split into training and validation days."""
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +26,10 @@ class Archive:
         return np.isin(self.days, np.array(self.source.validation, "datetime64[D]"))
 
     def describe(self) -> str:
-        return f"{self.source.fields}: {len(self.days)} fields, {self.days[0]} to {self.days[-1]}"
+        """With a checksum, so that a stage trained on other values is not taken up again."""
+        values = np.ascontiguousarray(np.nan_to_num(self.fields + self.terrain))
+        days = f"{len(self.days)} fields, {self.days[0]} to {self.days[-1]}"
+        return f"{self.source.fields}: {days}, CRC {zlib.crc32(values.data):08x}"
 
 
 def load_archive(source: Source, folder: Path) -> Archive:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from finefield.app.palette import LINES, MISSING
-from finefield.diagnostics.calibration import spread_skill
+from finefield.diagnostics.calibration import reliability, spread_skill
 from finefield.diagnostics.comparison import bootstrap_interval, by_case
 from finefield.experiments.measurements import WAVELENGTHS
 from finefield.experiments.study import Study
@@ -148,9 +148,7 @@ def rank_figure(study: Study, table: pd.DataFrame) -> Figure:
 def reliability_figure(study: Study, table: pd.DataFrame, threshold: int) -> Figure:
     figure, ensembles = _ensembles(table)
     for axis, rows, style in ensembles:
-        cells, events = study.total(rows, "reliability")[threshold]
-        seen = cells > 0
-        axis.plot(np.linspace(0, 1, len(cells))[seen], events[seen] / cells[seen], ".-", **style)
+        axis.plot(*reliability(study.total(rows, "reliability")[threshold]), ".-", **style)
         _diagonal(axis)
         axis.set_xlabel("Share of members above")
     figure.axes[0].set_ylabel("Observed frequency")

@@ -12,6 +12,16 @@ from finefield.methods import METHODS
 WARNING = {"background": "#fff1e5", "border-left": "4px solid #d55e00", "padding": "6px 10px"}
 
 
+def _banner(text: str, css_class: str, *, visible: bool) -> pn.pane.HTML:
+    return pn.pane.HTML(
+        html.escape(text),
+        css_classes=[css_class],
+        styles=WARNING,
+        sizing_mode="stretch_width",
+        visible=visible,
+    )
+
+
 class ActivityView(pn.viewable.Viewer):
     """What a follower is busy with, or why it failed."""
 
@@ -33,7 +43,7 @@ class ActivityView(pn.viewable.Viewer):
 
 
 class StatusView(pn.viewable.Viewer):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, complaint: str) -> None:
         super().__init__()
         self.session = session
         self.headline = pn.pane.HTML(
@@ -42,13 +52,9 @@ class StatusView(pn.viewable.Viewer):
             align="center",
             styles={"font-size": "14px"},
         )
-        self.warning = pn.pane.HTML(
-            DIVERGED,
-            css_classes=["warning"],
-            styles=WARNING,
-            sizing_mode="stretch_width",
-            visible=False,
-        )
+        self.warning = _banner(DIVERGED, "warning", visible=False)
+        self.complaint = _banner(complaint, "complaint", visible=bool(complaint))
+        session.state.param.watch(self._dismiss, list(session.state.param))
         session.param.watch(self._draw, ["outcome", "complete"])
         self._draw()
 
@@ -56,7 +62,10 @@ class StatusView(pn.viewable.Viewer):
         row = pn.Row(
             self.headline, ActivityView(self.session, "activity"), sizing_mode="stretch_width"
         )
-        return pn.Column(row, self.warning, sizing_mode="stretch_width")
+        return pn.Column(row, self.complaint, self.warning, sizing_mode="stretch_width")
+
+    def _dismiss(self, *_: object) -> None:
+        self.complaint.visible = False
 
     def _draw(self, *_: object) -> None:
         if (outcome := self.session.outcome) is None:

@@ -52,3 +52,10 @@ def reliability_sums(members: np.ndarray, truth: np.ndarray, threshold: float) -
     """(2, member + 1): by the members above the threshold, the cells and the true events."""
     above = (members > threshold).sum(axis=0)
     return np.stack([np.bincount(above, w, len(members) + 1) for w in (None, truth > threshold)])
+
+
+def reliability(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each share of members that occurred, and how often the event then did."""
+    cells, events = sums
+    seen = cells > 0
+    return np.linspace(0, 1, len(cells))[seen], events[seen] / cells[seen]

@@ -23,6 +23,7 @@ class Outcome:
     aspect: float
     cell_side: float  # km
     stations: pd.DataFrame
+    observed: np.ndarray  # True at the stations
     spacing: float  # km
     estimate: Estimate
     scores: dict[str, float]
@@ -46,6 +47,7 @@ class Outcome:
             aspect=case.aspect,
             cell_side=trial.cell_side,
             stations=task.stations,
+            observed=task.observed,
             spacing=task.spacing,
             estimate=estimate,
             scores=summarise(estimate, trial.truth.values, task.observed),
@@ -53,7 +55,7 @@ class Outcome:
 
     @property
     def nbytes(self) -> int:
-        maps = 4 * self.coarse.nbytes + self.estimate.members.nbytes
+        maps = 5 * self.coarse.nbytes + self.estimate.members.nbytes
         return maps + int(self.stations.memory_usage().sum())
 
     @property
@@ -63,6 +65,11 @@ class Outcome:
     @property
     def error(self) -> np.ndarray:
         return self.estimate.mean.numpy() - self.truth.values
+
+    def hidden_cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """The members, (member, cell), and the truth, where there is no station."""
+        hidden = np.isfinite(self.error) & ~self.observed
+        return self.estimate.members.numpy()[:, hidden], self.truth.values[hidden]
 
     def spectra(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Wavelengths in km, and the power at each in K²."""

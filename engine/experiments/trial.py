@@ -48,6 +48,7 @@ class Task:
     stations: pd.DataFrame
     observed: np.ndarray  # (y, x), True at the stations
     problem: Problem
+    fates: np.ndarray  # of the stations
 
     @property
     def nbytes(self) -> int:
@@ -115,5 +116,5 @@ class Trial:
         stations = pd.DataFrame({**places, "value": (truth + noise)[at]})
         observed = np.zeros(truth.shape, bool)
         observed[at] = True
-        seen, _ = observe(checked_table(stations, self.scene), self.scene, self.case, obs_error)
-        return Task(self, stations, observed, Problem(self.case, seen))
+        seen, fates = observe(checked_table(stations, self.scene), self.scene, self.case, obs_error)
+        return Task(self, stations, observed, Problem(self.case, seen), fates)

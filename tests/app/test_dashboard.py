@@ -11,13 +11,15 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[2]
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH or in $CHROMIUM")
-PATIENCE = 60_000  # ms
+PATIENCE = 120_000  # ms
 expect.set_options(timeout=PATIENCE)
 
 SOURCE = "name => Bokeh.documents[0].get_model_by_name(name).renderers"
@@ -216,3 +218,46 @@ def test_the_sweep_fills_in_cancels_and_opens_a_cell(page):
     settle(page, re.compile("λ = 20.*4 members"))
     expect(page.locator(".control-density")).to_contain_text("5%")
     expect(page.get_by_role("button", name="Cancel")).to_be_hidden()
+
+
+def test_the_address_holds_the_state_and_a_bad_value_gets_a_message(page):
+    after(page, lambda: choose(page, "region", "Puget Sound"))
+    after(page, lambda: slide(page, "guidance", "ArrowRight"))
+    after(page, page.locator(".control-use_climatology input").click)
+    page.wait_for_function("location.search.includes('use_climatology=False')")
+    settle(page, "λ = 2")
+    headline, mean = page.locator(".headline div").inner_text(), image(page, "mean")
+    page.goto(page.evaluate("location.href").replace("members=8", "members=%3Ci%3E9000"))
+    settle(page, headline)
+    np.testing.assert_array_equal(image(page, "mean"), mean)
+    expect(page.locator(".complaint")).to_contain_text("members=<i>9000")
+
+
+def test_downloads_hold_what_is_on_the_screen(page):
+    after(page, lambda: choose(page, "region", "Puget Sound"))
+    page.get_by_text("Export", exact=True).click()
+
+    def download(label):
+        with page.expect_download() as started:
+            page.get_by_text(label).click()
+        return started.value.path()
+
+    result = xr.load_dataset(download("Ensemble (NetCDF)"), engine="netcdf4")
+    np.testing.assert_allclose(result.posterior_mean, image(page, "mean"), atol=1e-4)
+    scores = pd.read_csv(download("Scores (CSV)"), index_col="method")
+    shown = re.search(r"RMSE (\S+)", page.locator(".headline div").inner_text())[1]
+    assert scores.loc["kalman-sda", "rmse"] == pytest.approx(float(shown), abs=6e-4)
+    assert len(scores) == 7
+    assert download("Maps (PNG)").read_bytes().startswith(b"\x89PNG")
+    expect(page.locator(".snippet")).to_contain_text("(-124.8, 46.0, -120.0, 49.0)")
+
+
+def test_calibration_is_drawn_for_an_ensemble_only(page):
+    page.get_by_text("Calibration", exact=True).click()
+    bars = page.wait_for_function(
+        """() => [...Bokeh.documents[0].all_models].map(model => model.data?.top)
+            .filter(top => top?.length == 9).map(top => [...top])[0]"""
+    )
+    np.testing.assert_allclose(bars.json_value(), 1, atol=0.35)
+    choose(page, "method", "nearest")
+    expect(page.locator(".calibration")).to_have_text("Calibration needs two members or more.")

@@ -53,7 +53,7 @@ def test_training_learns_resumes_and_gives_a_usable_checkpoint(folder, capsys, c
     denoiser_losses = [float(line.split()[-1]) for line in log if ": loss" in line]
     assert denoiser_losses[-1] < 0.9 * denoiser_losses[0]
     trained = finefield.load_model(out)
-    assert trained.model.config.training_data == ("fine.nc: 4 fields, 2011-09-30 to 2011-10-03",)
+    assert "fine.nc: 4 fields, 2011-09-30 to 2011-10-03" in trained.model.config.training_data[0]
     assert np.isfinite(trained.downscale(coarse, terrain, members=2).spread).all()
 
     assert main(command) == 2
