@@ -39,7 +39,7 @@ class Request:
 
 
 class State(param.Parameterized):
-    day = param.Selector(default=0, label="Date", doc="The day to downscale.")
+    day = param.Selector(objects=[0], label="Date", doc="The day to downscale.")
     region = param.Selector(objects=list(REGIONS), doc="The place to downscale.")
     density = param.Selector(
         default=1.0,
