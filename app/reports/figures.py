@@ -140,7 +140,7 @@ def rank_figure(study: Study, table: pd.DataFrame) -> Figure:
         )
         axis.axhline(1, color="grey", linewidth=0.8)
         axis.set_xlabel("Rank of the truth")
-        axis.update_datalim([(1, 0), (1, 1.5)])
+        axis.set_ylim(0, max(1.5, axis.get_ylim()[1], 1.05 * counts.max() / counts.mean()))
     figure.axes[0].set_ylabel("Frequency over the ideal")
     return _legend(figure)
 
