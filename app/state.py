@@ -39,15 +39,15 @@ class Request:
 
 
 class State(param.Parameterized):
-    day = param.Selector(objects=[0], label="Date", doc="The day to downscale.")
-    region = param.Selector(objects=list(REGIONS), doc="The place to downscale.")
-    density = param.Selector(
+    day: param.Selector = param.Selector(objects=[0], label="Date", doc="The day to downscale.")
+    region: param.Selector = param.Selector(objects=list(REGIONS), doc="The place to downscale.")
+    density: param.Selector = param.Selector(
         default=1.0,
         objects={f"{density:g}%": density for density in DENSITIES},
         label="Observation density",
         doc="The share of cells with a station. More stations keep the earlier ones.",
     )
-    guidance = param.Selector(
+    guidance: param.Selector = param.Selector(
         default=1.0,
         objects={f"{strength:g}": strength for strength in STRENGTHS},
         label="Guidance strength λ",
@@ -55,7 +55,7 @@ class State(param.Parameterized):
     )
     automatic = param.Boolean(False, label="Choose λ from the density")
     members = param.Integer(8, bounds=(1, 32), label="Ensemble size", doc=HELP["members"])
-    method = param.Selector(objects=list(METHODS), doc=HELP["method"])
+    method: param.Selector = param.Selector(objects=list(METHODS), doc=HELP["method"])
     obs_error = param.Number(
         0.5, bounds=(0.05, 2.0), step=0.05, label="Observation error (K)", doc=HELP["obs_error"]
     )

@@ -32,8 +32,8 @@ def asset(name: str) -> Path:
 def load_model(name: str | Path = "temperature") -> "Downscaler":
     """A shipped model by its name, or any other by the path of its checkpoint."""
     shipped = {path.stem: path for path in asset("").glob("*.safetensors")}
-    path = shipped.get(name) if isinstance(name, str) else None
-    if path is None and not (path := Path(name)).is_file():
+    path = shipped.get(str(name), Path(name))
+    if not path.is_file():
         raise InputError(f"There is no model {name}. Give a checkpoint, or {' or '.join(shipped)}.")
     return Downscaler(load_checkpoint(path))
 

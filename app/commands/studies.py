@@ -95,7 +95,7 @@ def _testbed(arguments: argparse.Namespace) -> Testbed:
 
 
 def _regions(texts: Sequence[str]) -> dict[str, Region]:
-    regions = {}
+    regions: dict[str, Region] = {}
     for text in texts:
         name, _, edges = text.partition("=")
         if text == "benchmark":

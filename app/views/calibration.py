@@ -51,12 +51,14 @@ class CalibrationView(pn.viewable.Viewer):
             pane.visible = outcome.has_members
         if not outcome.has_members:
             return
-        cells = outcome.hidden_cells()
-        spread = calibration.spread_skill(calibration.spread_sums(*cells))
-        ranks = calibration.rank_counts(*cells)
+        members, truth = outcome.hidden_cells()
+        spread = calibration.spread_skill(calibration.spread_sums(members, truth))
+        ranks = calibration.rank_counts(members, truth)
         bars = np.arange(len(ranks) + 1) + 0.5, ranks / ranks.mean()
         histogram = hv.Histogram(bars, kdims="Rank of the truth", vdims="Frequency over the ideal")
-        chances = calibration.reliability(calibration.reliability_sums(*cells, state.threshold))
+        chances = calibration.reliability(
+            calibration.reliability_sums(members, truth, state.threshold)
+        )
         plots = {
             "Spread and skill": _curve(*spread, "Spread (K)", "RMSE of the members' mean (K)"),
             "Rank histogram": histogram.opts(color=COLOUR, line_color="white")
