@@ -1,6 +1,7 @@
 """One visitor's sweep over λ and density."""
 
 import functools
+import time
 from functools import partial
 
 import pandas as pd
@@ -14,6 +15,7 @@ from finefield.downscaler import asset
 from finefield.experiments.outcome import Outcome
 from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS, Protocol
 
+REDRAW_INTERVAL = 0.8  # seconds; a quick cell costs less to compute than the plots to redraw
 CURVES = ("drift-kriging", "nearest", "first-guess")
 METRICS = {
     "RMSE at hidden cells": "rmse",
@@ -96,9 +98,13 @@ class Laboratory(Follower):
         strip: dict[float | str, Outcome],
         errand: Errand,
     ) -> None:
+        posted = time.monotonic()
         for done, cell in enumerate(missing, start=1):
             outcome = self.service.outcome(request_of(view, cell), errand, quick=quick)
             scores = scores | {cell: outcome.scores}
-            news = {"strip": (strip := strip | {cell[2]: outcome})} if cell in strip_cells else {}
-            self.post(errand, scores=scores, progress=done / len(missing), **news)
-        self.post(errand, activity="")
+            if cell in strip_cells:
+                strip = strip | {cell[2]: outcome}
+            if time.monotonic() - posted > REDRAW_INTERVAL:
+                posted = time.monotonic()
+                self.post(errand, scores=scores, strip=strip, progress=done / len(missing))
+        self.post(errand, scores=scores, strip=strip, activity="")

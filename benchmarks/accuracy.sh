@@ -14,11 +14,11 @@ sda() { finefield evaluate "${test[@]}" --out "$out/sda" --densities 1 --methods
 stability() { finefield evaluate "${eight[@]}" --out "$out/stability" --densities 1 10 --methods kalman-sda prior --guidance 1e-9 0.5 1 5 50; }
 sample() { finefield evaluate --regions benchmark --out "$out/sample" --densities 0.1 1 10 --methods kalman-sda drift-kriging kriging shepard nearest first-guess; }
 
-# Half and twice what `auto` picks at each density.
+# Half, twice and in places four times what `auto` picks at each density.
 guidance() {
-  for grid in "0.01 0.7 2.8" "0.1 0.7 2.8" "1 0.35 1.4" "5 0.22 0.86" "10 0.18 0.7"; do
-    read -r density low high <<<"$grid"
-    finefield evaluate "${eight[@]}" --out "$out/guidance-$density" --methods sda --densities "$density" --guidance "$low" auto "$high"
+  for grid in "0.01 0.7 2.8" "0.1 0.7 2.8 5.6" "1 0.35 1.4" "5 0.22 0.86 1.7" "10 0.18 0.7"; do
+    read -r density fixed <<<"$grid"
+    finefield evaluate "${eight[@]}" --out "$out/guidance-$density" --methods sda --densities "$density" --guidance auto $fixed
   done
 }
 

@@ -59,6 +59,7 @@ class MapPlot:
         )
         plot.toolbar.update(logo=None, autohide=True)
         plot.toolbar_inner = True
+        plot.title.text_font_size = "12px"  # or the theme that HoloViews brings would enlarge it
         plot.grid.visible = False
         plot.yaxis.major_label_orientation = "vertical"  # so that zooming cannot widen the axis
         plot.select_one(models.WheelZoomTool).zoom_on_axis = False

@@ -22,6 +22,7 @@ class StripView(pn.viewable.Viewer):
         super().__init__()
         self.laboratory = laboratory
         self.rows = {name: self._row(name) for name in ROWS}
+        self._drawn: object = None
         laboratory.param.watch(self._draw, "strip")
 
     @staticmethod
@@ -61,6 +62,9 @@ class StripView(pn.viewable.Viewer):
     def _draw(self, *_: object) -> None:
         strip = self.laboratory.strip
         method, density, _strength = self.laboratory.strip_cells[0]
+        if self._drawn == (method, density, strip):
+            return
+        self._drawn = method, density, strip
         hint = "" if strip or method != "sda" else ": press “Run sda” to compute these maps"
         for name, (plot, source, colours) in self.rows.items():
             layer = LAYERS[name]

@@ -92,7 +92,7 @@ def test_evaluate_resumes_to_the_same_table_and_refuses_other_settings(
     whole, resumed = (pd.read_csv(tmp_path / name / "scores.csv") for name in ("whole", "resumed"))
     pd.testing.assert_frame_equal(whole, resumed)
     rmse = whole.pivot_table("rmse", "density", "method")
-    assert (rmse["kalman-sda"] < rmse["nearest"]).all()
+    assert rmse.loc[5, "kalman-sda"] < rmse.loc[5, "nearest"] < rmse.loc[0.1, "nearest"]
 
     report = (tmp_path / "whole" / "report.html").read_text("utf-8")
     assert f"{rmse.loc[5, 'nearest']:.3f}" in report

@@ -207,7 +207,7 @@ def test_the_sweep_fills_in_cancels_and_opens_a_cell(page):
     page.wait_for_function(f"({SOURCE})('heat-sda')[0].data_source.data.x.length == 0")
     page.wait_for_function(f"({SOURCE})('heat-kalman-sda')[0].data_source.data.x.length == 48")
     assert "✕" not in column(page, "heat-kalman-sda", "text")
-    assert len(column(page, "strip-error", "x")) == 8
+    assert len(column(page, "strip-error", "x", renderer=1)) == 8
 
     x, y = page.evaluate("""() => {
         const plot = Bokeh.index.find_one(Bokeh.documents[0].get_model_by_name('heat-kalman-sda'))

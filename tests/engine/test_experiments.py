@@ -59,8 +59,9 @@ def trial(model, sample):
     return Trial(model, sample, 0, REGIONS["Colorado"])
 
 
-@pytest.mark.parametrize("density", [1, 10])
-def test_the_default_is_calibrated_and_best_on_the_sample(trial, density):
+@pytest.mark.parametrize("density", [0.1, 1])
+def test_the_opening_view_is_calibrated_and_beats_every_baseline(model, sample, density):
+    trial = Trial(model, sample, 0, REGIONS["Rockies"])
     task = trial.task(Network(density, noise=0.5), obs_error=0.5)
 
     def scores(method):
