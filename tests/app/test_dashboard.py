@@ -216,7 +216,7 @@ def test_the_sweep_fills_in_cancels_and_opens_a_cell(page):
     }""")
     page.mouse.click(x, y)
     settle(page, re.compile("λ = 20.*4 members"))
-    expect(page.locator(".control-density")).to_contain_text("5%")
+    expect(page.locator(".control-density").first).to_contain_text("5%")
     expect(page.get_by_role("button", name="Cancel")).to_be_hidden()
 
 
