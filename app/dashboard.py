@@ -18,7 +18,6 @@ from finefield.app.views.scores import ScoresView
 from finefield.app.views.spectra import SpectraView
 from finefield.app.views.status import StatusView
 from finefield.app.views.sweep import SweepView
-from finefield.methods import BASELINES
 
 MAPS, SCORES, CALIBRATION, SWEEP, EXPORT = range(len(TABS))
 
@@ -28,16 +27,14 @@ hv.renderer("bokeh").webgl = False  # four short curves do not repay starting We
 
 def warm_up() -> None:
     """Finish the opening view, and compile datashader, before the first visitor comes."""
-    request = State(service().dates).request
-    for method in (request.settings.method, *BASELINES):
-        truth = service().outcome(request.with_(method=method), Errand()).truth
+    truth = service().outcome(State(service().dates).request, Errand()).truth
     geography.raster(truth, geography.extent_of(truth), (8, 8))
 
 
 class Dashboard(pn.viewable.Viewer):
     def __init__(self) -> None:
         super().__init__()
-        self.state = state = State(service().dates)
+        state = State(service().dates)
         complaint = follow_address(state, pn.state.location) if pn.state.location else ""
         session = Session(state, service())
         scoreboard, laboratory = Scoreboard(state, service()), Laboratory(state, service())

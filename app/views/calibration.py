@@ -8,6 +8,7 @@ from finefield.app import palette
 from finefield.app.session import Session
 from finefield.app.views.controls import small_print
 from finefield.diagnostics import calibration
+from finefield.diagnostics.skill import hidden_cells
 
 NOTE = """Over the cells without a station; a calibrated ensemble follows the grey lines. The spread
 of a few members is itself noisy, which flattens the first curve. A U-shaped histogram means too
@@ -51,7 +52,9 @@ class CalibrationView(pn.viewable.Viewer):
             pane.visible = outcome.has_members
         if not outcome.has_members:
             return
-        members, truth = outcome.hidden_cells()
+        members, truth, _error = hidden_cells(
+            outcome.estimate, outcome.truth.values, outcome.observed
+        )
         spread = calibration.spread_skill(calibration.spread_sums(members, truth))
         ranks = calibration.rank_counts(members, truth)
         bars = np.arange(len(ranks) + 1) + 0.5, ranks / ranks.mean()

@@ -26,23 +26,30 @@ def expected_squared_error(members: np.ndarray) -> np.ndarray:
     return members.var(axis=0, ddof=1) * (1 + 1 / len(members))
 
 
-def summarise(estimate: Estimate, truth: np.ndarray, observed: np.ndarray) -> dict[str, float]:
-    """Scores over the hidden cells of (y, x) maps, and the misfit at the observed ones."""
+def hidden_cells(
+    estimate: Estimate, truth: np.ndarray, observed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The members, the truth and the mean's error, at the cells with values but no station."""
     error = estimate.mean.numpy() - truth
     hidden = np.isfinite(error) & ~observed
-    members, values = estimate.members.numpy()[:, hidden], truth[hidden]
+    return estimate.members.numpy()[:, hidden], truth[hidden], error[hidden]
+
+
+def summarise(estimate: Estimate, truth: np.ndarray, observed: np.ndarray) -> dict[str, float]:
+    """Scores over the hidden cells of (y, x) maps, and the misfit at the observed ones."""
+    members, values, error = hidden_cells(estimate, truth, observed)
     hottest = values >= np.quantile(values, 1 - HOTTEST)
     is_ensemble = len(members) > 1
     return {
-        "rmse": rmse(error[hidden]),
-        "mae": float(np.abs(error[hidden]).mean()),
-        "bias": float(error[hidden].mean()),
+        "rmse": rmse(error),
+        "mae": float(np.abs(error).mean()),
+        "bias": float(error.mean()),
         "crps": fair_crps(members, values),
         "spread": float(expected_squared_error(members).mean() ** 0.5) if is_ensemble else np.nan,
         "skill": rmse(members.mean(axis=0) - values) if is_ensemble else np.nan,
-        "hot_rmse": rmse(error[hidden][hottest]),
+        "hot_rmse": rmse(error[hottest]),
         "hot_crps": fair_crps(members[:, hottest], values[hottest]),
-        "misfit": rmse(error[observed]),
+        "misfit": rmse(estimate.mean.numpy()[observed] - truth[observed]),
         "diverged": float(estimate.diverged),
     }
 

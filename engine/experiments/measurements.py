@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from finefield.diagnostics import calibration
-from finefield.diagnostics.skill import summarise
+from finefield.diagnostics.skill import hidden_cells, summarise
 from finefield.diagnostics.spectra import radial_spectrum
 from finefield.experiments.trial import Task
 from finefield.methods import Estimate
@@ -30,8 +30,7 @@ def measure(estimate: Estimate, task: Task, thresholds: Sequence[float]) -> dict
     for name in ("guidance", "coarse_error"):
         scores[f"{name}_used"] = np.nan if (value := getattr(estimate, name)) is None else value
     error = estimate.mean.numpy() - truth
-    hidden = np.isfinite(error) & ~task.observed
-    cells = members[:, hidden], truth[hidden]
+    cells = hidden_cells(estimate, truth, task.observed)[:2]
     levels = {f"brier_{level:g}": level for level in thresholds}
     levels = levels or {"brier": float(np.quantile(cells[1], HOT_QUANTILE))}
     scores |= {name: calibration.brier_score(*cells, level) for name, level in levels.items()}

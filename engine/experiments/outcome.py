@@ -66,11 +66,6 @@ class Outcome:
     def error(self) -> np.ndarray:
         return self.estimate.mean.numpy() - self.truth.values
 
-    def hidden_cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """The members, (member, cell), and the truth, where there is no station."""
-        hidden = np.isfinite(self.error) & ~self.observed
-        return self.estimate.members.numpy()[:, hidden], self.truth.values[hidden]
-
     def spectra(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Wavelengths in km, and the power at each in K²."""
         fields = {"Truth": self.truth.values, "Interpolation": self.bilinear}
