@@ -15,6 +15,7 @@ from finefield.errors import InputError
 from finefield.files import replacing
 from finefield.networks.background import ERROR_TERMS, BackgroundNetwork
 from finefield.networks.denoiser import DenoiserNetwork
+from finefield.variables import TEMPERATURE, Variable
 
 FORMAT_VERSION = 1
 NORMALISATION = "fixed scales per channel; the denoiser sees (x - mean) / deviation"
@@ -47,6 +48,10 @@ class Model(nn.Module):
         self.background = BackgroundNetwork(shape.background_widths, shape.lengths)
         self.denoiser = DenoiserNetwork(shape.denoiser_widths, len(shape.lengths) + ERROR_TERMS)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def variable(self) -> Variable:
+        return TEMPERATURE
 
     @property
     def device(self) -> torch.device:

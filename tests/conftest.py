@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -6,6 +9,15 @@ import finefield
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real files that are not distributed with the project."""
+    folder = Path(os.environ.get("FINEFIELD_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("needs the folder of real files, in ../shared/data or $FINEFIELD_DATA")
+    return folder
 
 
 @pytest.fixture(scope="session")
