@@ -51,6 +51,8 @@ class Case:
     aspect: float
     time: str
     coarse_error: float | None  # None if the stations should estimate it
+    minute: int = 0  # the time again, for the noise: minutes since 1970 in its own calendar
+    persistence: float = 0.0  # the members' correlation from one day to the next
 
     @property
     def device(self) -> torch.device:

@@ -1,19 +1,42 @@
 """White noise that is a function of seed, member, time, purpose and the cell's place on the grid.
 
-So a member is the same whatever the ensemble's size, and neighbouring regions agree.
+So a member is the same whatever the ensemble's size, and neighbouring regions agree. It is also
+coherent in time without any state: each cell is a Box-Muller pair that turns at a speed of its own,
+and the spread of those speeds sets the correlation between any two times.
 """
 
+import functools
 import hashlib
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+MINUTES_PER_DAY = 1440
+SPEED_BITS = 10
+# Errors that are correlated by ρ from day to day keep ρ to this power for weeks, as the model is
+# wrong in the same places. It holds for ρ from 0.45 to 0.95 on the training days.
+LASTING_POWER = 1.7
+# ρ without and with a climatology: medians over the training sources (benchmarks/persistence.py).
+USUAL_PERSISTENCE = {False: 0.87, True: 0.73}
+
 
 def seed_from(*key: object) -> int:
     text = "|".join(map(str, key))
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
+
+
+@functools.lru_cache(maxsize=16)
+def _angles(persistence: float, minute: int) -> Tensor:
+    """How far each speed has turned. Cauchy's distribution transforms to an exponential decay."""
+    count, lasting = 1 << SPEED_BITS, persistence**LASTING_POWER
+    moving = math.ceil(count * (1 - lasting))
+    rate = -math.log((persistence - lasting) / (1 - lasting))  # per day
+    speeds = rate * np.tan((np.arange(moving) + 0.5) / moving * np.pi / 2)
+    angles = np.pad(speeds, (0, count - moving)) * (minute / MINUTES_PER_DAY) % math.tau
+    return torch.from_numpy(angles).float()
 
 
 def _line_keys(seeds: list[int], start: int, size: int) -> Tensor:
@@ -25,25 +48,41 @@ def _line_keys(seeds: list[int], start: int, size: int) -> Tensor:
     return torch.from_numpy((bits >> 32).astype(np.int32))
 
 
+def _stir(bits: Tensor) -> Tensor:
+    return bits.bitwise_xor_((bits >> 15).bitwise_and_(0x1FFFF)).mul_(0x2C1B3C6D)
+
+
 @dataclass(frozen=True)
 class Noise:
     seed: int
     members: range
-    time: str
+    minute: int  # on any time line
     device: torch.device
+    persistence: float = 0.0  # the correlation from one day to the next, below one
 
-    def field(self, purpose: str, origin: tuple[int, ...], shape: tuple[int, ...]) -> Tensor:
-        """(member, y, x) standard normals, whose first cell is `origin` on the whole grid."""
+    def independent(self) -> "Noise":
+        return replace(self, persistence=0.0)
+
+    def _bits(self, purpose: str, origin: tuple[int, ...], shape: tuple[int, ...]) -> Tensor:
+        time = "always" if self.persistence else self.minute
         rows, columns = (
             _line_keys(
-                [seed_from(self.seed, self.time, purpose, member, axis) for member in self.members],
+                [seed_from(self.seed, time, purpose, member, axis) for member in self.members],
                 origin[axis],
                 shape[axis],
             ).to(self.device)
             for axis in (0, 1)
         )
         # Two rounds of multiply and shift break up the pattern that rows and columns would leave.
-        bits = (rows[:, :, None] ^ columns[:, None]).mul_(0x7FEB352D)
-        bits.bitwise_xor_((bits >> 15).bitwise_and_(0x1FFFF)).mul_(0x2C1B3C6D)
-        uniform = bits.bitwise_right_shift_(8).float().add_(0.5).mul_(2.0**-23)
-        return uniform.erfinv_().mul_(2**0.5)
+        return _stir((rows[:, :, None] ^ columns[:, None]).mul_(0x7FEB352D))
+
+    def field(self, purpose: str, origin: tuple[int, ...], shape: tuple[int, ...]) -> Tensor:
+        """(member, y, x) standard normals, whose first cell is `origin` on the whole grid."""
+        bits = self._bits(purpose, origin, shape)
+        radius = (bits >> 9).float().add_(2**22 + 0.5).mul_(2.0**-23).log_().mul_(-2).sqrt_()
+        phase = _stir(bits).float().mul_(math.tau / 2**32)
+        if self.persistence:
+            speed = bits.bitwise_right_shift_(6).bitwise_and_((1 << SPEED_BITS) - 1)
+            angles = _angles(self.persistence, self.minute).to(self.device)
+            phase += angles.index_select(0, speed.flatten()).view_as(phase)
+        return phase.cos_().mul_(radius)

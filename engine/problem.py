@@ -48,7 +48,7 @@ class Posterior:
         if self.gain is None:
             return members
         observations = self.problem.observations
-        white = noise.field("stations", self.problem.case.origin, members.shape[1:])
+        white = noise.independent().field("stations", self.problem.case.origin, members.shape[1:])
         error = observations.pick(white) * (observations.variance / self.strength).sqrt()
         return members + self.gain(observations.misfit(members) + error)
 

@@ -14,6 +14,7 @@ METHODS = {
         is_ensemble=True,
         guided=True,
         mean_only=kalman.kalman_mean,
+        watched=kalman.kalman_sda,
     ),
     "kalman": Method(
         "The Gaussian posterior under the learned covariance.",
@@ -27,12 +28,14 @@ METHODS = {
         sda.sda,
         is_ensemble=True,
         guided=True,
+        watched=sda.sda,
     ),
     "prior": Method(
         "Diffusion without the stations.",
         kalman.prior,
         is_ensemble=True,
         mean_only=kalman.prior_mean,
+        watched=kalman.prior,
     ),
     "drift-kriging": Method(
         "Kriging with a drifting lapse rate, fitted to the case.", on_residuals(drift_kriging)

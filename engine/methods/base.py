@@ -7,12 +7,19 @@ import torch
 from torch import Tensor
 
 from finefield.case import Case
+from finefield.diffusion import Diffusion
 from finefield.noise import Noise
 from finefield.problem import Problem
+from finefield.samplers import Denoiser
 from finefield.settings import Settings
 
 Progress = Callable[[float], None]  # is told the share that is done; it may raise to stop the run
+Watch = Callable[[Diffusion, Denoiser], Denoiser]  # wraps the denoiser that a sampler calls
 CUDA_BATCH_CELLS = 1 << 21
+
+
+def unwatched(diffusion: Diffusion, denoiser: Denoiser) -> Denoiser:
+    return denoiser
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +46,8 @@ class Method:
     guided: bool = False  # whether λ matters to it
     # The same mean without the members, where there is a closed form for it.
     mean_only: Callable[[Problem, Settings, Progress], Estimate] | None = None
+    # `run` again, where it diffuses and lets its steps be watched.
+    watched: Callable[[Problem, Settings, Progress, Watch], Estimate] | None = None
 
 
 def member_batches(case: Case, settings: Settings, progress: Progress) -> Iterator[Noise]:
@@ -47,4 +56,4 @@ def member_batches(case: Case, settings: Settings, progress: Progress) -> Iterat
     for first in range(0, settings.members, size):
         progress(first / settings.members)
         members = range(first, min(first + size, settings.members))
-        yield Noise(settings.seed, members, case.time, case.device)
+        yield Noise(settings.seed, members, case.minute, case.device, case.persistence)

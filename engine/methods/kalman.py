@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from finefield.diffusion import Diffusion, match_detail
-from finefield.methods.base import Estimate, Progress, member_batches
+from finefield.methods.base import Estimate, Progress, Watch, member_batches, unwatched
 from finefield.networks.background import ERROR_TERMS
 from finefield.noise import Noise
 from finefield.problem import Posterior, Problem, trust
@@ -57,7 +57,9 @@ def kalman(problem: Problem, settings: Settings, progress: Progress) -> Estimate
     return _ensemble(posterior, posterior.draw_prior, settings, progress)
 
 
-def kalman_sda(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
+def kalman_sda(
+    problem: Problem, settings: Settings, progress: Progress, watch: Watch = unwatched
+) -> Estimate:
     """Diffusion gives each member of the prior its texture; the Kalman update then follows.
 
     Updating once, under the learned covariance, has a better CRPS than guiding every step with a
@@ -65,6 +67,7 @@ def kalman_sda(problem: Problem, settings: Settings, progress: Progress) -> Esti
     """
     posterior = _posterior(problem, settings)
     diffusion = Diffusion(problem.case, posterior.covariance)
+    denoise = watch(diffusion, diffusion)
     levels = [
         n / (1 + trust(posterior.strength) * problem.density / HALVING_DENSITY) for n in LEVELS
     ]
@@ -72,14 +75,16 @@ def kalman_sda(problem: Problem, settings: Settings, progress: Progress) -> Esti
     def draw(noise: Noise) -> Tensor:
         gaussian = posterior.draw_prior(noise)
         u = diffusion.encode(gaussian)
-        textured = dpm_solver(diffusion, u + levels[0] * diffusion.white(noise), levels)
+        textured = dpm_solver(denoise, u + levels[0] * diffusion.white(noise), levels)
         return diffusion.decode(match_detail(textured, u, diffusion.weight), around=gaussian)
 
     return _ensemble(posterior, draw, settings, progress)
 
 
-def prior(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
-    return kalman_sda(problem, replace(settings, guidance=0.0), progress)
+def prior(
+    problem: Problem, settings: Settings, progress: Progress, watch: Watch = unwatched
+) -> Estimate:
+    return kalman_sda(problem, replace(settings, guidance=0.0), progress, watch)
 
 
 def prior_mean(problem: Problem, settings: Settings, progress: Progress) -> Estimate:

@@ -9,9 +9,9 @@ from torch import Tensor
 from finefield.diffusion import Diffusion
 from finefield.errors import InputError
 from finefield.guidance import LikelihoodGuidance
-from finefield.methods.base import Estimate, Progress, member_batches
+from finefield.methods.base import Estimate, Progress, Watch, member_batches, unwatched
 from finefield.problem import Problem
-from finefield.samplers import Denoiser, heun, noise_levels
+from finefield.samplers import heun, noise_levels
 from finefield.settings import Settings
 
 LEVELS = noise_levels(80.0, 0.02, 32)
@@ -28,13 +28,15 @@ def automatic_guidance(problem: Problem) -> float:
     return float(f"{np.exp(np.interp(density, densities, strengths)):.2g}")
 
 
-def sda(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
+def sda(
+    problem: Problem, settings: Settings, progress: Progress, watch: Watch = unwatched
+) -> Estimate:
     case = problem.case
     strength = automatic_guidance(problem) if settings.guidance == "auto" else settings.guidance
     diffusion = Diffusion(case, case.covariance)
     seen = diffusion.encode_observations(problem.observations)
-    guided: Denoiser = (
-        LikelihoodGuidance(diffusion, seen, strength) if strength and seen else diffusion
+    guided = watch(
+        diffusion, LikelihoodGuidance(diffusion, seen, strength) if strength and seen else diffusion
     )
     done = itertools.count()
 
