@@ -1,0 +1,80 @@
+"""The usual names of columns, and what a heading says about units."""
+
+import re
+import unicodedata
+
+from finefield.variables import Variable
+
+_OWNER = r"(?:(?:station|site|stn|coordinates|wgs84|decimal|geo) ?)*"
+_DEGREES = r"(?: (?:deg|degrees?|dd|dec|wgs84|[nsew]|north|south|east|west))*"
+_ZONE = r"(?: (?:utc|gmt|z|local|lst|lt))?"
+_STATISTIC = r"(?:air|2 ?m|mean|avg|average|max|maximum|min|minimum|daily|hourly|total|obs)"
+_UNITS = r"(?: in)?(?: (?:0 1|tenths?)(?: of)?)?(?: (?:deg(?:rees?)? ?)?{})?"
+_DEGREE_UNITS = _UNITS.format("(?:[cfk]|celsius|fahrenheit|kelvin)")
+_DEPTH_UNITS = _UNITS.format("(?:mm|cm|m|in|inch|inches)")
+_ANY_UNITS = f"(?:{_DEGREE_UNITS}|{_DEPTH_UNITS})"
+
+# Each pattern matches the whole of `words(heading)`, without what stands in brackets.
+ROLES = {
+    "lon": _OWNER + "(?:lon|long|lng|longitude|longitud|lange)" + _DEGREES,
+    "lat": _OWNER + "(?:lat|latitude|latitud|breite)" + _DEGREES,
+    "elevation": _OWNER
+    + "(?:elevation|elev|altitude|altitud|alt|height|hohe|hoogte)"
+    + "(?: in)?(?: (?:m|met(?:re|er)s|masl|asl|amsl|ft|feet))*",
+    "name": r"(?:station|site|stn)s?|(?:(?:station|site|stn)s? ?)?(?:id|code|abbr|name)",
+    "date": "(?:(?:obs|observation|mess|local) ?)?(?:date|datum|fecha|yyyymmdd)" + _ZONE,
+    "time": "(?:(?:observation|reference|valid|local|utc) ?)?"
+    + "(?:date ?time|time ?stamp|time|valid|tijd|zeit|uhrzeit|heure|hora)"
+    + _ZONE,
+    "year": "year|yyyy",
+    "month": "month",
+    "day": "day",
+    "hour": "(?:hour|hh)" + _ZONE,
+    "minute": "minute",
+    "error": "(?:obs ?)?(?:error|sigma|uncertainty)" + _ANY_UNITS,
+    "quality": "q ?flag|(?:qc|quality)(?: ?(?:flag|code))?|flag",
+    "element": "element|datatype|parameter|variable",
+    "units": "units?",
+}
+_STEMS = {
+    "temperature": (
+        "temperature|temperatuur|temperatur|temperatura|temp|t|tas|tobs|tmp[cf]",
+        _DEGREE_UNITS,
+    ),
+    "precipitation": (
+        "precipitation|precipitacion|precip|prcp|prec|ppt|pr|tp|rr|rain|rainfall|neerslag|"
+        "niederschlag|p01[im]",
+        _DEPTH_UNITS,
+    ),
+}
+# The Iowa Environmental Mesonet's names carry their units.
+_IMPLIED_UNITS = {"tmpf": "degF", "tmpc": "degC", "p01i": "inch", "p01m": "mm"}
+_STATED_UNITS = {
+    "temperature": r"(?<=\w )(?:deg(?:rees?)? ?)?([cfk]|celsius|fahrenheit|kelvin)$",
+    "precipitation": r"(?<=\w )(mm|cm|m|in|inch|inches)$",
+}
+LONGEST = 80  # characters of a heading that are looked at
+
+
+def words(heading: str) -> str:
+    """'Höhe_(m)' -> 'hohe m'."""
+    plain = unicodedata.normalize("NFKD", heading[:LONGEST].replace("º", " ").casefold())
+    return " ".join(re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f]", "", plain)))
+
+
+def bare(heading: str) -> str:
+    return words(re.sub(r"[(\[].*", "", heading[:LONGEST]))
+
+
+def patterns(variable: Variable) -> dict[str, str]:
+    stems, units = _STEMS[variable.name]
+    named = rf"(?:{_STATISTIC} ?)*(?:{stems})(?: ?{_STATISTIC})*"
+    return {**ROLES, "value": f"(?:(?:data ?)?value|{named}){units}"}
+
+
+def stated_units(heading: str, variable: Variable) -> str | None:
+    text = words(heading)
+    found = re.search(_STATED_UNITS[variable.name], text)
+    if not found:
+        return _IMPLIED_UNITS.get(text)
+    return ("0.1 " if re.search(r"\b(0 1|1 10|tenths?)\b", text) else "") + found[1]

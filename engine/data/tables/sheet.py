@@ -1,0 +1,186 @@
+"""A file's text as cells under headings, whatever its separator and whatever stands above them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from finefield.data.tables.headings import bare, words
+from finefield.errors import InputError
+
+LARGEST_FILE = 1 << 30
+LARGEST_UPLOAD = 16 << 20
+MOST_COLUMNS = 20_000
+HEADER_SEARCH = 100  # lines
+SEPARATORS = ",;\t| "
+UNIT_WORDS = r"deg.*|[cfk]|celsius|mm|m|in|inch|inches|utc|units?"
+SUMMARIES = ("total", "totals", "sum", "average")
+
+
+class Upload(NamedTuple):
+    """A file that came without a path. Its name is only shown in messages."""
+
+    name: str
+    content: bytes
+
+
+def listed(texts: Iterable[str], most: int = 40) -> str:
+    shown = [text[:40] for text in texts if text]
+    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    label: str
+    headings: list[str]
+    rows: pd.DataFrame  # text; indexed by line number and by position among the headings
+    patterns: Mapping[str, str]  # role -> its usual names
+    named: Mapping[str, str]  # role -> the heading that the user gave it
+
+    def called(self, heading: str) -> list[int]:
+        exact = [i for i, own in enumerate(self.headings) if own == heading and own]
+        if exact or not (wanted := words(heading).replace(" ", "")):
+            return exact
+        spellings = ((words(own), bare(own)) for own in self.headings)
+        return [i for i, own in enumerate(spellings) if wanted in (s.replace(" ", "") for s in own)]
+
+    def candidates(self, role: str) -> list[int]:
+        if role in self.named:
+            return self.called(self.named[role])
+        taken = {i for heading in self.named.values() for i in self.called(heading)}
+        usual = re.compile(self.patterns[role])
+        return [
+            i for i, h in enumerate(self.headings) if usual.fullmatch(bare(h)) and i not in taken
+        ]
+
+    def column(self, position: int) -> pd.Series:
+        return self.rows[position].rename(self.headings[position])
+
+    def find(self, role: str) -> pd.Series | None:
+        """The one column that plays this role, named by its heading."""
+        found = self.candidates(role)
+        if len(found) > 1:
+            rivals = " and ".join(self.headings[i][:40] for i in found[:6])
+            flag = "--station-value " if role == "value" else f"--station-columns {role}="
+            raise InputError(
+                f"In {self.label}, {rivals} could each be the {role}. Choose with {flag}HEADING."
+            )
+        return self.column(found[0]) if found else None
+
+
+def _text(source: Path | Upload, label: str, largest: int) -> str:
+    if isinstance(source, Upload):
+        content = source.content
+    else:
+        try:
+            with source.open("rb") as file:  # a pipe has no size to ask for
+                too_large = source.stat().st_size > largest
+                content = b"" if too_large else file.read(largest + 1)
+        except OSError as error:
+            raise InputError(f"Cannot read {label}: {error.strerror}.") from None
+    if len(content) > largest or (isinstance(source, Path) and too_large):
+        raise InputError(f"{label} is over {largest >> 20:,} MiB. Cut it to the dates needed.")
+    if b"\0" in content:
+        raise InputError(f"{label} is not a table in plain text. Save it as CSV in UTF-8.")
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line.lstrip("# ").rstrip(" ")
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def _find_header(lines: list[str], known: re.Pattern) -> tuple[int, str]:
+    """The line and separator that give the most known headings, and as many cells as lie below."""
+    ranks = {}
+    for separator in SEPARATORS:
+        rows = [(n, _split(line[:2000], separator)) for n, line in enumerate(lines) if line.strip()]
+        widths = [len(_split(lines[n], separator)) for n, _ in rows]
+        for i, (number, cells) in enumerate(rows):
+            if widths[i] > 1 and any(cells):
+                names = {bare(cell) for cell in cells[:60] if re.search(r"[^\W\d]", cell)}
+                below = widths[i + 1 : i + 6]
+                fits = 2 * below.count(widths[i]) >= len(below)
+                score = sum(bool(known.fullmatch(name)) for name in names) + 2 * fits
+                ranks[number, separator] = (score, separator != " ", len(names), -number)
+    return max(ranks, key=ranks.__getitem__, default=(-1, ""))
+
+
+def _cells(body: str, separator: str, width: int, start: int) -> pd.DataFrame:
+    """The rows under the header, which is line `start` + 1, without blank lines and remarks."""
+    # A header of our own sets the width, and keeps the line numbers in pandas' messages true.
+    header = "\n" * start + separator.join(["x"] * width) + "\n"
+    body = re.sub(r"(?m)^#(?:[ #].*)?$", "", body) if "#" in body else body
+    if separator == " ":
+        body = "\n".join(line.strip() for line in body.split("\n"))
+    rows = pd.read_csv(
+        io.BytesIO((header + body).encode()),
+        sep=separator,
+        header=None,
+        skiprows=start,
+        dtype=object,
+        na_filter=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+    )[1:]
+    rows.index += start + 1
+    lone = rows[0][(rows.to_numpy()[:, 1:] == "").all(axis=1)]
+    return rows.drop(lone.index[~lone.str.match(r"\s*[-+]?\d").astype(bool)])
+
+
+def read_sheet(
+    source: Path | Upload, patterns: Mapping[str, str], named: Mapping[str, str]
+) -> Sheet:
+    uploaded = isinstance(source, Upload)
+    label = source.name[:100] if uploaded else str(source)
+    largest = LARGEST_UPLOAD if uploaded else LARGEST_FILE
+    text = _text(source, label, largest)
+    known = "|".join([*patterns.values(), *(re.escape(bare(h)) for h in named.values() if h)])
+    try:
+        lines = text.split("\n", HEADER_SEARCH)[:HEADER_SEARCH]
+        start, separator = _find_header([line[:1_000_000] for line in lines], re.compile(known))
+        if start < 0:
+            raise InputError(f"{label} has no header, such as lon,lat,value. Add one.")
+        headings = _split(lines[start], separator)
+        body = text.split("\n", start)[-1].partition("\n")[2]
+        if len(headings) > MOST_COLUMNS or len(headings) * body.count("\n") > largest // 4:
+            raise InputError(
+                f"{label} has over {MOST_COLUMNS:,} columns or {largest // 4:,} cells. "
+                "Cut it to the stations and dates needed."
+            )
+        last = _split(body[body.rfind("\n") + 1 :], separator)
+        if 1 < len(last) < len(headings) - (not headings[-1]):
+            raise InputError(f"{label} stops in the middle of a row. Was it cut short?")
+        rows = _cells(body, separator, len(headings) + 1, start)
+    except (csv.Error, pd.errors.ParserError) as error:
+        cause = str(error).strip().rpartition("error: ")[2]
+        cause = re.sub(r"Expected \d+ fields in (line \d+).*", r"\1 has too many cells", cause)
+        raise InputError(f"Cannot read {label} as a table: {cause}.") from None
+    spare = rows.pop(len(headings))  # a separator at the end of each row is harmless
+    if (spare != "").any():
+        line = (spare != "").idxmax()
+        raise InputError(f"Cannot read {label} as a table: line {line} has too many cells.")
+    rows = rows.drop(
+        [n for n in rows.index[rows[0] == headings[0]] if list(rows.loc[n]) == headings]
+    )
+    if len(rows) and _is_units_row(rows.iloc[0]):
+        headings = [f"{h} ({u})" if u else h for h, u in zip(headings, rows.iloc[0], strict=True)]
+        rows = rows[1:]
+    if len(rows) and words(rows.iloc[-1, 0]) in SUMMARIES:
+        rows = rows[:-1]
+    if rows.empty:
+        raise InputError(f"{label} has no rows under its header.")
+    return Sheet(label, headings, rows, patterns, named)
+
+
+def _is_units_row(cells: pd.Series) -> bool:
+    """Data loggers and ERDDAP put the units on a line of their own."""
+    if any(re.search(r"\d", cell) for cell in cells):
+        return False
+    return any(re.fullmatch(UNIT_WORDS, words(cell)) for cell in cells) or set(cells) <= {"-", ""}

@@ -1,0 +1,118 @@
+"""Readings in the variable's units, without those that failed their maker's checks."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from finefield.data.tables.cells import distinct, is_blank, numbers
+from finefield.data.tables.headings import bare, stated_units, words
+from finefield.data.tables.hints import Hints
+from finefield.data.tables.sheet import Sheet, listed
+from finefield.data.units import convert
+from finefield.errors import InputError
+from finefield.variables import Variable
+
+UNIT_CHOICES = {
+    "temperature": "degC, degF, K or '0.1 degC'",
+    "precipitation": "mm, inch or '0.1 mm'",
+}
+TRACE = {"precipitation": ("t", "tr", "trace")}
+GOOD_WORDS = ("", "ok", "good", "pass", "passed", "valid")
+RUNNING_TOTALS = ("p01i", "p01m")
+
+
+def _converted(values: np.ndarray, units: str, variable: Variable, label: str) -> np.ndarray:
+    plain, tenths = re.subn(
+        r"^(0[.,]1|1/10|tenths?([ _-]of)?( a)?)[ _*-]*", "", units.strip().lower()
+    )
+    plain = {"kg m-2": "mm", "kg/m2": "mm", "l/m2": "mm"}.get(plain, plain)
+    try:
+        return convert(values / 10 if tenths else values, plain, variable.units, label=label)
+    except InputError:
+        raise InputError(
+            f"{label} cannot hold {variable.name} in {units[:40]!r}. "
+            f"--station-units takes {UNIT_CHOICES[variable.name]}."
+        ) from None
+
+
+def _scale(units: str, variable: Variable, label: str) -> np.ndarray:
+    """What 0 and 1,000 become, which tells one unit from another."""
+    return _converted(np.array([0.0, 1000.0]), units, variable, label)
+
+
+def find_units(sheet: Sheet, heading: str, variable: Variable, hints: Hints) -> str:
+    """From the flag, the heading or a column of units, all of which must agree."""
+    said = [hints.units, stated_units(heading, variable)]
+    if (column := sheet.find("units")) is not None:
+        texts = distinct(column).drop_duplicates()
+        said += list(texts[~is_blank(texts)][:5])
+    units = [text for text in said if text]
+    if not units:
+        raise InputError(
+            f"{sheet.label} does not state its units, and they are never guessed. "
+            f"Pass --station-units: {UNIT_CHOICES[variable.name]}."
+        )
+    scales = [_scale(text, variable, sheet.label) for text in units]
+    if not np.allclose(scales, scales[0]):
+        raise InputError(
+            f"The units given for {sheet.label} disagree: {listed(units)}. "
+            "Check its headings and --station-units."
+        )
+    return units[0]
+
+
+def read_values(
+    cells: pd.Series, units: str, variable: Variable, label: str, hints: Hints
+) -> np.ndarray:
+    trace = TRACE.get(variable.name, ())
+    if bare(str(cells.name)) in RUNNING_TOTALS:
+        trace += ("0.0001",)
+    values = numbers(cells, label, missing=hints.missing, zero=trace, thousands=",")
+    return _converted(values.to_numpy(), units, variable, label)
+
+
+def read_errors(
+    cells: pd.Series, units: str, variable: Variable, label: str, hints: Hints
+) -> np.ndarray:
+    """Standard deviations, in the readings' units unless their heading has others."""
+    low, high = _scale(stated_units(str(cells.name), variable) or units, variable, label)
+    remedy = "Write a standard deviation, or ignore the column with --station-columns error=."
+    errors = numbers(cells, label, missing=hints.missing, bounds=(0, np.inf), remedy=remedy)
+    return errors.to_numpy() * round(float(high - low) / 1000, 6)
+
+
+def failed_checks(sheet: Sheet, heading: str, hints: Hints) -> np.ndarray:
+    """Rows whose quality flag is not a good one. Networks' codes differ, so none is assumed."""
+    own = re.escape(bare(heading)) + " (attributes|q ?flag|flag|qc|quality( code| flag)?)"
+    found = [i for i, text in enumerate(sheet.headings) if re.fullmatch(own, words(text))]
+    cells = (
+        sheet.column(found[0]) if found and "quality" not in sheet.named else sheet.find("quality")
+    )
+    if cells is None:
+        return np.zeros(len(sheet.rows), bool)
+    name = words(str(cells.name))
+
+    def failed(flags: pd.Series) -> pd.Series:
+        if name.endswith("attributes"):  # GHCN's measurement, quality and source flags
+            flags = flags.str.extract(r"^[^,]*,\s*([^,\s]*)", expand=False).fillna("")
+        good = [*GOOD_WORDS, "na", "nan", *(flag.lower() for flag in hints.good_flags)]
+        bad = ~flags.str.lower().isin(good)
+        if bad.any() and not hints.good_flags and not re.search("(q ?flag|attributes)$", name):
+            raise InputError(
+                f"{cells.name!r} in {sheet.label} has the flags {listed(flags.unique(), 12)}. Name "
+                "the good ones with --station-good-flags, or pass --station-columns quality=."
+            )
+        return bad
+
+    return distinct(cells, failed).to_numpy()
+
+
+def part_hours(table: pd.DataFrame, heading: str) -> np.ndarray:
+    """Rows of an ASOS running total that are not the station's report at the end of its hour."""
+    if bare(heading) not in RUNNING_TOTALS or "time" not in table:
+        return np.zeros(len(table), bool)
+    minute = table["time"].dt.minute
+    stations = table["name"] if "name" in table else np.zeros(len(table))
+    late = minute.where(minute >= 50).groupby(stations)
+    return (minute != late.transform(lambda minutes: minutes.mode().max())).to_numpy()
