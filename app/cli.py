@@ -13,6 +13,7 @@ COMMANDS = {
     "evaluate": "Score the methods against fine fields, and write a report.",
     "sweep": "Score guidance strengths against station densities, and draw a figure.",
     "train": "Train a model from a recipe.",
+    "fetch": "Cut a box and a period from public archives into a folder.",
 }
 
 

@@ -1,0 +1,97 @@
+"""Public buckets over plain HTTPS. No cloud SDK is involved, so nothing looks for credentials."""
+
+import http.client
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+from xml.etree import ElementTree
+
+import tenacity
+
+from finefield.errors import InputError
+from finefield.fetch.order import Order
+
+ADDRESSES = {
+    "noaa-nws-aorc-v1-1-1km": "https://{}.s3.amazonaws.com",
+    "gcp-public-data-arco-era5": "https://storage.googleapis.com/{}",
+    "copernicus-dem-90m": "https://{}.s3.amazonaws.com",
+    "noaa-ghcn-pds": "https://{}.s3.amazonaws.com",
+    "global-historical-climatology-network": "https://www.ncei.noaa.gov/oa/{}",
+}
+ATTEMPTS = 6
+FIRST_PAUSE = 1.0  # seconds; it doubles
+TIMEOUT = 60.0  # seconds of silence
+THREADS = 8
+FAILURES = (OSError, http.client.HTTPException)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, urllib.error.HTTPError):
+        return error.code in (408, 429) or error.code >= 500
+    return isinstance(error, FAILURES)
+
+
+def _read(url: str) -> bytes:
+    with urllib.request.urlopen(url, timeout=TIMEOUT) as response:
+        return response.read()
+
+
+@dataclass(frozen=True)
+class Bucket:
+    name: str
+    mirror: str | None
+
+    @property
+    def address(self) -> str:
+        template = f"{self.mirror.rstrip('/')}/{{}}" if self.mirror else ADDRESSES[self.name]
+        return template.replace("{}", self.name)
+
+    def get(self, key: str, query: str = "") -> bytes | None:
+        """None only if the server says that there is no such key: a failure is never a gap."""
+        url = f"{self.address}/{urllib.parse.quote(key)}{query}"
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            wait=tenacity.wait_exponential(FIRST_PAUSE),
+            reraise=True,
+        )
+        try:
+            return retrying(_read, url)
+        except FAILURES as error:
+            if getattr(error, "code", None) == 404:
+                return None
+            raise InputError(
+                f"Cannot get {url}: {error}. Run the command again to go on from here."
+            ) from None
+
+    def require(self, key: str, query: str = "") -> bytes:
+        content = self.get(key, query)
+        if content is None:
+            raise InputError(f"{self.address} has no {key}. Has the archive moved? See --mirror.")
+        return content
+
+    def keys(self, prefix: str) -> list[str]:
+        """The first thousand keys under a prefix, by S3's ListObjectsV2."""
+        query = urllib.parse.urlencode({"list-type": 2, "prefix": prefix})
+        try:
+            listing = ElementTree.fromstring(self.require("", f"?{query}"))
+        except ElementTree.ParseError:
+            raise InputError(f"{self.address} does not list its keys as S3 does.") from None
+        return [key.text or "" for key in listing.iterfind("{*}Contents/{*}Key")]
+
+
+def in_parallel(
+    job: Callable[[Item], Result], items: Sequence[Item], order: Order, title: str
+) -> Iterator[Result]:
+    pool = ThreadPoolExecutor(THREADS)
+    try:
+        yield from order.track(pool.map(job, items), total=len(items), desc=title)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,151 @@
+"""GHCN's daily and hourly stations, as tables whose headings state their units."""
+
+import functools
+import io
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from finefield.errors import InputError
+from finefield.fetch.bucket import Bucket, in_parallel
+from finefield.fetch.order import Order
+from finefield.files import replacing
+from finefield.variables import TEMPERATURE
+
+DAILY_BUCKET = "noaa-ghcn-pds"
+HOURLY_BUCKET = "global-historical-climatology-network"
+ELEMENTS = {"temperature": ("TMAX", "TMIN"), "precipitation": ("PRCP",)}
+# Character positions in ghcnd-stations.txt, from GHCN-Daily's readme.
+STATION_FIELDS = {"name": (0, 11), "lat": (12, 20), "lon": (21, 30), "elevation": (31, 37)}
+INVENTORY_FIELDS = ["name", "lat", "lon", "element", "first", "last"]
+NO_STATIONS = "No station in --region has readings in the period. Widen either."
+NO_ELEVATION = -999.9
+PASSED_HOURLY = ("", "1", "5")  # unflagged, or ISD's two codes for passing every check
+
+
+def _parquet(content: bytes, columns: list[str], key: str) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(io.BytesIO(content), columns=columns)
+    except (OSError, ValueError):
+        raise InputError(f"{key} is not a Parquet file with {', '.join(columns)}.") from None
+
+
+def _flags(column: pd.Series) -> pd.Series:
+    return column.astype("string").fillna("").str.strip().str.removesuffix(".0")
+
+
+def _inside(stations: pd.DataFrame, order: Order) -> pd.DataFrame:
+    stations = stations[order.holds(stations["lon"].to_numpy(), stations["lat"].to_numpy())]
+    elevation = stations["elevation"].where(stations["elevation"] > NO_ELEVATION)
+    return stations.assign(elevation=elevation)[["name", "lon", "lat", "elevation"]]
+
+
+def _gather(
+    order: Order,
+    title: str,
+    headings: tuple[str, str],
+    stations: Callable[[], pd.DataFrame],
+    readings: Callable[[str], list[pd.Series]],
+) -> bool:
+    """Write `title`.csv, if any station has readings. `headings` are the time's and the value's.
+
+    Until then each station's rows wait in a file of their own, for a rerun to find.
+    """
+    path, parts = order.folder / f"{title}.csv", order.folder / f".{title}"
+    if path.exists():
+        return True
+    start, stop = pd.Timestamp(order.days[0]), pd.Timestamp(order.days[-1]) + pd.Timedelta(days=1)
+
+    def rows_of(station: Any) -> Path:
+        part = parts / f"{station.name}.csv"
+        if not part.exists():
+            with replacing(part) as draft, draft.open("w", newline="") as file:
+                for series in readings(station.name):
+                    kept = series[(series.index >= start) & (series.index < stop)].dropna()
+                    rows = {**station._asdict(), "time": kept.index, "value": kept.to_numpy()}
+                    pd.DataFrame(rows).to_csv(file, header=False, index=False, lineterminator="\n")
+        return part
+
+    places = stations()
+    named = list(places[places["name"].str.fullmatch(r"[\w-]{11}")].itertuples(index=False))
+    filled = [part for part in in_parallel(rows_of, named, order, title) if part.stat().st_size]
+    if filled:
+        with replacing(path) as draft, draft.open("wb") as file:
+            file.write(f"name,lon,lat,elevation,{','.join(headings)}\n".encode())
+            file.writelines(part.read_bytes() for part in filled)
+    shutil.rmtree(parts, ignore_errors=True)
+    order.note(f"{title}: {len(filled)} station(s) with readings.")
+    return bool(filled)
+
+
+def fetch_daily(order: Order) -> None:
+    bucket = Bucket(DAILY_BUCKET, order.mirror)
+
+    @functools.cache
+    def catalogue() -> pd.DataFrame:
+        """Stations in the box, once for each element that they have in the period's years."""
+        text = io.BytesIO(bucket.require("ghcnd-stations.txt"))
+        fields, positions = list(STATION_FIELDS), list(STATION_FIELDS.values())
+        places = pd.read_fwf(text, colspecs=positions, names=fields, encoding_errors="replace")
+        text = io.BytesIO(bucket.require("ghcnd-inventory.txt"))
+        held = pd.read_csv(text, sep=r"\s+", names=INVENTORY_FIELDS)
+        held = held[(held["first"] <= order.days[-1].year) & (held["last"] >= order.days[0].year)]
+        return _inside(places, order).merge(held[["name", "element"]])
+
+    def stations(element: str) -> pd.DataFrame:
+        return catalogue()[catalogue()["element"] == element].drop(columns="element")
+
+    def readings(element: str, station: str) -> list[pd.Series]:
+        found = []
+        for key in bucket.keys(f"parquet/by_station/STATION={station}/ELEMENT={element}/"):
+            rows = _parquet(bucket.require(key), ["DATE", "DATA_VALUE", "Q_FLAG"], key)
+            rows = rows[_flags(rows["Q_FLAG"]) == ""]
+            dates = pd.to_datetime(rows["DATE"].astype(str), format="%Y%m%d")
+            found.append((pd.to_numeric(rows["DATA_VALUE"]) / 10).set_axis(dates).sort_index())
+        return found
+
+    found = [
+        _gather(
+            order,
+            f"ghcn-{element.lower()}",
+            ("date", f"{element}_{variable.units}"),
+            functools.partial(stations, element),
+            functools.partial(readings, element),
+        )
+        for variable in order.variables
+        for element in ELEMENTS[variable.name]
+    ]
+    if not any(found):
+        raise InputError(NO_STATIONS)
+
+
+def fetch_hourly(order: Order) -> None:
+    if TEMPERATURE not in order.variables:
+        raise InputError("It gives only temperature, as its precipitation mixes running totals.")
+    bucket = Bucket(HOURLY_BUCKET, order.mirror)
+
+    def stations() -> pd.DataFrame:
+        names = {"GHCN_ID": "name", "LONGITUDE": "lon", "LATITUDE": "lat", "ELEVATION": "elevation"}
+        text = io.BytesIO(bucket.require("hourly/doc/ghcnh-station-list.csv"))
+        try:
+            places = pd.read_csv(text, usecols=list(names), encoding_errors="replace")
+        except ValueError:
+            raise InputError(f"Its list of stations lacks one of {', '.join(names)}.") from None
+        return _inside(places.rename(columns=names), order)
+
+    def readings(station: str) -> list[pd.Series]:
+        found = []
+        for year in range(order.days[0].year, order.days[-1].year + 1):
+            key = f"hourly/access/by-year/{year}/parquet/GHCNh_{station}_{year}.parquet"
+            if (content := bucket.get(key)) is not None:
+                rows = _parquet(content, ["DATE", "temperature", "temperature_Quality_Code"], key)
+                rows = rows[_flags(rows["temperature_Quality_Code"]).isin(PASSED_HOURLY)]
+                times = pd.to_datetime(rows["DATE"], format="ISO8601", utc=True).dt.tz_convert(None)
+                found.append(pd.to_numeric(rows["temperature"], errors="coerce").set_axis(times))
+        return found
+
+    if not _gather(order, "ghcn-hourly", ("time_utc", "temperature_degC"), stations, readings):
+        raise InputError(NO_STATIONS)

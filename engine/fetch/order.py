@@ -1,0 +1,90 @@
+"""What to fetch, and the folder that holds it."""
+
+import datetime
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from finefield.errors import InputError
+from finefield.files import check_writable, replacing
+from finefield.variables import TEMPERATURE, Variable
+
+FORMAT = 1
+RECORD = "fetch.json"
+
+
+def _untracked(items: Iterable[Any], total: int, desc: str) -> Iterable[Any]:
+    return items
+
+
+@dataclass(frozen=True)
+class Order:
+    folder: Path
+    box: tuple[float, float, float, float]  # west, south, east, north
+    start: datetime.date | None = None
+    end: datetime.date | None = None  # the last day, included
+    variables: tuple[Variable, ...] = (TEMPERATURE,)
+    arc_seconds: float = 30.0  # the terrain's cell
+    mirror: str | None = None  # a server that has each bucket as a folder
+    track: Callable[..., Iterable[Any]] = _untracked  # called as tqdm is
+    note: Callable[[str], None] = print
+
+    def __post_init__(self) -> None:
+        west, south, east, north = self.box
+        if not (-90 <= south < north <= 90 and -180 <= west <= 360 and -180 <= east <= 360):
+            raise InputError("--region is west, south, east and north, in degrees.")
+        if (east - west) % 360 == 0:
+            raise InputError("--region must be wider than a line and narrower than the globe.")
+        if (self.start is None) != (self.end is None) or str(self.start) > str(self.end):
+            raise InputError("Give both --start and --end, in that order.")
+        if not 3 <= self.arc_seconds <= 3600:
+            raise InputError("--arc-seconds lies between 3, the DEM's own pixel, and 3600.")
+        if self.mirror and not self.mirror.startswith(("http://", "https://")):
+            raise InputError("--mirror is an address that starts with https:// or http://.")
+
+    @property
+    def days(self) -> list[datetime.date]:
+        assert self.start and self.end
+        count = (self.end - self.start).days + 1
+        return [self.start + datetime.timedelta(days) for days in range(count)]
+
+    def bounds(self, margin: float = 0) -> tuple[float, float, float, float]:
+        """The box, with an east that lies past 180 if it crosses the date line."""
+        west, south, east, north = self.box
+        start = (west + 180) % 360 - 180
+        return start - margin, south - margin, start + (east - west) % 360 + margin, north + margin
+
+    def unwrapped(self, lon: np.ndarray, margin: float = 0) -> np.ndarray:
+        """Longitudes in the turn that starts at the box's west."""
+        return lon - 360 * np.floor((lon - self.bounds(margin)[0] + 1e-9) / 360)
+
+    def holds(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+        _, south, east, north = self.bounds()
+        return (self.unwrapped(lon) <= east) & (lat >= south) & (lat <= north)
+
+    def claim_folder(self) -> None:
+        """A file that exists counts as done, so a folder may only ever hold one box and period."""
+        path = self.folder / RECORD
+        check_writable(path, overwrite=True)
+        record: dict[str, Any] = {"format": FORMAT, "region": list(self.box)}
+        record["arc_seconds"] = self.arc_seconds
+        if self.start:
+            record["period"] = [str(self.start), str(self.end)]
+        if any(file.is_file() and file != path for file in self.folder.rglob("*")):
+            try:
+                earlier = json.loads(path.read_text("utf-8"))
+            except (OSError, ValueError):
+                raise InputError(f"{self.folder} holds other files. Name a new folder.") from None
+            for key in record.keys() & earlier.keys():
+                if record[key] != earlier[key]:
+                    raise InputError(
+                        f"{self.folder} was fetched with the {key} {earlier[key]}. "
+                        "Repeat that, or name a new folder."
+                    )
+            record |= earlier
+        with replacing(path) as draft:
+            draft.write_text(json.dumps(record) + "\n", "utf-8")
