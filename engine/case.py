@@ -64,8 +64,8 @@ class Case:
 
     @cached_property
     def mean(self) -> Tensor:
-        """(y, x): the prior mean in degC, NaN where there is no output."""
-        return self.conditioning.guess + self.prediction.correction[0]
+        """(y, x): the prior mean in the model's space, NaN where there is no output."""
+        return self.conditioning.base + self.prediction.correction[0]
 
     @cached_property
     def _fields(self) -> list[MaternField]:

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import pydantic
 import safetensors
@@ -10,34 +9,12 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from finefield.conditioning import CHANNELS, SCALARS
+from finefield.config import FORMAT_VERSION, ModelConfig
 from finefield.errors import InputError
 from finefield.files import replacing
-from finefield.networks.background import ERROR_TERMS, BackgroundNetwork
-from finefield.networks.denoiser import DenoiserNetwork
-from finefield.variables import TEMPERATURE, Variable
-
-FORMAT_VERSION = 1
-NORMALISATION = "fixed scales per channel; the denoiser sees (x - mean) / deviation"
-
-
-class Architecture(pydantic.BaseModel, frozen=True, extra="forbid"):
-    background_widths: tuple[pydantic.PositiveInt, ...] = (24, 48, 64, 96)
-    denoiser_widths: tuple[pydantic.PositiveInt, ...] = (24, 32, 32, 48)
-    lengths: tuple[pydantic.PositiveFloat, ...] = (1.5, 2, 3, 4, 6, 8, 12, 16, 28)  # at the start
-
-
-class ModelConfig(pydantic.BaseModel, frozen=True, extra="forbid"):
-    format_version: int = FORMAT_VERSION
-    units: str = "degC"
-    channels: tuple[str, ...] = CHANNELS
-    scalars: tuple[str, ...] = SCALARS
-    normalisation: str = NORMALISATION
-    architecture: Architecture = Architecture()
-    coarse_error: float = 0.8  # K; assumed where neither the user nor the stations say
-    guidance: tuple[tuple[float, float], ...] = ()  # (density in %, best λ for sda), ascending
-    training_data: tuple[str, ...] = ()
-    recipe: dict[str, Any] = {}
+from finefield.networks.background import BackgroundNetwork, FixedBackground
+from finefield.networks.denoiser import DENOISERS
+from finefield.variables import VARIABLES, Variable
 
 
 class Model(nn.Module):
@@ -45,17 +22,22 @@ class Model(nn.Module):
         super().__init__()
         self.config = config
         shape = config.architecture
-        self.background = BackgroundNetwork(shape.background_widths, shape.lengths)
-        self.denoiser = DenoiserNetwork(shape.denoiser_widths, len(shape.lengths) + ERROR_TERMS)
+        self.background = (
+            BackgroundNetwork(config.channels, shape.background_widths, shape.lengths)
+            if config.has_background
+            else FixedBackground(config.deviation)
+        )
+        inputs = len(config.channels) + self.background.extra_inputs
+        self.denoiser = DENOISERS[shape.denoiser](inputs, shape)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property
     def variable(self) -> Variable:
-        return TEMPERATURE
+        return VARIABLES[self.config.variable]
 
     @property
     def device(self) -> torch.device:
-        return self.background.log_lengths.device
+        return next(self.parameters()).device
 
 
 def save_checkpoint(model: Model, path: Path) -> None:
@@ -84,8 +66,12 @@ def load_checkpoint(path: Path) -> Model:
     try:
         model = Model(ModelConfig(**config))
         model.load_state_dict(weights)
-    except (pydantic.ValidationError, RuntimeError):
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(
+            f"{path} needs what this release lacks ({fault['loc']}: {fault['msg']}). "
+            "Upgrade Finefield."
+        ) from None
+    except RuntimeError:
         raise InputError(f"The weights in {path} do not fit its config. Train it again.") from None
-    if (model.config.channels, model.config.scalars) != (CHANNELS, SCALARS):
-        raise InputError(f"{path} needs inputs that this release lacks. Upgrade Finefield.")
     return model

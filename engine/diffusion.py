@@ -7,7 +7,6 @@ from torch.nn import functional
 from finefield.case import Case, widen
 from finefield.covariance import Covariance
 from finefield.networks.background import Prediction
-from finefield.networks.denoiser import denoiser_inputs
 from finefield.networks.unet import pad_to_multiple
 from finefield.noise import Noise
 from finefield.observations import Observations
@@ -25,7 +24,7 @@ def match_detail(fields: Tensor, reference: Tensor, weight: Tensor) -> Tensor:
     """Rescale the fine detail of (member, y, x) to the reference's energy, place by place.
 
     The denoiser draws a typical day's amount of detail, while the covariance has been fitted to
-    this day's. `weight`, (y, x), turns the fields into kelvins.
+    this day's. `weight`, (y, x), turns the fields into the model's space.
     """
     both = torch.stack([fields, reference], dim=1)
     detail = both - _smooth(both, DETAIL)
@@ -52,7 +51,8 @@ class Diffusion:
         whole_prediction = case.mean[None], covariance.amplitudes[None, 1:], covariance.nugget[None]
         prediction = Prediction(*(part[..., *self.window] for part in whole_prediction))
         self.mean, self.deviation = case.mean[self.window], prediction.deviation[0]
-        inputs = denoiser_inputs(case.conditioning.channels[None, :, *self.window], prediction)
+        channels = case.conditioning.channels[None, :, *self.window]
+        inputs = case.model.background.denoiser_inputs(channels, prediction)
         self.context = self.network.encode(self._pad(inputs))
 
     def _pad(self, maps: Tensor) -> Tensor:
@@ -62,16 +62,16 @@ class Diffusion:
         level = torch.full((1,), sigma, device=noisy.device)
         return self.network(noisy, level, self.context, self.case.conditioning.scalars[None])
 
-    def white(self, noise: Noise) -> Tensor:
-        return noise.field("diffusion", self.origin, tuple(2 * n for n in self.context.shape[2:]))
+    def white(self, noise: Noise, purpose: str = "diffusion") -> Tensor:
+        return noise.field(purpose, self.origin, tuple(self._pad(self.mean).shape))
 
     def encode(self, fields: Tensor) -> Tensor:
-        """The case's maps, (member, y, x) in degC -> u, which is zero on missing cells."""
+        """The case's maps, (member, y, x) in the model's space -> u, zero on missing cells."""
         return self._pad(((fields[:, *self.window] - self.mean) / self.deviation).nan_to_num())
 
     @property
     def weight(self) -> Tensor:
-        """The size of one unit of u in kelvins; zero on missing cells."""
+        """The size of one unit of u in the model's space; zero on missing cells."""
         return self._pad(self.deviation * self.mean.isfinite())
 
     def encode_observations(self, observations: Observations) -> Observations:

@@ -41,13 +41,13 @@ class Posterior:
         prior = self.problem.case.mean
         if self.gain is None:
             return prior
-        return prior + self.gain(self.problem.observations.misfit(prior)[None])[0]
+        return prior + self.gain(self.problem.modelled.misfit(prior)[None])[0]
 
     def update(self, members: Tensor, noise: Noise) -> Tensor:
         """Members of the prior -> members of the posterior: x + K (y + ε - H x)."""
         if self.gain is None:
             return members
-        observations = self.problem.observations
+        observations = self.problem.modelled
         white = noise.independent().field("stations", self.problem.case.origin, members.shape[1:])
         error = observations.pick(white) * (observations.variance / self.strength).sqrt()
         return members + self.gain(observations.misfit(members) + error)
@@ -70,13 +70,18 @@ class Problem:
         return 100 * len(self.observations.within(self.case.region)) / int(cells)
 
     @cached_property
+    def modelled(self) -> Observations:
+        """The observations in the model's space, as the covariance and the posterior are."""
+        return self.case.model.config.space.observations(self.observations, self.case.mean)
+
+    @cached_property
     def groups(self) -> Groups:
         return find_groups(self.observations.cells, self.case.aspect)
 
     @cached_property
     def scales(self) -> Tensor:
         """How much wider each term and the nugget must be to explain the innovations."""
-        case, observations = self.case, self.observations
+        case, observations = self.case, self.modelled
         is_error = torch.zeros(len(case.covariance.kernels) + 1)
         is_error[-1 - ERROR_TERMS : -1] = 1
         error_stray = UNKNOWN_ERROR_STRAY if case.coarse_error is None else STATED_ERROR_STRAY
@@ -105,5 +110,5 @@ class Problem:
             return Posterior(self, 0.0, self.case.covariance, None)
         share = trust(strength)
         kriging = self._kriging if share == 1 else self._kriging_with(self.scales**share)
-        gain = kriging.gain(self.observations.variance / strength)
+        gain = kriging.gain(self.modelled.variance / strength)
         return Posterior(self, strength, kriging.covariance, gain)

@@ -1,4 +1,4 @@
-"""Solvers of the diffusion's ODE. A denoiser maps (member, y, x) and σ to a clean estimate."""
+"""Solvers of the reverse diffusion. A denoiser maps (member, y, x) and σ to a clean estimate."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +8,8 @@ from torch import Tensor
 
 Denoiser = Callable[[Tensor, float], Tensor]
 RHO = 7
+# S_churn, S_tmin, S_tmax and S_noise of Karras et al.'s table 5, for ImageNet.
+CHURN, CHURN_LEVELS, CHURN_EXCESS = 40.0, (0.05, 50.0), 1.003
 
 
 def noise_levels(highest: float, lowest: float, count: int) -> list[float]:
@@ -16,13 +18,30 @@ def noise_levels(highest: float, lowest: float, count: int) -> list[float]:
     return [(top + (bottom - top) * i / (count - 1)) ** RHO for i in range(count)]
 
 
+def _heun_step(denoise: Denoiser, state: Tensor, sigma: float, following: float) -> Tensor:
+    slope = (state - denoise(state, sigma)) / sigma
+    proposal = state + (following - sigma) * slope
+    second_slope = (proposal - denoise(proposal, following)) / following
+    return state + (following - sigma) * (slope + second_slope) / 2
+
+
 def heun(denoise: Denoiser, state: Tensor, levels: Sequence[float]) -> Tensor:
     """Their algorithm 1: two passes a level, and one for the last step to no noise."""
     for sigma, following in pairwise(levels):
-        slope = (state - denoise(state, sigma)) / sigma
-        proposal = state + (following - sigma) * slope
-        second_slope = (proposal - denoise(proposal, following)) / following
-        state = state + (following - sigma) * (slope + second_slope) / 2
+        state = _heun_step(denoise, state, sigma, following)
+    return denoise(state, levels[-1])
+
+
+def stochastic_heun(
+    denoise: Denoiser, state: Tensor, levels: Sequence[float], white: Callable[[int], Tensor]
+) -> Tensor:
+    """Their algorithm 2: before each step, `white(step)` raises the noise level again."""
+    growth = min(1 + CHURN / len(levels), math.sqrt(2))
+    for step, (sigma, following) in enumerate(pairwise(levels)):
+        if CHURN_LEVELS[0] <= sigma <= CHURN_LEVELS[1]:
+            state = state + CHURN_EXCESS * sigma * math.sqrt(growth**2 - 1) * white(step)
+            sigma *= growth
+        state = _heun_step(denoise, state, sigma, following)
     return denoise(state, levels[-1])
 
 

@@ -10,9 +10,32 @@ class Variable:
     units: str  # of every value inside the engine
     difference_units: str
     plausible: tuple[float, float]  # beyond anything measured on Earth
+    typical: tuple[float, float]  # a centre and a width, which bring values to order one
+    coarse_error_units: str
+    transform: str  # a new model's, from `space.TRANSFORMS`
+    accumulates: bool  # a total over its time step: never negative, and often exactly zero
+    usual_names: tuple[str, ...]  # in files that give no CF name, in lower case
+    gross_error: float  # a station nearer than this to the guess or its neighbours is believed
+    persistence: tuple[float, float]  # of errors from day to day, without and with a climatology
 
 
-TEMPERATURE = Variable("temperature", ("air_temperature",), "degC", "K", (-100.0, 70.0))
+TEMPERATURE = Variable(
+    "temperature",
+    ("air_temperature",),
+    "degC",
+    "K",
+    (-100.0, 70.0),
+    typical=(10.0, 10.0),
+    coarse_error_units="K",
+    transform="none",
+    accumulates=False,
+    usual_names=(
+        *("t2m", "2t", "2m_temperature", "tas", "tasmax", "tasmin", "t2", "tmp_2maboveground"),
+        *("air_temperature", "temperature", "tmax", "tmin", "tmean"),
+    ),
+    gross_error=8.0,
+    persistence=(0.87, 0.73),
+)
 PRECIPITATION = Variable(
     "precipitation",
     (
@@ -24,5 +47,15 @@ PRECIPITATION = Variable(
     "mm",
     "mm",
     (0.0, 20_000.0),
+    typical=(0.0, 5.0),
+    coarse_error_units="√mm",
+    transform="sqrt",
+    accumulates=True,
+    usual_names=(
+        *("tp", "total_precipitation", "pr", "apcp_surface", "precipitation_amount"),
+        *("precipitation", "precip", "prcp", "rainfall"),
+    ),
+    gross_error=300.0,
+    persistence=(0.2, 0.1),
 )
 VARIABLES = {variable.name: variable for variable in (TEMPERATURE, PRECIPITATION)}

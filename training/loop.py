@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 from finefield.checkpoint import Model
 from finefield.networks.background import predict
-from finefield.networks.denoiser import denoiser_inputs
 from finefield.training.archive import Archive
 from finefield.training.losses import background_loss, denoiser_loss
 from finefield.training.optimiser import optimisers
@@ -30,7 +29,8 @@ def _standardise(model: Model, patch: Pair) -> Pair:
     inputs, target, scalars, aspect = (part.to(model.device) for part in patch)
     prediction = predict(model.background, inputs, scalars)
     target = (target - prediction.correction[0]) / prediction.deviation[0]
-    return Pair(denoiser_inputs(inputs[None], prediction)[0], target, scalars, aspect)
+    inputs = model.background.denoiser_inputs(inputs[None], prediction)[0]
+    return Pair(inputs, target, scalars, aspect)
 
 
 def _batches(

@@ -9,7 +9,7 @@ from typing import Literal
 import pydantic
 from pydantic import PositiveFloat, PositiveInt
 
-from finefield.checkpoint import Architecture
+from finefield.config import Architecture
 from finefield.errors import InputError
 
 Box = tuple[float, float, float, float]  # west, south, east, north

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import torch
 
-from finefield.checkpoint import Model, ModelConfig, load_checkpoint, save_checkpoint
+from finefield.checkpoint import Model, load_checkpoint, save_checkpoint
+from finefield.config import ModelConfig
 from finefield.runtime import best_device, reuse_freed_memory
 from finefield.training.archive import load_archive
 from finefield.training.loop import run_stage

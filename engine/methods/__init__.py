@@ -24,11 +24,18 @@ METHODS = {
         mean_only=kalman.kalman_mean,
     ),
     "sda": Method(
-        "The paper's guided diffusion: slow, and unstable at a large λ.",
+        "The first paper's guided diffusion: slow, and unstable at a large λ.",
         sda.sda,
         is_ensemble=True,
         guided=True,
         watched=sda.sda,
+    ),
+    "edm": Method(
+        "The second paper's stochastic sampler, guided as sda is: slow.",
+        sda.edm,
+        is_ensemble=True,
+        guided=True,
+        watched=sda.edm,
     ),
     "prior": Method(
         "Diffusion without the stations.",
@@ -58,5 +65,6 @@ def solve(
 ) -> Estimate:
     """`quick` leaves out the members where the mean does not need them."""
     method = METHODS[settings.method]
+    quick = quick and problem.case.model.config.space.is_linear
     run = (quick and method.mean_only) or method.run
     return run(problem, settings, progress)

@@ -1,5 +1,6 @@
 """Classical interpolation of the stations' residuals from the first guess."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -20,7 +21,8 @@ Run = Callable[[Problem, Settings, Progress], Estimate]
 
 
 def _single(problem: Problem, field: Tensor) -> Estimate:
-    mean = problem.case.finish(field, conserve=False)
+    floor = 0 if problem.case.model.variable.accumulates else -math.inf
+    mean = problem.case.finish(field.clamp(min=floor), conserve=False)
     return Estimate(mean, mean[None])
 
 

@@ -51,8 +51,8 @@ def _fit(problem: Problem, residuals: Tensor, relief: Tensor) -> list[float]:
     return (start * theta.exp()).tolist()
 
 
-def drift_kriging(problem: Problem, residuals: Tensor) -> Tensor:
-    case, observations = problem.case, problem.observations
+def drift_covariance(problem: Problem, residuals: Tensor) -> Covariance:
+    case = problem.case
     relief = case.conditioning.relief.nan_to_num()
     sill, weight, nugget, *lengths = _fit(problem, residuals, relief)
 
@@ -62,11 +62,15 @@ def drift_kriging(problem: Problem, residuals: Tensor) -> Tensor:
         ).to(case.device)
 
     ones = torch.ones_like(relief)
-    covariance = Covariance(
+    return Covariance(
         torch.stack([sill**0.5 * ones, weight**0.5 * relief, OFFSET_VARIANCE**0.5 * ones]),
         (*map(exponential, lengths), Kernel(ones, None)),
         nugget**0.5 * ones,
         case.aspect,
     )
+
+
+def drift_kriging(problem: Problem, residuals: Tensor) -> Tensor:
+    covariance, observations = drift_covariance(problem, residuals), problem.observations
     gain = Kriging(covariance, observations.cells, problem.groups).gain(observations.variance)
     return gain(residuals[None])[0]

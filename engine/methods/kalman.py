@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from finefield.diffusion import Diffusion, match_detail
+from finefield.errors import InputError
 from finefield.methods.base import Estimate, Progress, Watch, member_batches, unwatched
+from finefield.methods.restoring import restorer
 from finefield.networks.background import ERROR_TERMS
 from finefield.noise import Noise
 from finefield.problem import Posterior, Problem, trust
@@ -22,18 +24,25 @@ HALVING_DENSITY = 2.5
 
 def _posterior(problem: Problem, settings: Settings) -> Posterior:
     """λ = 1 is Bayes' rule at any density, so that is what 'auto' means here."""
+    config = problem.case.model.config
+    if not config.has_background:
+        raise InputError(
+            f"{settings.method} needs a covariance, and this model, trained on the "
+            f"{config.target} target, has none. Use the method sda or edm."
+        )
     return problem.posterior(1.0 if settings.guidance == "auto" else settings.guidance)
 
 
 def _closed_form(posterior: Posterior) -> Estimate:
     case = posterior.problem.case
-    mean = case.finish(posterior.mean)
-    fitted = posterior.covariance.amplitudes[-ERROR_TERMS:, 0, 0]
-    coarse_error = float(fitted.norm() / case.model.background.error_shares.norm())
-    stated = case.coarse_error
-    return Estimate(
-        mean, mean[None], posterior.strength, coarse_error if stated is None else stated
-    )
+    mean, coarse_error = restorer(posterior)(posterior.mean), case.coarse_error
+    if coarse_error is None:
+        fitted, assumed = (
+            covariance.amplitudes[-ERROR_TERMS:, 0, 0].norm()
+            for covariance in (posterior.covariance, case.covariance)
+        )
+        coarse_error = case.model.config.coarse_error * float((fitted / assumed).nan_to_num())
+    return Estimate(mean, mean[None], posterior.strength, coarse_error)
 
 
 def _ensemble(
@@ -42,10 +51,14 @@ def _ensemble(
     """`draw` gives members of the prior."""
     case = posterior.problem.case
     batches = member_batches(case, settings, progress)
-    members = [
-        case.finish(member) for noise in batches for member in posterior.update(draw(noise), noise)
-    ]
-    return replace(_closed_form(posterior), members=torch.stack(members))
+    restore = restorer(posterior)
+    members = torch.stack(
+        [restore(member) for noise in batches for member in posterior.update(draw(noise), noise)]
+    )
+    estimate = replace(_closed_form(posterior), members=members)
+    return (
+        estimate if case.model.config.space.is_linear else replace(estimate, mean=members.mean(0))
+    )
 
 
 def kalman_mean(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
@@ -88,4 +101,4 @@ def prior(
 
 
 def prior_mean(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
-    return _closed_form(problem.posterior(0.0))
+    return kalman_mean(problem, replace(settings, guidance=0.0), progress)

@@ -1,6 +1,7 @@
-"""Score-based data assimilation as in Avireddy et al. (2026), arXiv:2609.09247."""
+"""The two papers' samplers: diffusion from pure noise, with score-based data assimilation."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,13 +11,17 @@ from finefield.diffusion import Diffusion
 from finefield.errors import InputError
 from finefield.guidance import LikelihoodGuidance
 from finefield.methods.base import Estimate, Progress, Watch, member_batches, unwatched
+from finefield.methods.restoring import restorer
+from finefield.noise import Noise
 from finefield.problem import Problem
-from finefield.samplers import heun, noise_levels
+from finefield.samplers import Denoiser, heun, noise_levels, stochastic_heun
 from finefield.settings import Settings
 
 LEVELS = noise_levels(80.0, 0.02, 32)
-PASSES = 2 * len(LEVELS) - 1
+EDM_LEVELS = noise_levels(80.0, 0.002, 40)
 IMPLAUSIBLE = 10.0  # standard deviations beyond anything that the stations ask for
+White = Callable[[int], Tensor]  # fresh noise for a step
+Solver = Callable[[Denoiser, Tensor, list[float], White], Tensor]
 
 
 def automatic_guidance(problem: Problem) -> float:
@@ -28,28 +33,59 @@ def automatic_guidance(problem: Problem) -> float:
     return float(f"{np.exp(np.interp(density, densities, strengths)):.2g}")
 
 
-def sda(
-    problem: Problem, settings: Settings, progress: Progress, watch: Watch = unwatched
+def _from_noise(
+    problem: Problem,
+    settings: Settings,
+    progress: Progress,
+    watch: Watch,
+    levels: list[float],
+    solver: Solver,
 ) -> Estimate:
     case = problem.case
     strength = automatic_guidance(problem) if settings.guidance == "auto" else settings.guidance
     diffusion = Diffusion(case, case.covariance)
-    seen = diffusion.encode_observations(problem.observations)
+    seen = diffusion.encode_observations(problem.modelled)
     guided = watch(
         diffusion, LikelihoodGuidance(diffusion, seen, strength) if strength and seen else diffusion
     )
-    done = itertools.count()
+    done, passes = itertools.count(), 2 * len(levels) - 1
 
     def denoise(noisy: Tensor, sigma: float) -> Tensor:
-        progress(next(done) * len(noisy) / (PASSES * settings.members))
+        progress(next(done) * len(noisy) / (passes * settings.members))
         return guided(noisy, sigma)
 
-    batches = member_batches(case, settings, lambda _: None)
-    u = torch.cat([heun(denoise, LEVELS[0] * diffusion.white(noise), LEVELS) for noise in batches])
+    def draw(noise: Noise) -> Tensor:
+        def white(step: int) -> Tensor:
+            return diffusion.white(noise, f"step {step}")
+
+        return solver(denoise, levels[0] * diffusion.white(noise), levels, white)
+
+    u = torch.cat([draw(noise) for noise in member_batches(case, settings, lambda _: None)])
     fields = diffusion.decode(u, around=case.mean)
     limit = IMPLAUSIBLE + (float(seen.values.abs().max()) if seen else 0)
-    members = torch.stack([case.finish(field) for field in fields])
-    diverged = bool(diffusion.encode(fields).abs().max() > limit)
+    # Only a model with dry depths asks the Gaussian posterior where gauges have made it rain.
+    restore = restorer(problem.posterior(strength * case.model.config.space.has_depth))
+    members = torch.stack([restore(field) for field in fields])
+    # Without guidance nothing can overshoot, and a downpour may lie many deviations out.
+    diverged = bool(strength and seen and diffusion.encode(fields).abs().max() > limit)
     stated = case.coarse_error
     coarse_error = case.model.config.coarse_error if stated is None else stated
     return Estimate(members.mean(0), members, strength, coarse_error, diverged)
+
+
+def sda(
+    problem: Problem, settings: Settings, progress: Progress, watch: Watch = unwatched
+) -> Estimate:
+    """Avireddy et al. (2026), arXiv:2609.09247."""
+
+    def solver(denoise: Denoiser, state: Tensor, levels: list[float], _: White) -> Tensor:
+        return heun(denoise, state, levels)
+
+    return _from_noise(problem, settings, progress, watch, LEVELS, solver)
+
+
+def edm(
+    problem: Problem, settings: Settings, progress: Progress, watch: Watch = unwatched
+) -> Estimate:
+    """Winterstetter's sampler. That paper has no stations; here they guide it as in `sda`."""
+    return _from_noise(problem, settings, progress, watch, EDM_LEVELS, stochastic_heun)

@@ -1,43 +1,37 @@
-"""The diffusion network, preconditioned as in EDM (Karras et al. 2022, arXiv:2206.00364).
+"""The diffusion networks, preconditioned as in EDM (Karras et al. 2022, arXiv:2206.00364).
 
-It works on `u = (x - mean) / deviation`, whose variance is one.
+They work on `u = (x - mean) / deviation`, whose variance is one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from finefield.conditioning import CHANNELS, SCALARS
-from finefield.networks.background import Prediction
+from finefield.config import SCALARS, Architecture
+from finefield.networks.attention_unet import AttentionUNet
 from finefield.networks.unet import UNet, channels_last
 from finefield.runtime import fast_precision
 
 NOISE_FREQUENCIES = 4
-
-
-def denoiser_inputs(channels: Tensor, prediction: Prediction) -> Tensor:
-    """(batch, channel, y, x): the conditioning, and each covariance term's share of the spread."""
-    deviation = prediction.deviation[:, None]
-    shares = torch.cat([prediction.amplitudes, prediction.nugget[:, None]], dim=1) / deviation
-    mask = channels[:, CHANNELS.index("mask"), None]
-    return torch.cat([channels, 2 * shares * mask, deviation.log() * mask], dim=1)
+EMBEDDED = len(SCALARS) + 2 * NOISE_FREQUENCIES
 
 
 class DenoiserNetwork(nn.Module):
-    """Runs on 2 x 2 patches, since every member passes through it at every step."""
+    """A U-Net over patches of `patch` x `patch` cells."""
 
-    def __init__(self, widths: Sequence[int], terms: int) -> None:
+    def __init__(self, unet: nn.Module, inputs: int, shape: Architecture, patch: int) -> None:
         super().__init__()
-        self.stride = 2 ** len(widths)
-        self.context = nn.Conv2d(len(CHANNELS) + terms + 2, widths[0], 2, stride=2)
-        self.stem = nn.Conv2d(4, widths[0], 1, bias=False)
-        self.unet = UNet(widths, len(SCALARS) + 2 * NOISE_FREQUENCIES)
-        self.head = nn.Conv2d(widths[0], 4, 1)
+        widths = shape.denoiser_widths
+        self.patch, self.stride = patch, patch * 2 ** (len(widths) - 1)
+        self.context = nn.Conv2d(inputs, widths[0], patch, stride=patch)
+        self.stem = nn.Conv2d(patch**2, widths[0], 1, bias=False)
+        self.unet = unet
+        self.head = nn.Conv2d(widths[0], patch**2, 1)
 
     def encode(self, inputs: Tensor) -> Tensor:
-        """The work on `denoiser_inputs` that all members and steps share."""
+        """The work on the conditioning that all members and steps share."""
         return self.context(channels_last(inputs))
 
     def forward(self, noisy: Tensor, sigma: Tensor, context: Tensor, scalars: Tensor) -> Tensor:
@@ -46,8 +40,24 @@ class DenoiserNetwork(nn.Module):
         scalars = torch.cat([scalars, phase.sin(), phase.cos()], dim=1)
         sigma = sigma[:, None, None]
         c_in = (sigma**2 + 1).rsqrt()
-        patches = channels_last(functional.pixel_unshuffle((c_in * noisy)[:, None], 2))
+        patches = channels_last(functional.pixel_unshuffle((c_in * noisy)[:, None], self.patch))
         with fast_precision(noisy.device):
             hidden = self.unet(self.stem(patches).add_(context), scalars)
-        estimate = functional.pixel_shuffle(self.head(hidden.float()), 2)[:, 0]
+        estimate = functional.pixel_shuffle(self.head(hidden.float()), self.patch)[:, 0]
         return c_in**2 * noisy + sigma * c_in * estimate
+
+
+def _light(inputs: int, shape: Architecture) -> DenoiserNetwork:
+    """On 2 x 2 patches, since every member passes through it at every step."""
+    return DenoiserNetwork(UNet(shape.denoiser_widths, EMBEDDED), inputs, shape, patch=2)
+
+
+def _attention(inputs: int, shape: Architecture) -> DenoiserNetwork:
+    unet = AttentionUNet(shape.denoiser_widths, shape.blocks, EMBEDDED)
+    return DenoiserNetwork(unet, inputs, shape, patch=1)
+
+
+DENOISERS: dict[str, Callable[[int, Architecture], DenoiserNetwork]] = {
+    "light": _light,
+    "attention": _attention,
+}

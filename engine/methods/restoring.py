@@ -1,0 +1,39 @@
+"""From the model's space back to the variable's units, on the region."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from finefield.problem import Posterior
+
+# In the model's space. Rain fades in as the coarse field rises to the first, or as gauges lift the
+# mean by the second from its prior value, or from the third if that is higher.
+COARSE_RAMP, GAUGE_RAMP, DRY_MEAN = 0.2, 0.5, -0.6
+
+
+def _may_rain(posterior: Posterior) -> Tensor:
+    """(y, x), from 0 to 1. Where the coarse field is dry, only wet gauges can make it rain."""
+    problem, case = posterior.problem, posterior.problem.case
+    share = case.model.config.space.forward(case.bilinear) / COARSE_RAMP
+    if (problem.observations.values > 0).any():
+        lifted = (posterior.mean - case.mean.clamp(min=DRY_MEAN)) / GAUGE_RAMP
+        share = torch.maximum(share, lifted)
+    return share.clamp(0, 1)
+
+
+def restorer(posterior: Posterior) -> Callable[[Tensor], Tensor]:
+    """For (y, x) maps of the case. Under an exact coarse field, it restores the block means."""
+    case = posterior.problem.case
+    space, exact = case.model.config.space, case.coarse_error == 0
+    share = _may_rain(posterior) if space.has_depth and not exact else None
+
+    def restore(modelled: Tensor) -> Tensor:
+        if exact:
+            modelled = modelled.where(case.mean.isfinite(), torch.nan).cpu()
+            field = space.conserving(case.grid, modelled, case.conditioning.coarse)
+        else:
+            field = space.decode(modelled if share is None else modelled * share)
+        return case.finish(field.to(case.device), conserve=False)
+
+    return restore
