@@ -19,6 +19,8 @@ from finefield.regrid import CoarseMap
 # The network's correction is too strong on some days and too weak on others, and most so on data
 # unlike its own. A first covariance term lets the stations rescale it, region by region.
 CORRECTION_SHARE, CORRECTION_LENGTH = 0.3, 25.0
+# A user's raster has one effect over the whole domain and one that drifts, as from town to town.
+COVARIATE_TERMS = ((0.8, math.inf), (0.4, 40.0))  # the size before any fit, and the length
 
 
 def widen(window: Window, halo: int, stride: int, shape: tuple[int, ...]) -> Window:
@@ -53,6 +55,8 @@ class Case:
     coarse_error: float | None  # None if the stations should estimate it
     minute: int = 0  # the time again, for the noise: minutes since 1970 in its own calendar
     persistence: float = 0.0  # the members' correlation from one day to the next
+    step: int = 0  # among the scene's times
+    covariates: Tensor | None = None  # (raster, y, x): the user's own, of order one
 
     @property
     def device(self) -> torch.device:
@@ -68,22 +72,31 @@ class Case:
         return self.conditioning.base + self.prediction.correction[0]
 
     @cached_property
+    def added_terms(self) -> list[tuple[Tensor, float]]:
+        """Maps and lengths of the terms that come before the network's own."""
+        rasters = [] if self.covariates is None else self.covariates
+        terms = [(size * raster, length) for raster in rasters for size, length in COVARIATE_TERMS]
+        return [*terms, (CORRECTION_SHARE * self.prediction.correction[0], CORRECTION_LENGTH)]
+
+    @cached_property
     def _fields(self) -> list[MaternField]:
         shape = tuple(self.bilinear.shape)
-        lengths = [CORRECTION_LENGTH, *self.model.background.lengths.tolist()]
+        lengths = [*(n for _, n in self.added_terms), *self.model.background.lengths.tolist()]
         return [MaternField(n, self.origin, shape, self.aspect, self.device) for n in lengths]
 
     @cached_property
     def covariance(self) -> Covariance:
         kernels = tuple(field.kernel for field in self._fields)
-        correction, amplitudes, nugget = self.prediction
-        amplitudes = torch.cat([CORRECTION_SHARE * correction, amplitudes[0]])
+        _, amplitudes, nugget = self.prediction
+        amplitudes = torch.cat([*(phi[None] for phi, _ in self.added_terms), amplitudes[0]])
         return Covariance(amplitudes, kernels, nugget[0], self.aspect)
 
     def draw(self, covariance: Covariance, noise: Noise) -> Tensor:
         """(member, y, x) from N(0, covariance), which is this case's own or a scaling of it."""
         total = covariance.nugget * noise.field("nugget", self.origin, covariance.nugget.shape)
-        for term, (phi, field) in enumerate(zip(covariance.amplitudes, self._fields, strict=True)):
+        terms = zip(covariance.amplitudes, self._fields, strict=True)
+        # Counted from the correction's, so that a user's raster changes no other term's noise.
+        for term, (phi, field) in enumerate(terms, 1 - len(self.added_terms)):
             total.addcmul_(phi, field.draw(noise, f"term {term}"))
         return total
 

@@ -2,25 +2,26 @@
 
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from finefield.checkpoint import Model, load_checkpoint
+from finefield.data.inputs import Inputs
 from finefield.data.results import to_dataset
 from finefield.data.scene import Scene
-from finefield.data.stations import Fate, checked_table, observe
+from finefield.data.stations import checked_table, observe
 from finefield.errors import InputError
 from finefield.methods import solve
 from finefield.problem import Problem
 from finefield.runtime import best_device, reuse_freed_memory
-from finefield.settings import Region, Settings
+from finefield.settings import Preparation, Region, Settings
+from finefield.validation import leave_one_out, summarise
 
 MOST_VALUES = 1_000_000_000  # members x times x cells, 4 GB
 
@@ -35,12 +36,13 @@ def load_model(name: str | Path = "temperature") -> "Downscaler":
     path = shipped.get(str(name), Path(name))
     if not path.is_file():
         raise InputError(f"There is no model {name}. Give a checkpoint, or {' or '.join(shipped)}.")
-    return Downscaler(load_checkpoint(path))
+    return Downscaler(load_checkpoint(path), str(name))
 
 
 class Downscaler:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, name: str = "") -> None:
         reuse_freed_memory()
+        self.name = name
         self.model = model.to(best_device()).eval().requires_grad_(False)
         self.stride = math.lcm(model.background.stride, model.denoiser.stride)
 
@@ -61,54 +63,92 @@ class Downscaler:
         climatology: xr.DataArray | None = None,
         coarse_terrain: xr.DataArray | None = None,
         *,
+        archive: xr.DataArray | None = None,
+        land: xr.DataArray | None = None,
+        coarse_land: xr.DataArray | None = None,
+        covariates: Sequence[xr.DataArray] = (),
+        scores: bool = False,
         progress: Callable[[float], Any] = lambda _: None,
         **options: Any,
     ) -> xr.Dataset:
         """An ensemble on the terrain's grid: `ensemble`, `posterior_mean` and `spread`.
 
+        Every field may be on a grid of its own: regular, projected, rotated or curvilinear.
+
         Args:
-            coarse: temperature on a latitude-longitude grid, with units, at one time or many.
+            coarse: the model's variable, with units, at one time or many.
             terrain: heights, with units. Its missing cells stay missing.
             region: (west, south, east, north) in degrees; the cells whose centres lie inside.
-            observations: columns lon, lat, value (degC), and optionally time and elevation (m).
-            climatology: the usual field for this season and hour, on the terrain's grid.
+            observations: columns lon, lat and value (degC or mm), and optionally time,
+                elevation (m), error and name.
+            climatology: the usual fine field: one map, twelve months, or one per coarse time.
             coarse_terrain: the coarse model's own orography; by default the terrain's block means.
+            archive: fine fields of other dates, to build the climatology from.
+            land: 1 on land and 0 at sea, which is left out.
+            coarse_land: the coarse model's own share of land.
+            covariates: further rasters, whose effect is fitted to the stations.
+            scores: whether to add leave-one-out scores at the stations, as an attribute.
             progress: is called with the share of the work that is done.
-            options: any of `Settings`: statistic, method, members, guidance, seed, obs_error
-                and coarse_error.
+            options: any field of `Settings` or `Preparation`.
 
         Raises:
             InputError: with the cause and the remedy.
         """
-        if unknown := options.keys() - Settings.__dataclass_fields__.keys():
-            known = ", ".join(Settings.__dataclass_fields__)
-            raise InputError(f"There is no setting {min(unknown)!r}. The settings are {known}.")
+        known = [*Settings.__dataclass_fields__, *Preparation.__dataclass_fields__]
+        if unknown := options.keys() - known:
+            raise InputError(
+                f"There is no setting {min(unknown)!r}. The settings are {', '.join(known)}."
+            )
+        steps = {n: options.pop(n) for n in Preparation.__dataclass_fields__ if n in options}
         settings = Settings(region=region, **options)
-        scene = Scene.of(
+        inputs = Inputs.of(
             coarse,
             terrain,
-            region=settings.region,
-            stride=self.stride,
+            variable=self.model.variable,
+            preparation=Preparation(**steps),
             climatology=climatology,
+            archive=archive,
             coarse_terrain=coarse_terrain,
+            coarse_land=coarse_land,
+            land=land,
+            covariates=covariates,
         )
-        if (
-            size := settings.members * scene.steps * scene.terrain[scene.region].size
-        ) > MOST_VALUES:
+        return self.run(inputs, settings, observations, scores=scores, progress=progress)
+
+    def run(
+        self,
+        inputs: Inputs,
+        settings: Settings,
+        observations: pd.DataFrame | None = None,
+        *,
+        scores: bool = False,
+        progress: Callable[[float], Any] = lambda _: None,
+    ) -> xr.Dataset:
+        """`downscale`, for inputs that are already open."""
+        scene = Scene.of(inputs, region=settings.region, stride=self.stride)
+        if (size := settings.members * scene.steps * scene.inside.size) > MOST_VALUES:
             raise InputError(
                 f"The ensemble would hold {size:,} values, and the limit is {MOST_VALUES:,}. "
                 "Take fewer times or members at once."
             )
-        table = checked_table(observations, scene)
-        estimates, fates = [], np.full(len(table), Fate.AT_ANOTHER_TIME, np.int8)
+        table = checked_table(observations, scene, settings)
+        fates, rows_of = table["fate"].to_numpy(copy=True), table.groupby("step").indices
+        estimates, errors = [], []
         for step in range(scene.steps):
-            case = scene.case(self.model, settings, step)
-            seen, fates_now = observe(table, scene, case, settings.obs_error)
-            fates = np.minimum(fates, fates_now)
+            case, rows = scene.case(self.model, settings, step), rows_of.get(step, [])
+            seen, fates[rows] = observe(
+                table.iloc[rows], scene, case, settings.obs_error, check=settings.check_stations
+            )
 
             def report(share: float, step: int = step) -> None:
                 progress((step + share) / scene.steps)
 
-            estimates.append(solve(Problem(case, seen), settings, report))
+            problem = Problem(case, seen)
+            estimates.append(solve(problem, settings, report))
+            if scores:
+                errors.append(leave_one_out(problem))
         progress(1.0)
-        return to_dataset(estimates, fates, scene, terrain, settings, self.fingerprint)
+        result = to_dataset(estimates, fates, scene, settings, self, table)
+        if len(summary := summarise(errors)):
+            result.attrs["leave_one_out"] = summary.to_json(orient="index", double_precision=4)
+        return result

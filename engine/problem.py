@@ -18,7 +18,7 @@ from finefield.vecchia import Groups, find_groups
 # How far a day's log variances stray from the network's, as standard deviations; chosen on the
 # validation days. The network's terms share one part, and the coarse error's terms another.
 SHARED_STRAY, OWN_STRAY = 0.4, 0.4
-CORRECTION_STRAY = 1.5
+ADDED_STRAY = 1.5  # for the terms of the correction and of users' rasters
 STATED_ERROR_STRAY, UNKNOWN_ERROR_STRAY = 0.3, 1.5
 FULL_TRUST = 0.1  # below this λ the fit fades out too, so that λ → 0 gives the prior
 
@@ -87,7 +87,7 @@ class Problem:
         error_stray = UNKNOWN_ERROR_STRAY if case.coarse_error is None else STATED_ERROR_STRAY
         shared = torch.stack([SHARED_STRAY * (1 - is_error), error_stray * is_error])
         prior = shared.T @ shared + OWN_STRAY**2 * torch.eye(len(is_error))
-        prior[0, 0] = CORRECTION_STRAY**2
+        prior.diagonal()[: len(case.added_terms)] = ADDED_STRAY**2
         innovations = observations.misfit(case.mean)
         return fit_scales(
             case.covariance,

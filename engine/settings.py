@@ -1,6 +1,7 @@
 """Every setting of a run, validated once. The dashboard, flags, cache keys and metadata follow."""
 
 import numbers
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,6 +10,8 @@ from finefield.errors import InputError
 Region = tuple[float, float, float, float]
 STATISTICS = ("mean", "maximum", "minimum", "point", "sum")
 MOST_MEMBERS = 1024
+CHOICES = {"daily": ("mean", "maximum", "minimum", "sum"), "running_total": ("day", "start")}
+DATE = r"\d{4}(-\d\d(-\d\d([ T]\d\d(:\d\d){0,2})?)?)?"
 
 
 def check_number(name: str, value: Any, low: float, high: float, *, whole: bool = False) -> None:
@@ -45,11 +48,12 @@ class Settings:
     )
     seed: int = field(default=0, metadata={"help": "The same seed gives the same members."})
     obs_error: float = field(
-        default=0.5, metadata={"help": "The assumed standard deviation of a station's error, in K."}
+        default=0.5,
+        metadata={"help": "The assumed standard deviation of a station's error, in K or mm."},
     )
     coarse_error: float | None = field(
         default=None,
-        metadata={"help": "That of the coarse field, in K: 0 is exact. Estimated by default."},
+        metadata={"help": "That of the coarse field: 0 is exact. Estimated by default."},
     )
     statistic: str | None = field(
         default=None,
@@ -59,6 +63,19 @@ class Settings:
     )
     region: Region | None = field(
         default=None, metadata={"help": "West, south, east and north, in degrees."}
+    )
+    persistence: float | None = field(
+        default=None,
+        metadata={
+            "help": "The members' correlation from one day to the next: 0 is none. "
+            "Default: as measured in training."
+        },
+    )
+    time_window: float = field(
+        default=30.0, metadata={"help": "How many minutes a reading may lie from a field's time."}
+    )
+    check_stations: bool = field(
+        default=True, metadata={"help": "Set aside readings that the others show to be far off."}
     )
 
     def __post_init__(self) -> None:
@@ -73,7 +90,43 @@ class Settings:
             check_number("guidance, unless 'auto',", self.guidance, 0, 1e6)
         if self.coarse_error is not None:
             check_number("coarse_error", self.coarse_error, 0, 10)
+        if self.persistence is not None:
+            check_number("persistence", self.persistence, 0, 0.99)
+        check_number("time_window, in minutes,", self.time_window, 0, 1440)
         if self.statistic not in (None, *STATISTICS):
             raise InputError(f"statistic must be one of {STATISTICS}, not {self.statistic!r}.")
         if self.region is not None:
             object.__setattr__(self, "region", _checked_region(self.region))
+
+
+def _option(default: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What is done to the inputs before any region is cut from them."""
+
+    resolution: float | None = _option(None, "Average the terrain to cells of about this many km.")
+    dates: tuple[str, str] | None = _option(None, "The first and last date, such as 2018-05-01.")
+    daily: str | None = _option(None, "Reduce hours to each day's mean, maximum, minimum or sum.")
+    time_zone: str = _option("UTC", "That of the days, such as Europe/Zurich or UTC-5.")
+    day_start: float = _option(0.0, "The hour at which a day starts; negative for the day before.")
+    running_total: str | None = _option(
+        None, "Coarse rain adds up since 00 UTC (day) or since the first time (start)."
+    )
+
+    def __post_init__(self) -> None:
+        if self.resolution is not None:
+            check_number("resolution, in km,", self.resolution, 0.001, 1000)
+        check_number("day_start, in hours,", self.day_start, -24, 24)
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+        if self.daily is None and (self.time_zone != "UTC" or self.day_start):
+            raise InputError("time_zone and day_start say where days begin. Give daily too.")
+        if self.dates is not None:
+            dates = tuple(map(str, self.dates)) if isinstance(self.dates, tuple | list) else ()
+            if len(dates) != 2 or not all(re.fullmatch(DATE, date) for date in dates):
+                raise InputError(f"dates must be two like 2018-05-01, not {self.dates!r}.")
+            object.__setattr__(self, "dates", tuple(date[:16] for date in dates))

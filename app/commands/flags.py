@@ -1,7 +1,11 @@
 """Flags that several commands share."""
 
 import argparse
+import dataclasses
 from pathlib import Path
+from typing import Any, TypeVar
+
+Options = TypeVar("Options")
 
 
 def guidance(text: str) -> float | str:
@@ -15,3 +19,23 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_output_file(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help=meaning)
     parser.add_argument("--overwrite", action="store_true", help="Replace --out if it exists.")
+
+
+def add_fields(parser: Any, options: Any, spelling: dict[str, dict[str, Any]]) -> None:
+    """A flag for each field of a dataclass. `spelling` is for those that a default cannot type."""
+    for field in dataclasses.fields(options):
+        kind: dict[str, Any] = {"type": float if field.default is None else type(field.default)}
+        if isinstance(field.default, bool):
+            kind = {"action": argparse.BooleanOptionalAction}
+        default = "" if field.default is None else " Default: %(default)s."
+        parser.add_argument(
+            f"--{field.name.replace('_', '-')}",
+            default=field.default,
+            help=field.metadata["help"] + default,
+            **spelling.get(field.name, kind),
+        )
+
+
+def read_fields(arguments: argparse.Namespace, options: type[Options]) -> Options:
+    names = (field.name for field in dataclasses.fields(options))  # type: ignore[arg-type]
+    return options(**{name: getattr(arguments, name) for name in names})

@@ -1,144 +1,168 @@
-"""Gridded fields. A canonical one has dimensions ([time], lat, lon), with both axes ascending."""
+"""Gridded fields in canonical form.
 
-from pathlib import Path
+The dimensions are ([time], lat, lon) on a latitude-longitude grid and ([time], y, x) on any other,
+with both axes ascending. Those others carry a grid mapping, `crs`, or a `lat` and `lon` per cell.
+"""
 
 import numpy as np
 import xarray as xr
 
-from finefield.data.units import convert
+from finefield.data import times
+from finefield.data.axes import layout_of
+from finefield.data.grids import SAME_CELL, Curvilinear, Projected, grid_of, spacing
+from finefield.data.times import statistic_of
+from finefield.data.units import convert, is_rate
 from finefield.errors import InputError
-from finefield.settings import STATISTICS
+from finefield.variables import Variable
 
-_AXES = {
-    "lat": ({"lat", "latitude"}, {"degrees_north", "degree_north"}),
-    "lon": ({"lon", "longitude"}, {"degrees_east", "degree_east"}),
-}
-SAME_CELL = 0.02  # cells: coordinates this close differ only by rounding, as in float32
+__all__ = ["spacing", "statistic_of"]
+
+ROUNDING = 0.05  # in a variable's units: packing and spectral models leave rain just below zero
 
 
-def open_field(
-    path: str | Path, standard_name: str = "air_temperature", variable: str | None = None
-) -> xr.DataArray:
-    """A NetCDF file's variable, lazily: the named one, the only grid, or the one of a CF name."""
-    try:
-        dataset = xr.open_dataset(path, engine="netcdf4")
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path} as NetCDF: {error}") from None
-    bounds = {array.attrs.get("bounds") for array in dataset.coords.values()}
-    grids = [
-        str(n) for n, array in dataset.data_vars.items() if array.ndim >= 2 and n not in bounds
-    ]
-    if variable is not None:
-        matches = [name for name in grids if name == variable]
-    else:
-        named = [n for n in grids if dataset[n].attrs.get("standard_name") == standard_name]
-        matches = named or grids
-    if len(matches) != 1:
-        raise InputError(
-            f"Cannot tell which variable of {path} is {variable or standard_name}. "
-            f"Its grids are: {', '.join(grids) or 'none'}."
-        )
-    return dataset[matches[0]]
+def _indexer(order: np.ndarray) -> slice | np.ndarray:
+    """A slice where one will do, as file libraries read those far more quickly."""
+    if np.array_equal(order, np.arange(order[0], order[0] + len(order))):
+        return slice(order[0], order[-1] + 1)
+    if np.array_equal(order, np.arange(order[0], order[0] - len(order), -1)):
+        return slice(order[0], order[-1] - 1 if order[-1] else None, -1)
+    return order
 
 
-def find_axis(field: xr.DataArray, axis: str, label: str) -> str:
-    """The name of the dimension that is `axis`, 'lat' or 'lon'."""
-    names, units = _AXES[axis]
-    for dim in map(str, field.dims):
-        attrs = field[dim].attrs
-        rotated = str(attrs.get("standard_name")).startswith("grid_") or dim == f"r{axis}"
-        known = dim.lower() in names or attrs.get("standard_name") in names
-        if dim in field.coords and not rotated and (known or attrs.get("units") in units):
-            return dim
-    raise InputError(
-        f"{label} has no {max(names)} axis; its dimensions are {', '.join(map(str, field.dims))}. "
-        "Put it on a latitude-longitude grid."
-    )
-
-
-def _is_time(coordinate: xr.DataArray) -> bool:
-    return coordinate.dtype.kind == "M" or hasattr(coordinate.values.flat[0], "calendar")
-
-
-def _eastward(longitudes: np.ndarray) -> np.ndarray:
-    """The same meridians, numbered so that they run without a jump from the widest gap on."""
-    ring = np.sort(longitudes % 360)
-    gaps = np.diff(ring, prepend=ring[-1] - 360)
-    west = longitudes[longitudes % 360 == ring[gaps.round(3).argmax()]].min()
-    return longitudes - 360 * np.floor((longitudes - west) / 360)
+def _timeline(field: xr.DataArray, others: list[str]) -> tuple[list[str], xr.DataArray | None]:
+    """The dimension of time, if any, and its stamps. A forecast's are the times it is valid at."""
+    stamps = [field[name] for name in ("valid_time", "time", *field.coords) if name in field.coords]
+    for array in stamps:
+        if array.ndim < 2 and set(array.dims) <= set(others) and times.is_time(array):
+            return [str(dim) for dim in array.dims], array
+    counted = [dim for dim in others if dim == "time" or dim in ("band", "month")]
+    counted = [dim for dim in counted if dim == "time" or field.sizes[dim] > 1][:1]
+    return counted, field.coords.get(counted[0] if counted else "time")
 
 
 def canonical(field: xr.DataArray, label: str) -> xr.DataArray:
     """Name and order the dimensions. The values stay unread, in their own units."""
     if not isinstance(field, xr.DataArray) or field.size == 0:
         raise InputError(f"{label} must be an xarray DataArray that holds at least one value.")
-    lat, lon = find_axis(field, "lat", label), find_axis(field, "lon", label)
-    others = [dim for dim in field.dims if dim not in (lat, lon)]
-    times = [dim for dim in others if dim == "time" or _is_time(field[dim])][:1]
-    for dim in set(others) - set(times):
+    layout = layout_of(field, label)
+    others = [str(dim) for dim in field.dims if dim not in layout.dims]
+    field = field.isel({d: 0 for d in others if field.sizes[d] == 1 and not _is_time(field, d)})
+    others = [dim for dim in others if dim in field.dims]
+    timed, stamps = _timeline(field, others)
+    for dim in set(others) - set(timed):
         if field.sizes[dim] > 1:
             raise InputError(f"{label} has an extra dimension, '{dim}'. Select one value of it.")
-        field = field.isel({dim: 0}, drop=True)
-    stamps = {str(k): v for k, v in field.coords.items() if k in ("time", "valid_time")}
-    field = field.reset_coords(drop=True).transpose(*times, lat, lon)
-    field = field.rename({lat: "lat", lon: "lon", **dict.fromkeys(times, "time")})
-    if stamps and not times:
-        field = field.assign_coords(time=stamps[max(stamps)].variable)
-    field = field.assign_coords(
-        lat=field["lat"].values.astype(float), lon=_eastward(field["lon"].values.astype(float))
-    )
-    for axis in ("lat", "lon"):
-        values, first = np.unique(field[axis].values, return_index=True)
-        if len(values) < 2 or not np.isfinite(values).all():
-            raise InputError(f"{label} needs at least two distinct, finite values of {axis}.")
-        if not np.array_equal(values, field[axis].values):
-            field = field.isel({axis: first})
-    return field
+        field = field.isel({dim: 0})
+    values = field.variable.isel(dict(zip(layout.dims, map(_indexer, layout.order), strict=True)))
+    values = values.transpose(*timed, *layout.dims)
+    values.dims = ("time",) * len(timed) + layout.names
+    coords = dict(layout.coords)
+    along = {"time": stamps, **{name: field.coords.get(name) for name in ("period", "elapsed")}}
+    for name, array in along.items():
+        if array is not None:
+            attrs = {} if name == "time" else array.attrs
+            coords[name] = ("time",) * array.ndim, array.values, attrs
+    result = xr.DataArray(values, coords, name=field.name, attrs=field.attrs)
+    result.attrs.pop("grid_mapping", None)
+    # The rest of an encoding packs values in a range that suits its own file only.
+    result.encoding = {key: field.encoding[key] for key in ("source",) if key in field.encoding}
+    return times.with_periods(result) if is_rate(field.attrs.get("units")) else result
+
+
+def _is_time(field: xr.DataArray, dim: str) -> bool:
+    return dim == "time" or times.is_time(field[dim])
+
+
+def static(field: xr.DataArray, label: str) -> xr.DataArray:
+    """One canonical map. ERA5 repeats its constant fields at every time."""
+    field = canonical(field, label)
+    if field.sizes.get("time", 1) > 1:
+        middle = [slice(max(0, n // 2 - 128), n // 2 + 128) for n in field.shape[1:]]
+        ends = (field.variable[step, *middle].values for step in (0, -1))
+        if not np.allclose(*ends, rtol=1e-3, atol=1e-3, equal_nan=True):
+            raise InputError(f"{label} must be one map, but it has {field.sizes['time']} times.")
+    field = field.isel(time=0, missing_dims="ignore")
+    return field.drop_vars(["time", "period", "elapsed"], errors="ignore")
+
+
+def raw_values(field: xr.DataArray | xr.Variable, label: str) -> np.ndarray:
+    try:
+        return field.values
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"{label} is damaged ({error}). Fetch the file again.") from None
 
 
 def read_values(field: xr.DataArray, units: str, label: str) -> np.ndarray:
-    """A field's values in `units`, with anything infinite as missing."""
-    values = convert(field.values, field.attrs.get("units"), units, label=label)
+    """A canonical field's values in `units`, with anything infinite as missing."""
+    period = field["period"].values[..., None, None] if "period" in field.coords else None
+    values = convert(
+        raw_values(field, label), field.attrs.get("units"), units, label=label, period=period
+    )
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def spacing(axis: np.ndarray) -> float:
-    return float(axis[-1] - axis[0]) / (len(axis) - 1)
+def read_variable(field: xr.DataArray, variable: Variable, label: str) -> np.ndarray:
+    """`read_values`, refusing any that wrong units or an unmarked fill value would give."""
+    values = read_values(field, variable.units, label)
+    low, high = variable.plausible
+    if ((values < low - ROUNDING) | (values > high + ROUNDING)).any():
+        raise InputError(
+            f"{label} runs from {np.nanmin(values):.4g} to {np.nanmax(values):.4g} "
+            f"{variable.units}, if its units are '{field.attrs['units']}'. Check them, and its "
+            "value for missing cells."
+        )
+    return values.clip(low, high)
+
+
+def matched(field: xr.DataArray, terrain: xr.DataArray) -> xr.DataArray | None:
+    """`field` with the very coordinates of `terrain`, if it has all its cells."""
+    theirs, ours = grid_of(field), grid_of(terrain)
+    if type(theirs) is not type(ours) or (
+        isinstance(theirs, Projected) and isinstance(ours, Projected) and theirs.crs != ours.crs
+    ):
+        return None
+    rows, columns = ours.cells()
+    found = [
+        theirs.positions_of(ours, rows[:, 0], columns[0, :1])[0],
+        theirs.positions_of(ours, rows[:1, 0], columns[0])[1],
+    ]
+    cells = [np.nan_to_num(axis).round().astype(int) for axis in found]
+    for axis, whole, size in zip(found, cells, theirs.shape, strict=True):
+        if not ((np.abs(axis - whole) <= SAME_CELL) & (whole >= 0) & (whole < size)).all():
+            return None
+    if isinstance(theirs, Curvilinear):
+        corner = np.ravel(theirs.positions_of(ours, rows[-1], columns[:, -1]))
+        if not np.allclose(corner, [axis[-1] for axis in cells], rtol=0, atol=SAME_CELL):
+            return None
+    field = field.isel(dict(zip(field.dims[-2:], map(_indexer, cells), strict=True)))
+    places = {"lat", "lon", "y", "x"} & terrain.coords.keys()
+    return field.assign_coords({name: terrain[name].variable for name in sorted(places)})
 
 
 def on_grid_of(field: xr.DataArray, terrain: xr.DataArray, label: str) -> xr.DataArray:
     """`field` with the very coordinates of `terrain`. Both are canonical."""
-    lon = field["lon"].values
-    field = field.assign_coords(lon=lon + 360 * round((float(terrain["lon"][0]) - lon[0]) / 360))
-    for axis in ("lat", "lon"):
-        wanted = terrain[axis].values
-        found = field.indexes[axis].get_indexer(
-            wanted, method="nearest", tolerance=SAME_CELL * spacing(wanted)
-        )
-        if (found < 0).any():
-            raise InputError(f"{label} does not have every cell of the grid it must share.")
-        if not np.array_equal(found, np.arange(field.sizes[axis])):
-            field = field.isel({axis: found})
-    return field.assign_coords(lat=terrain["lat"], lon=terrain["lon"])
-
-
-def statistic_of(field: xr.DataArray) -> str:
-    """What a value is over its time step, from `cell_methods`; 'point' if that does not say."""
-    methods = str(field.attrs.get("cell_methods", ""))
-    after_time = methods.partition("time:")[2].split()
-    return next((word for word in after_time if word in STATISTICS), "point")
+    if (same := matched(field, terrain)) is None:
+        raise InputError(f"{label} does not have every cell of the grid it must share.")
+    return same
 
 
 def date_of(field: xr.DataArray) -> str:
-    """A single field's time stamp as text, without a midnight's 00:00; empty if it has none."""
-    if "time" not in field.coords:
-        return ""
-    if not _is_time(field["time"]):
-        return str(field["time"].item())
-    return field["time"].dt.strftime("%Y-%m-%d %H:%M").item().removesuffix(" 00:00")
+    """A single field's time stamp as text; empty if it has none."""
+    return times.dates_of(field)[0]
 
 
-def cell_aspect(field: xr.DataArray) -> float:
-    """A cell's width over its height on the ground, at the middle of a canonical field."""
-    lat, lon = field["lat"].values, field["lon"].values
-    return float(spacing(lon) * np.cos(np.radians(lat.mean())) / spacing(lat))
+def cell_areas(field: xr.DataArray) -> xr.DataArray:
+    """In km², on the coordinates of any gridded array, such as a result's `posterior_mean`."""
+    layout = layout_of(field, "The field")
+    flat = field.isel({dim: 0 for dim in field.dims if dim not in layout.dims}, drop=True)
+    flat = flat.transpose(*layout.dims)
+    areas = np.zeros(flat.shape)
+    areas[np.ix_(*layout.order)] = grid_of(canonical(flat, "The field")).areas()
+    return xr.DataArray(areas, flat.coords, flat.dims, "cell_area", {"units": "km2"})
+
+
+def open_field(path, standard_name="air_temperature", variable=None):  # type: ignore[no-untyped-def]
+    from finefield.data import reading
+
+    quantity = "height" if standard_name == "surface_altitude" else "temperature"
+    return reading.open_field(path, quantity, variable=variable)

@@ -2,104 +2,152 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Sequence
+from importlib import metadata
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import torch
 import xarray as xr
 
-from finefield.data import fields
+from finefield.config import ModelConfig
+from finefield.data import times
+from finefield.data.frame import framed
 from finefield.data.scene import Scene
-from finefield.data.stations import Fate, describe_fates
+from finefield.data.station_report import Fate, describe_fates, describe_unused, unused_stations
 from finefield.methods import Estimate
 from finefield.settings import Settings
 
+if TYPE_CHECKING:
+    from finefield.downscaler import Downscaler
+
 FORMAT_VERSION = 1
-TRAINED_FACTORS = (4, 32)
+TOLERATED = 1.25  # how far outside a trained range, as a ratio, passes without a note
 DIVERGED = (
     "sda diverged: the pull toward the stations overshot at each step and grew into spots and "
-    "stripes. These are artefacts, not temperatures. Lower λ, or use kalman-sda, which cannot "
+    "stripes. These are artefacts, not weather. Lower λ, or use kalman-sda, which cannot "
     "overshoot."
 )
 
 
-def _like_terrain(result: xr.Dataset, terrain: xr.DataArray) -> xr.Dataset:
-    """Give the canonical axes back the terrain's names, order and values."""
-    for axis in ("lat", "lon"):
-        name = fields.find_axis(terrain, axis, "The terrain")
-        theirs, ours = terrain[name].values.astype(float), result[axis].values
-        if axis == "lon":
-            theirs = theirs - 360 * np.floor((theirs - ours[0] + 1e-9) / 360)
-        place = result.indexes[axis].get_indexer(theirs, method="nearest", tolerance=1e-8)
-        coordinate = terrain[name].variable[place >= 0].copy()
-        coordinate.attrs = {"units": f"degrees_{'north' if axis == 'lat' else 'east'}"} | {
-            key: value for key, value in coordinate.attrs.items() if key != "bounds"
-        }
-        if not np.array_equal(place[place >= 0], np.arange(len(ours))):
-            result = result.isel({axis: place[place >= 0]})
-        result = result.rename({axis: name}).assign_coords({name: coordinate})
-    return result
+def untrained(scene: Scene, config: ModelConfig, settings: Settings) -> list[str]:
+    """A sentence for each way in which a job is unlike the model's training."""
+    coarse, hours = scene.coarse, []
+    if "period" in coarse.coords:
+        hours = [float(np.median(coarse["period"].values)) / times.HOUR]
+    elif scene.statistic(settings) == "point" and coarse.attrs.get("GRIB_stepType") == "instant":
+        hours = [1.0]
+    side = math.sqrt(math.prod(scene.fine.cell_km(scene.region)))
+    checks = [
+        ("The coarse cells are {} fine cells", scene.grid.factor, config.factors),
+        ("The cells are {} km wide", [side], config.cell_km),
+        ("The time step is {} h", hours, config.step_hours),
+    ]
+    notes = []
+    for sentence, values, trained in checks:
+        if trained and not all(
+            trained[0] / TOLERATED <= v <= trained[1] * TOLERATED for v in values
+        ):
+            found = sentence.format(" x ".join(f"{value:.3g}" for value in values))
+            span = " to ".join(f"{end:.3g}" for end in dict.fromkeys(trained))
+            notes.append(f"{found}; the model was trained on {span}.")
+    return notes
 
 
-def _notes(estimates: Sequence[Estimate], scene: Scene, fates: np.ndarray) -> str:
-    notes = [describe_fates(fates)] if len(fates) else []
-    if any(estimate.diverged for estimate in estimates):
-        notes.append(DIVERGED)
-    low, high = TRAINED_FACTORS
-    if not all(low <= round(factor) <= high for factor in scene.grid.factor):
-        notes.append(
-            "The coarse cells are {:.3g} x {:.3g} fine cells; ".format(*scene.grid.factor)
-            + f"the model was trained on {low} to {high}."
-        )
-    return "\n".join(notes)
+def _station_variables(fates: np.ndarray, unused: pd.DataFrame | None) -> dict[str, Any]:
+    flags = {
+        "long_name": "what became of each row of the table of stations",
+        "flag_values": np.array(list(Fate), np.int8),
+        "flag_meanings": " ".join(fate.name.lower() for fate in Fate),
+    }
+    variables: dict[str, Any] = {"observation_fate": ("observation", fates, flags)}
+    if unused is not None and len(unused):
+        for name, column, kind, meaning in (
+            ("unused_station", "name", object, "station with rows that were set aside"),
+            ("unused_reason", "reason", object, "why they were set aside"),
+            ("unused_rows", "rows", np.int32, "how many they are"),
+        ):
+            variables[name] = "unused", unused[column].to_numpy(kind), {"long_name": meaning}
+    return variables
+
+
+def _with_times(result: xr.Dataset, coarse: xr.DataArray, statistic: str) -> xr.Dataset:
+    if "time" in coarse.coords:
+        attrs = {"standard_name": "time", "axis": "T"} if times.is_dated(coarse) else {}
+        result = result.assign_coords(time=("time", np.atleast_1d(coarse["time"].values), attrs))
+    if times.is_dated(coarse):
+        result["time"].encoding = {"units": times.EPOCH, "dtype": "float64", "_FillValue": None}
+        if statistic != "point" and "period" in coarse.coords:
+            bounds = times.to_stamps(np.stack(times.spans_of(coarse), axis=1), coarse)
+            result["time_bounds"] = ("time", "bounds"), bounds
+            result["time_bounds"].encoding = dict(result["time"].encoding)
+            result["time"].attrs["bounds"] = "time_bounds"
+    return result if "time" in coarse.dims else result.isel(time=0)
 
 
 def to_dataset(
     estimates: Sequence[Estimate],
     fates: np.ndarray,
     scene: Scene,
-    terrain: xr.DataArray,
     settings: Settings,
-    model: str,
+    downscaler: "Downscaler",
+    table: pd.DataFrame | None = None,
 ) -> xr.Dataset:
-    """One estimate for each of the scene's times. `terrain` is as the user gave it."""
-    celsius = {"standard_name": "air_temperature", "units": "degC"}
-    if (statistic := settings.statistic or fields.statistic_of(scene.coarse)) != "point":
-        celsius["cell_methods"] = f"time: {statistic}"
-    maps = ("time", "lat", "lon")
+    """One estimate for each of the scene's times. `table` is the checked one that has `fates`."""
+    if isinstance(settings, xr.DataArray):
+        from finefield.downscaler import load_model
+
+        settings, downscaler, table = downscaler, load_model(), None
+    inputs, variable, statistic = scene.inputs, scene.inputs.variable, scene.statistic(settings)
+    value = {"standard_name": variable.standard_names[0], "units": variable.units}
+    difference = {"units": variable.difference_units}
+    error = {"comment": f"in {variable.coarse_error_units}"}  # UDUNITS has no square roots
+    if statistic != "point" and "time" in scene.coarse.coords:
+        value["cell_methods"] = f"time: {statistic}"
+    maps = ("time", *scene.terrain.dims)
 
     def stacked(name: str, dim: int = 0) -> np.ndarray:
-        return torch.stack([getattr(estimate, name) for estimate in estimates], dim).numpy()
+        values = torch.stack([getattr(estimate, name) for estimate in estimates], dim).numpy()
+        values[..., ~scene.inside] = np.nan
+        return values
 
     def per_time(name: str, kind: type, **attrs: str) -> tuple[str, np.ndarray, dict[str, str]]:
         return "time", np.array([getattr(e, name) for e in estimates], kind), attrs
 
-    grid = scene.terrain[scene.region]
     ensemble = stacked("members", 1)
+    variables = {
+        "ensemble": (("member", *maps), ensemble, value | {"long_name": "members"}),
+        "posterior_mean": (maps, stacked("mean"), value | {"long_name": "posterior mean"}),
+        "spread": (maps, stacked("spread"), difference | {"long_name": "members' deviation"}),
+        "diverged": per_time("diverged", np.int8, long_name="1 if the sampler diverged"),
+        "guidance": per_time("guidance", float, long_name="guidance strength used", units="1"),
+        "coarse_error": per_time("coarse_error", float, long_name="coarse error", **error),
+    }
+    notes = [scene.coarse.attrs["note"]] if "note" in scene.coarse.attrs else []
+    if len(fates):
+        unused = None if table is None else unused_stations(table, fates)
+        variables |= _station_variables(fates, unused)
+        notes += [describe_fates(fates), *([] if unused is None else describe_unused(unused))]
+    if any(estimate.diverged for estimate in estimates):
+        notes.append(DIVERGED)
+    notes += untrained(scene, downscaler.model.config, settings)
+    chosen = dataclasses.asdict(settings) | dataclasses.asdict(inputs.preparation)
+    members = {"standard_name": "realization", "units": "1"}
     result = xr.Dataset(
-        {
-            "ensemble": (("member", *maps), ensemble, celsius),
-            "posterior_mean": (maps, stacked("mean"), celsius | {"long_name": "posterior mean"}),
-            "spread": (maps, stacked("spread"), {"long_name": "members' deviation", "units": "K"}),
-            "diverged": per_time("diverged", np.int8, long_name="1 if the sampler diverged"),
-            "guidance": per_time("guidance", float, long_name="guidance strength used", units="1"),
-            "coarse_error": per_time("coarse_error", float, long_name="coarse error", units="K"),
-        },
-        {"member": np.arange(len(ensemble)), "lat": grid["lat"].values, "lon": grid["lon"].values},
+        variables,
+        {"member": ("member", np.arange(len(ensemble), dtype=np.int32), members)},
         {
             "Conventions": "CF-1.10",
-            "finefield_format": FORMAT_VERSION,
-            "model": model,
-            "settings": json.dumps(dataclasses.asdict(settings), default=lambda n: n.item()),
-            "notes": _notes(estimates, scene, fates),
+            "title": f"Downscaled {variable.name}",
+            "history": f"Made by Finefield {metadata.version('finefield')}",
+            "finefield_format": np.int32(FORMAT_VERSION),
+            "model": downscaler.fingerprint,
+            "model_name": downscaler.name,
+            "settings": json.dumps(chosen, default=lambda number: number.item()),
+            "inputs": json.dumps(inputs.sources),
+            "notes": "\n".join(notes),
         },
     )
-    if len(fates):
-        meanings = " ".join(fate.name.lower() for fate in Fate)
-        flags = {"flag_values": np.array(list(Fate), np.int8), "flag_meanings": meanings}
-        result["observation_fate"] = "observation", fates, flags
-    if "time" not in scene.coarse.dims:
-        result = result.isel(time=0)
-    if "time" in scene.coarse.coords:
-        result = result.assign_coords(time=(scene.coarse["time"].dims, scene.coarse["time"].values))
-    return _like_terrain(result, terrain)
+    return framed(_with_times(result, scene.coarse, statistic), scene)

@@ -1,18 +1,23 @@
-"""The fields of one job, checked and cut to a region, ready to become a case for any date."""
+"""A job's inputs cut to a region, ready to become a case for any date."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 import xarray as xr
-from scipy.interpolate import make_interp_spline
 from torch import Tensor
 
 from finefield.case import Case, relative, widen
 from finefield.checkpoint import Model
+from finefield.coast import to_land
 from finefield.conditioning import condition
-from finefield.data import fields
+from finefield.data import fields, times
+from finefield.data.grids import Grid, grid_of, near
+from finefield.data.inputs import Inputs
+from finefield.data.resampling import centred, covering, onto, strides
 from finefield.errors import InputError
+from finefield.geometry import Place
 from finefield.observations import Window
 from finefield.regrid import CoarseMap
 from finefield.settings import Region, Settings
@@ -20,178 +25,243 @@ from finefield.settings import Region, Settings
 HALO = 24  # cells around the region whose terrain and stations count
 COARSE_HALO = 3  # further coarse cells, for the lapse rate and the interpolation
 MOST_CELLS = 4_000_000
-PLAUSIBLE = (-100.0, 70.0)  # degC: beyond any air temperature measured on Earth
+HEIGHTS = (-11_000.0, 9_000.0)  # m: the deepest sea and the highest peak
+STRIP = 1 << 18  # cells placed at once
 
 
 def cells_in(terrain: xr.DataArray, region: Region | None) -> Window:
-    """The rows and columns of a canonical grid whose centres lie in the region."""
-    lat, lon = terrain["lat"].values, terrain["lon"].values
-    if region is None:
-        return slice(0, len(lat)), slice(0, len(lon))
-    west, south, east, north = region
-    slack = fields.SAME_CELL * min(fields.spacing(lat), fields.spacing(lon))
-    width = east - west if east > west else (east - west) % 360
-    rows = np.flatnonzero((lat >= south - slack) & (lat <= north + slack))
-    columns = np.flatnonzero((lon - west + slack) % 360 <= width + 2 * slack)
-    extent = f"{lon[0]:g} to {lon[-1]:g} east and {lat[0]:g} to {lat[-1]:g} north"
-    if not len(rows) or not len(columns):
-        raise InputError(f"The region {region} is empty: the terrain covers {extent}.")
-    if columns[-1] - columns[0] >= len(columns):
+    return grid_of(terrain).cells_in(region)
+
+
+def _heights(field: xr.DataArray, label: str) -> Tensor:
+    values = fields.read_values(field, "m", label)
+    if ((values < HEIGHTS[0]) | (values > HEIGHTS[1])).any() or (values == -9999).any():
         raise InputError(
-            f"The region {region} takes in both ends of the terrain, which covers {extent}. "
-            "Check that west comes before east."
-        )
-    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
-
-
-def _static(field: xr.DataArray, label: str) -> xr.DataArray:
-    field = fields.canonical(field, label)
-    if field.sizes.get("time", 1) > 1:
-        raise InputError(f"{label} must be one map, but it has {field.sizes['time']} times.")
-    return field.isel(time=0, missing_dims="ignore").drop_vars("time", errors="ignore")
-
-
-def _around(coarse: xr.DataArray, fine: xr.DataArray) -> xr.DataArray:
-    """The coarse cells over and next to a fine grid, in the fine grid's longitudes."""
-    middle = float(fine["lon"].mean())
-    lon = coarse["lon"].values
-    coarse = coarse.assign_coords(lon=lon - 360 * np.round((lon - middle) / 360))
-    for axis in ("lat", "lon"):
-        values, (low, high) = coarse[axis].values, fine[axis].values[[0, -1]]
-        margin = 2.01 * np.median(np.abs(np.diff(values)))
-        order = np.argsort(values)
-        near = order[(values[order] >= low - margin) & (values[order] <= high + margin)]
-        if len(near) < 2:
-            raise InputError("The coarse field does not cover the region. Check both extents.")
-        coarse = coarse.isel({axis: near})
-    return coarse
-
-
-def _coarse_map(coarse: xr.DataArray, fine: xr.DataArray) -> CoarseMap:
-    positions, factor = [], []
-    for axis in ("lat", "lon"):
-        index = make_interp_spline(coarse[axis].values, np.arange(coarse.sizes[axis]), k=1)
-        # Rounding gives cells that lie exactly between two coarse ones the same owner every time.
-        positions.append(torch.from_numpy(index(fine[axis].values).round(4)).float())
-        factor.append(fields.spacing(coarse[axis].values) / fields.spacing(fine[axis].values))
-    if min(factor) < 0.99:
-        raise InputError("The coarse cells are smaller than the terrain's; they must be larger.")
-    rows, columns = torch.meshgrid(positions, indexing="ij")
-    return CoarseMap(
-        rows, columns, (coarse.sizes["lat"], coarse.sizes["lon"]), (factor[0], factor[1])
-    )
-
-
-def _temperatures(field: xr.DataArray, label: str) -> Tensor:
-    values = fields.read_values(field, "degC", label)
-    if ((values < PLAUSIBLE[0]) | (values > PLAUSIBLE[1])).any():
-        raise InputError(
-            f"{label} runs from {np.nanmin(values):.0f} to {np.nanmax(values):.0f} degC, if its "
-            f"units are '{field.attrs['units']}'. Check them, and its value for missing cells."
+            f"{label} runs from {np.nanmin(values):.0f} to {np.nanmax(values):.0f} m. Check its "
+            "units, and its value for missing cells."
         )
     return torch.from_numpy(values)
 
 
+def _uncovered(coarse: Grid, fine: Grid) -> InputError:
+    return InputError(
+        f"The coarse field does not cover the region: it spans {coarse.describe()}, and the "
+        f"terrain {fine.describe()}."
+    )
+
+
+def _factor(coarse: Grid, fine: Grid, window: Window) -> tuple[float, float]:
+    """Fine cells per coarse cell, along the fine grid's axes."""
+    down, across = 1 / np.linalg.norm(strides(coarse, fine, window), axis=1)
+    if not np.isfinite([down, across]).all():
+        raise _uncovered(coarse, fine)
+    if min(down, across) < 0.99:
+        raise InputError("The coarse cells are smaller than the terrain's; they must be larger.")
+    return round(float(down), 3), round(float(across), 3)
+
+
+def _coarse_map(
+    coarse: Grid, fine: Grid, window: Window, factor: tuple[float, float]
+) -> tuple[CoarseMap, Window]:
+    """With the coarse cells over and next to a window of the fine grid."""
+    rows, columns = fine.cells(window)
+    strips = np.array_split(rows, min(len(rows), 1 + rows.size * columns.size // STRIP))
+    found = [np.broadcast_arrays(*coarse.positions_of(fine, strip, columns)) for strip in strips]
+    # Rounding gives cells that lie exactly between two coarse ones the same owner every time.
+    positions = np.concatenate(found, axis=1).round(4)
+    cut = covering((positions[0], positions[1]), 2.01, coarse.shape)
+    if cut is None or min(shape := [axis.stop - axis.start for axis in cut]) < 2:
+        raise _uncovered(coarse, fine)
+    down, across = (
+        torch.from_numpy(np.nan_to_num(axis - part.start, nan=-2)).float()
+        for axis, part in zip(positions, cut, strict=True)
+    )
+    return CoarseMap(down, across, (shape[0], shape[1]), factor), cut
+
+
+def _at(field: xr.DataArray, step: int) -> xr.DataArray:
+    return field[step % field.sizes["time"]] if "time" in field.dims else field
+
+
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Three nested windows: the region, the maps (with a halo), and their surroundings."""
+    """Three nested windows of the output grid: the region, the maps, and their surroundings."""
 
-    terrain: xr.DataArray  # the whole canonical grid
+    inputs: Inputs
+    box: Region | None  # as it was asked for
     region: Window
-    maps: Window
+    maps: Window  # with a halo
     surroundings: Window
-    coarse: xr.DataArray
+    coarse: xr.DataArray  # around the surroundings
     grid: CoarseMap  # of the surroundings
     heights: Tensor  # of the surroundings, m
-    climatology: xr.DataArray | None
-    coarse_heights: Tensor | None
 
     @classmethod
     def of(
         cls,
-        coarse: xr.DataArray,
-        terrain: xr.DataArray,
+        inputs: Inputs,
+        terrain: xr.DataArray | None = None,
         *,
         region: Region | None,
         stride: int,
         climatology: xr.DataArray | None = None,
-        coarse_terrain: xr.DataArray | None = None,
     ) -> "Scene":
-        coarse, terrain = (
-            fields.canonical(coarse, "The coarse field"),
-            _static(terrain, "The terrain"),
-        )
-        for axis in ("lat", "lon"):
-            if np.ptp(steps := np.diff(terrain[axis].values)) > 0.1 * steps.mean():
-                raise InputError(f"The terrain's {axis} is unevenly spaced. Use a regular grid.")
-        window = cells_in(terrain, region)
-        if (size := terrain[window].size) > MOST_CELLS:
+        if terrain is not None:
+            inputs = Inputs.of(inputs, terrain, climatology=climatology)  # type: ignore[arg-type]
+        fine = inputs.grid
+        window = fine.cells_in(region)
+        if (size := inputs.terrain.variable[window].size) > MOST_CELLS:
             raise InputError(
                 f"The region has {size:,} cells, and the limit is {MOST_CELLS:,}. "
-                "Choose a smaller region or a coarser terrain."
+                "Choose a smaller region, or average the terrain with --resolution."
             )
-        factor = max(
-            np.median(np.diff(coarse[axis].values)) / fields.spacing(terrain[axis].values)
-            for axis in ("lat", "lon")
-        )
-        maps = widen(window, max(HALO, round(factor)), stride, terrain.shape)
-        surroundings = widen(maps, round(COARSE_HALO * factor), 1, terrain.shape)
-        fine = terrain[surroundings]
-        coarse = _around(coarse, fine)
-        coarse_heights = None
-        if coarse_terrain is not None:
-            label = "The coarse terrain"
-            orography = fields.on_grid_of(
-                _around(_static(coarse_terrain, label), fine), coarse, label
-            )
-            coarse_heights = torch.from_numpy(fields.read_values(orography, "m", label))
-        if climatology is not None:
-            label = "The climatology"
-            climatology = fields.on_grid_of(fields.canonical(climatology, label), fine, label)
-            if climatology.sizes.get("time", 1) not in (1, coarse.sizes.get("time", 1)):
-                raise InputError(f"{label} must be one map, or one for each of the coarse times.")
-        heights = torch.from_numpy(fields.read_values(fine, "m", "The terrain"))
+        coarse = centred(inputs.coarse, fine.lonlat_at(*fine.middle(window))[0].item())
+        source = grid_of(coarse)
+        factor = _factor(source, fine, window)
+        # A coarse cell far larger than any that a model is trained on must not drag in a continent.
+        reach = min(max(factor), 256)
+        maps = widen(window, max(HALO, round(reach)), stride, fine.shape)
+        surroundings = widen(maps, round(COARSE_HALO * reach), 1, fine.shape)
+        grid, cut = _coarse_map(source, fine, surroundings, factor)
+        heights = _heights(inputs.terrain[surroundings], "The terrain")
         if not heights[relative(window, surroundings)].isfinite().any():
             raise InputError("The region is empty: the terrain is missing in all of its cells.")
-        grid = _coarse_map(coarse, fine)
-        return cls(
-            terrain, window, maps, surroundings, coarse, grid, heights, climatology, coarse_heights
-        )
+        return cls(inputs, region, window, maps, surroundings, coarse[..., *cut], grid, heights)
+
+    @property
+    def terrain(self) -> xr.DataArray:
+        return self.inputs.terrain
+
+    @property
+    def fine(self) -> Grid:
+        return self.inputs.grid
 
     @property
     def steps(self) -> int:
         return self.coarse.sizes.get("time", 1)
 
+    @cached_property
+    def inside(self) -> np.ndarray:
+        """(y, x): the region's cells whose centres lie in the box; on a projected grid, not all."""
+        return self.fine.within(self.box or (-360, -90, 360, 90), *self.fine.cells(self.region))
+
     def heights_in(self, window: Window) -> np.ndarray:
         return self.heights[relative(window, self.surroundings)].numpy()
 
-    def case(self, model: Model, settings: Settings, step: int = 0) -> Case:
-        def now(field: xr.DataArray) -> xr.DataArray:
-            return field.isel(time=step % field.sizes["time"]) if "time" in field.dims else field
+    def read(self, field: xr.DataArray, units: str | None, label: str, step: int = 0) -> np.ndarray:
+        """The region of a field from `Inputs.on_grid`; as it is, if `units` is None."""
+        part = _at(field, step)[self.region]
+        values = fields.read_values(part, units, label) if units else fields.raw_values(part, label)
+        return np.where(self.inside, values, np.nan)
 
-        date = fields.date_of(now(self.coarse))
+    def truth(self, step: int = 0) -> xr.DataArray | None:
+        """In the variable's units; missing where the terrain is."""
+        if self.inputs.truth is None:
+            return None
+        part, variable = _at(self.inputs.truth, step)[self.region], self.inputs.variable
+        kept = self.inside & np.isfinite(self.heights_in(self.region))
+        values = np.where(kept, fields.read_variable(part, variable, "The truth"), np.nan)
+        return part.copy(data=values).assign_attrs(units=variable.units)
+
+    def _on_coarse_grid(self, field: xr.DataArray, label: str) -> xr.DataArray:
+        return onto(field, _at(self.coarse, 0), label)
+
+    @cached_property
+    def coarse_heights(self) -> Tensor | None:
+        """The coarse model's own orography, in m. Where it has none, the terrain's serves."""
+        if self.inputs.coarse_terrain is None:
+            return None
+        label = "The coarse terrain"
+        heights = _heights(self._on_coarse_grid(self.inputs.coarse_terrain, label), label)
+        return heights.where(heights.isfinite(), self.grid.block_mean(self.heights))
+
+    @cached_property
+    def _shares_of_land(self) -> tuple[Tensor, Tensor] | None:
+        """Of each coarse cell: in the coarse model, and among the output's cells."""
+        if self.inputs.coarse_land is None or self.inputs.variable.accumulates:
+            return None
+        share = self._on_coarse_grid(self.inputs.coarse_land, "The coarse land mask").values
+        is_land = ((self.heights > 0) | self.inputs.all_land) + 0 * self.heights
+        return torch.tensor(share, dtype=torch.float32), self.grid.block_mean(is_land)
+
+    @cached_property
+    def covariates(self) -> Tensor:
+        """(raster, y, x) on the maps: 0 at each raster's median, and 1 far from it."""
+        maps = [torch.zeros(0, *self.heights_in(self.maps).shape)]
+        for raster in self.inputs.covariates:
+            values = fields.raw_values(raster[self.maps], "A covariate").astype(np.float32)
+            values[~np.isfinite(values + self.heights_in(self.maps))] = np.nan
+            if np.isnan(values).all():
+                raise InputError(f"The covariate {raster.name} has no values in the region.")
+            values -= np.nanmedian(values)
+            unusual = np.abs(values[np.abs(values) > 0])
+            scale = np.quantile(unusual, 0.99) if len(unusual) else 1
+            maps.append(torch.from_numpy(np.nan_to_num(values / scale).clip(-2, 2))[None].float())
+        return torch.cat(maps)
+
+    def coarse_at(self, step: int) -> Tensor:
+        """(coarse y, coarse x), in the variable's units."""
+        date = self.inputs.dates[step]
         label = f"The coarse field{' of ' + date if date else ''}"
-        coarse = _temperatures(now(self.coarse), label)
-        region = relative(self.region, self.surroundings)
+        values = fields.read_variable(_at(self.coarse, step), self.inputs.variable, label)
+        coarse, region = torch.from_numpy(values), relative(self.region, self.surroundings)
         if not (self.grid.repeat(coarse) + self.heights)[region].isfinite().any():
             raise InputError(
                 f"{label} has no values in the region. Leave it out, or move the region."
             )
-        climatology = self.climatology
-        stated = settings.coarse_error
+        return coarse
+
+    def on_land(self, coarse: Tensor) -> Tensor:
+        """The coarse values without their share of sea, if the coarse model's mask is known."""
+        if self._shares_of_land is None:
+            return coarse
+        return coarse + to_land(coarse, *self._shares_of_land, self.coarse_heights)
+
+    def climatology_at(self, step: int) -> tuple[Tensor | None, Tensor | None]:
+        """The mean and the standard deviation on the surroundings, where they are known."""
+        inputs, label = self.inputs, "The climatology"
+        if inputs.climatology is None:
+            return None, None
+        usual = _at(inputs.climatology, step)[self.surroundings]
+        mean = torch.from_numpy(fields.read_variable(usual, inputs.variable, label))
+        if inputs.climatology_spread is None:
+            return mean, None
+        spread = _at(inputs.climatology_spread, step)[self.surroundings]
+        return mean, torch.from_numpy(fields.raw_values(spread, label))
+
+    @cached_property
+    def _places(self) -> list[Tensor]:
+        lon, lat = self.fine.lonlat_at(*self.fine.cells(self.surroundings))
+        return [torch.from_numpy(degrees).float() for degrees in (lat, near(lon, 0))]
+
+    def place(self, step: int) -> Place:
+        stamp = _at(self.coarse["time"], step).values[()] if times.is_dated(self.coarse) else None
+        lat, lon = self._places
+        return Place(lat, lon, self.fine.cell_km(self.maps), stamp)
+
+    def statistic(self, settings: Settings) -> str:
+        if self.inputs.variable.accumulates:
+            return "sum"
+        return settings.statistic or fields.statistic_of(self.coarse)
+
+    def case(self, model: Model, settings: Settings, step: int = 0) -> Case:
+        coarse, stated = self.coarse_at(step), settings.coarse_error
+        climatology, spread = self.climatology_at(step)
         conditioning = condition(
             self.grid,
-            coarse,
+            self.on_land(coarse),
             self.heights,
             coarse_error=model.config.coarse_error if stated is None else stated,
-            statistic=settings.statistic or fields.statistic_of(self.coarse),
-            climatology=None
-            if climatology is None
-            else _temperatures(now(climatology), "The climatology"),
+            statistic=self.statistic(settings),
+            config=model.config,
+            place=self.place(step),
+            climatology=climatology,
+            climatology_spread=spread,
             coarse_terrain=self.coarse_heights,
         )
         maps, device = relative(self.maps, self.surroundings), model.device
-        grid = self.grid.cut(maps)
+        grid, (height, width) = self.grid.cut(maps), self.fine.cell_km(self.maps)
+        usual = self.inputs.variable.persistence[climatology is not None]
         return Case(
             model=model,
             conditioning=conditioning.cut(maps, device),
@@ -199,7 +269,11 @@ class Scene:
             bilinear=grid.interpolate(coarse, "bilinear").to(device),
             origin=(self.maps[0].start, self.maps[1].start),
             region=relative(self.region, self.maps),
-            aspect=fields.cell_aspect(self.terrain[self.maps]),
-            time=date,
+            aspect=width / height,
+            time=self.inputs.dates[step],
             coarse_error=stated,
+            minute=int(self.inputs.seconds[step]) // 60,
+            persistence=usual if settings.persistence is None else settings.persistence,
+            step=step,
+            covariates=self.covariates.to(device),
         )

@@ -1,120 +1,153 @@
 """From a table of stations to observations on cells, with the fate of every row."""
 
-import enum
-
 import numpy as np
 import pandas as pd
 import torch
 
 from finefield.case import Case
-from finefield.data import fields
-from finefield.data.scene import PLAUSIBLE, Scene
+from finefield.data import times
+from finefield.data.grids import SAME_CELL
+from finefield.data.scene import Scene
+from finefield.data.schedule import schedule
+from finefield.data.station_report import Fate
 from finefield.errors import InputError
+from finefield.kernels import ground_scale
 from finefield.observations import Observations
+from finefield.screening import gross_errors
+from finefield.settings import Settings
 
 MOST_ROWS = 20_000_000
-SAME_TIME = pd.Timedelta(minutes=30)
+REQUIRED = ["lon", "lat", "value"]
+ELEVATIONS = (-450, 9000)  # m; any other is a code for none
+REDUCTIONS = {"mean": "mean", "maximum": "max", "minimum": "min", "sum": "sum"}
 
 
-class Fate(enum.IntEnum):
-    """What became of a row."""
-
-    USED = 0
-    INCOMPLETE = 1
-    IMPLAUSIBLE_VALUE = 2
-    OUTSIDE_THE_REGION = 3
-    ON_A_MISSING_CELL = 4
-    AT_ANOTHER_TIME = 5
-
-
-def describe_fates(fates: np.ndarray) -> str:
-    counts = np.bincount(fates, minlength=len(Fate))
-    reasons = [f"{counts[f]} {f.name.lower().replace('_', ' ')}" for f in Fate if f and counts[f]]
-    used = f"Used {counts[Fate.USED]} of {len(fates)} observations"
-    return f"{used}; set aside: {', '.join(reasons)}." if reasons else f"{used}."
-
-
-def checked_table(table: pd.DataFrame | None, scene: Scene) -> pd.DataFrame:
-    """Columns lon, lat, value and elevation as floats, and time as stamps if it is given."""
-    required = ["lon", "lat", "value"]
+def _typed(table: pd.DataFrame | None) -> pd.DataFrame:
     if table is None:
-        table = pd.DataFrame(columns=required)
-    if not isinstance(table, pd.DataFrame) or not set(required) <= set(table.columns):
+        table = pd.DataFrame(columns=REQUIRED)
+    if not isinstance(table, pd.DataFrame) or not set(REQUIRED) <= set(table.columns):
         raise InputError("observations must be a DataFrame with the columns lon, lat and value.")
     if len(table) > MOST_ROWS:
         raise InputError(f"There are {len(table):,} observations; the limit is {MOST_ROWS:,}.")
+    table = table.reset_index(drop=True)
     try:
-        checked = table.reindex(columns=[*required, "elevation"]).astype(float)
+        typed = table.reindex(columns=[*REQUIRED, "elevation", "error"]).astype(float)
         if "time" in table:
             stamps = pd.to_datetime(table["time"], format="ISO8601", utc=True)
-            checked["time"] = stamps.dt.tz_localize(None)
+            typed["time"] = stamps.dt.tz_localize(None)
     except (TypeError, ValueError) as error:
         cause = str(error).splitlines()[0].partition(" You might")[0]
         raise InputError(f"The observations must be numbers and ISO dates: {cause}") from None
-    if len(table) and "time" not in table and scene.steps > 1:
-        raise InputError(f"The coarse field has {scene.steps} times: give the observations a time.")
-    if "time" in table and "time" not in scene.coarse.coords and checked["time"].nunique() > 1:
-        raise InputError("The observations have several times, and the coarse field has no date.")
-    return checked
-
-
-def _are_current(table: pd.DataFrame, scene: Scene, case: Case) -> np.ndarray:
-    """Rows that give only a date match a field of that day, unless the day has several fields."""
-    if "time" not in table or not case.time:
-        return np.ones(len(table), bool)
-    times = table["time"]
-    now = pd.to_datetime(case.time, errors="coerce")  # a model's 30 February matches no station
-    days = np.atleast_1d(scene.coarse["time"].dt.floor("D").values)
-    if now is not pd.NaT and len(set(days)) == len(days):
-        given = times.dropna()
-        if given.equals(given.dt.normalize()):
-            now = now.normalize()
-    return ((times - now >= -SAME_TIME) & (times - now < SAME_TIME)).to_numpy()
+    if ((errors := typed["error"].to_numpy()) < 0).any() or np.isinf(errors).any():
+        raise InputError(
+            "An observation's error is a standard deviation: finite, and not negative."
+        )
+    return typed.assign(name=table["name"]) if "name" in table else typed
 
 
 def _cells(table: pd.DataFrame, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's nearest cell on the maps, (row, 2), and whether it is on them at all."""
-    cells, inside = [], np.ones(len(table), bool)
-    for name, window in zip(("lat", "lon"), scene.maps, strict=True):
-        axis, places = scene.terrain[name].values, table[name].to_numpy()
-        step, axis = fields.spacing(axis), axis[window]
-        if name == "lon":
-            places = places - 360 * np.round((places - axis.mean()) / 360)
-        position = np.nan_to_num((places - axis[0]) / step)
-        cells.append(position.round().clip(0, len(axis) - 1).astype(int))
-        inside &= np.abs(position - cells[-1]) <= 0.5 + fields.SAME_CELL
-    return np.stack(cells, axis=1), inside
+    """Each row's nearest cell on the maps, (2, row), and whether it is on them at all."""
+    with np.errstate(invalid="ignore"):
+        found = np.stack(scene.fine.locate(table["lon"].to_numpy(), table["lat"].to_numpy()))
+    start, stop = np.array([[axis.start, axis.stop] for axis in scene.maps]).T[..., None]
+    cells = np.nan_to_num(found).round().clip(start, stop - 1)
+    return (cells - start).astype(int), (np.abs(found - cells) <= 0.5 + SAME_CELL).all(0)
+
+
+def checked_table(
+    table: pd.DataFrame | None, scene: Scene, settings: Settings | None = None
+) -> pd.DataFrame:
+    """The table with all that no case is needed for: each row's station, cell, step and fate."""
+    table, settings = _typed(table), settings or Settings()
+    places = pd.factorize(table["lon"].to_numpy() + 1j * table["lat"].to_numpy())[0] + 1
+    names = pd.factorize(table["name"])[0] + 1 if "name" in table else 0
+    _, first, station = np.unique(
+        names * (len(table) + 1) + places, return_index=True, return_inverse=True
+    )
+    cells, inside = _cells(table.iloc[first], scene)
+    values, (low, high) = table["value"].to_numpy(), scene.inputs.variable.plausible
+    faults = {
+        Fate.INCOMPLETE: ~np.isfinite(table[REQUIRED].to_numpy()).all(axis=1),
+        Fate.IMPLAUSIBLE_VALUE: (values < low) | (values > high),
+        Fate.OUTSIDE_THE_REGION: ~inside[station],
+    }
+    fate = np.select(list(faults.values()), list(faults), Fate.USED).astype(np.int8)
+    table = table.assign(station=station, row=cells[0, station], column=cells[1, station])
+
+    if len(table) and "time" in table and times.is_dated(scene.coarse):
+        sound = table.assign(value=np.where(fate == Fate.USED, values, np.nan))
+        when = schedule(sound, scene.coarse, scene.statistic(settings), 60 * settings.time_window)
+        fate = np.where(when["fate"] == Fate.USED, fate, when["fate"])
+        return table.assign(step=when["step"], part=when["part"], fate=fate).pipe(
+            _reduced, scene.statistic(settings)
+        )
+    if len(table) and scene.steps > 1:
+        raise InputError(
+            f"The coarse field has {scene.steps} times: give the observations a time, and the "
+            "field dates."
+        )
+    if "time" in table and table["time"].nunique() > 1:
+        raise InputError("The observations have several times, and the coarse field has no date.")
+    return table.assign(step=0, part=False, fate=fate)
+
+
+def _reduced(table: pd.DataFrame, statistic: str) -> pd.DataFrame:
+    """Hourly readings under a daily field each take their day's statistic as their value."""
+    parts = table[table["part"] & (table["fate"] == Fate.USED)]
+    if len(parts):
+        once = parts.drop_duplicates(["station", "time"]).groupby(["station", "step"])["value"]
+        days = pd.MultiIndex.from_frame(parts[["station", "step"]])
+        table.loc[parts.index, "value"] = once.agg(REDUCTIONS[statistic]).reindex(days).to_numpy()
+    return table
+
+
+def _gross(cells: np.ndarray, values: np.ndarray, variance: np.ndarray, case: Case) -> np.ndarray:
+    at, least = tuple(cells.T), case.model.variable.gross_error
+    residuals = values - case.conditioning.guess.cpu().numpy()[at]
+    if not (np.abs(residuals) > least).any():
+        return np.zeros(len(values), bool)
+    deviations = np.sqrt(case.prediction.deviation[0].cpu().numpy()[at] ** 2 + variance)
+    return gross_errors(cells * ground_scale(case.aspect).numpy(), residuals, deviations, least)
 
 
 def observe(
-    table: pd.DataFrame, scene: Scene, case: Case, obs_error: float
+    table: pd.DataFrame, scene: Scene, case: Case, obs_error: float, *, check: bool = True
 ) -> tuple[Observations, np.ndarray]:
-    """The observations of a checked table for one case, and each row's `Fate`.
+    """The observations that rows of a checked table give for one case, and each row's `Fate`.
 
-    A value is moved from its station's height to its cell's, and those in one cell are averaged.
+    A value is moved from its station's height to its cell's. Those in one cell are averaged, each
+    weighted by its precision.
     """
-    fates = np.full(len(table), Fate.AT_ANOTHER_TIME, np.int8)
-    current = _are_current(table, scene, case)
-    table = table[current]
-    cells, inside = _cells(table, scene)
-    values, at = table["value"].to_numpy(), tuple(cells.T)
-    faults = {
-        Fate.INCOMPLETE: ~np.isfinite(table[["lon", "lat", "value"]].to_numpy()).all(axis=1),
-        Fate.IMPLAUSIBLE_VALUE: (values < PLAUSIBLE[0]) | (values > PLAUSIBLE[1]),
-        Fate.OUTSIDE_THE_REGION: ~inside,
-        Fate.ON_A_MISSING_CELL: case.conditioning.guess.isnan().cpu().numpy()[at],
-    }
-    fates[current] = np.select(list(faults.values()), list(faults), Fate.USED)
-    used = fates[current] == Fate.USED
+    step, fates = table["step"].to_numpy(), table["fate"].to_numpy(np.int8, copy=True)
+    fates[(step != case.step) & (step >= 0)] = Fate.AT_ANOTHER_TIME
+    rows = np.flatnonzero(fates == Fate.USED)
+    # The parts of one station's day are one reading.
+    keys = np.where(table["part"].to_numpy()[rows], -1 - table["station"].to_numpy()[rows], rows)
+    _, first, reading = np.unique(keys, return_index=True, return_inverse=True)
+    current = table.iloc[rows[first]]
+    cells, values = current[["row", "column"]].to_numpy(), current["value"].to_numpy()
+    at = tuple(cells.T)
+    variance = current["error"].fillna(obs_error).to_numpy() ** 2
+    if not case.model.variable.accumulates:
+        elevation = current["elevation"].where(current["elevation"].between(*ELEVATIONS))
+        climb = scene.heights_in(scene.maps)[at] - elevation.to_numpy()
+        values = values + np.nan_to_num(case.conditioning.lapse.cpu().numpy()[at] * climb / 1000)
 
-    elevation = table["elevation"].where(table["elevation"].between(-450, 9000)).to_numpy()
-    climb = scene.heights_in(scene.maps)[at] - elevation
-    values = values + np.nan_to_num(case.conditioning.lapse.cpu().numpy()[at] * climb / 1000)
-    distinct, owner, count = np.unique(cells[used], axis=0, return_inverse=True, return_counts=True)
-    means = np.bincount(owner.ravel(), values[used], len(count)) / count
+    used = case.conditioning.guess.isfinite().cpu().numpy()[at]
+    verdicts = np.where(used, Fate.USED, Fate.ON_A_MISSING_CELL)
+    if check:
+        gross = np.flatnonzero(used)[_gross(cells[used], values[used], variance[used], case)]
+        verdicts[gross], used[gross] = Fate.GROSS_ERROR, False
+    fates[rows] = verdicts[reading]
+
+    shape = tuple(case.bilinear.shape)
+    flat, owner = np.unique(np.ravel_multi_index(tuple(cells[used].T), shape), return_inverse=True)
+    precision = 1 / np.maximum(variance[used], 1e-12)
+    total = np.bincount(owner, precision, len(flat))
+    means = np.bincount(owner, precision * values[used], len(flat)) / total
     observations = Observations(
-        torch.as_tensor(distinct, device=case.device),
+        torch.as_tensor(np.stack(np.unravel_index(flat, shape), axis=1), device=case.device),
         torch.as_tensor(means, dtype=torch.float32, device=case.device),
-        torch.as_tensor(obs_error**2 / count, dtype=torch.float32, device=case.device),
+        torch.as_tensor(1 / total, dtype=torch.float32, device=case.device),
     )
     return observations, fates

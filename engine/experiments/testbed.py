@@ -1,24 +1,38 @@
 """Fine fields that serve as the truth, and the coarse fields and climatologies made from them."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 import xarray as xr
 
 from finefield.data import fields
+from finefield.data.grids import grid_of, spacing
+from finefield.data.inputs import Inputs
 from finefield.errors import InputError
 from finefield.noise import seed_from
 from finefield.regrid import CoarseMap
 from finefield.settings import Region, check_number
 from finefield.synthetic import smooth_error
+from finefield.variables import TEMPERATURE, Variable
+
+KEPT_DATES = 4
 
 
-def _block_centres(axis: np.ndarray, factor: int) -> np.ndarray:
-    starts = np.arange(0, len(axis), factor)
-    return axis[0] + (starts + (factor - 1) / 2) * fields.spacing(axis)
+def _block_coordinates(fine: xr.DataArray, factor: int) -> dict[Hashable, Any]:
+    centres = [np.arange(0, size, factor) + (factor - 1) / 2 for size in fine.shape]
+    coords: dict[Hashable, Any] = {
+        dim: fine[dim].values[0] + cells * spacing(fine[dim].values)
+        for dim, cells in zip(fine.dims, centres, strict=True)
+    }
+    if "crs" in fine.coords:
+        coords["crs"] = fine["crs"].variable
+    elif "lat" not in fine.dims:
+        lon, lat = grid_of(fine).lonlat_at(centres[0][:, None], centres[1])
+        coords |= {"lon": (fine.dims, lon), "lat": (fine.dims, lat)}
+    return coords
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +46,8 @@ class Testbed:
     factor: int = 16
     coarse_error: float = 0.8
     usual: xr.DataArray | Literal["other-days"] | None = None  # the climatology
+    variable: Variable = TEMPERATURE
+    _inputs: dict[int, Inputs] = field(default_factory=dict, init=False)
     _coarse: dict[int, xr.DataArray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -47,25 +63,26 @@ class Testbed:
         factor: int = 16,
         coarse_error: float = 0.8,
         climatology: xr.DataArray | Literal["other-days"] | None = None,
+        variable: Variable = TEMPERATURE,
     ) -> "Testbed":
-        terrain = fields.canonical(terrain, "The terrain").load()
+        terrain = fields.static(terrain, "The terrain").load()
         truths = {}
         for name, array in series.items():
             array = fields.on_grid_of(fields.canonical(array, name), terrain, name)
             for truth in array if "time" in array.dims else [array]:
                 truths[name, fields.date_of(truth)] = truth
-        return cls(truths, terrain, factor, coarse_error, climatology)
+        return cls(truths, terrain, factor, coarse_error, climatology, variable)
 
     @property
     def keys(self) -> list[tuple[str, str]]:
         return list(self.truths)
 
     def truth(self, index: int) -> xr.DataArray:
-        """In degC; missing where the terrain is."""
+        """In the variable's units; missing where the terrain is."""
         key = self.keys[index]
-        values = fields.read_values(self.truths[key], "degC", " ".join(key))
+        values = fields.read_variable(self.truths[key], self.variable, " ".join(key))
         truth = self.truths[key].copy(data=np.where(self.terrain.isnull(), np.nan, values))
-        return truth.assign_attrs(units="degC")
+        return truth.assign_attrs(units=self.variable.units)
 
     def coarse(self, index: int) -> xr.DataArray:
         """Block means over the whole grid, with a smooth error seeded by the date and statistic."""
@@ -76,11 +93,9 @@ class Testbed:
             )
             wrong = truth.values + self.coarse_error * smooth_error(truth.shape, rng)
             grid = CoarseMap.of_blocks(truth.shape, (self.factor, self.factor))
-            coords = {
-                axis: _block_centres(truth[axis].values, self.factor) for axis in ("lat", "lon")
-            }
+            coords = _block_coordinates(truth, self.factor)
             means = grid.block_mean(torch.from_numpy(wrong)).numpy()
-            coarse = xr.DataArray(means, coords, name="coarse", attrs=truth.attrs)
+            coarse = xr.DataArray(means, coords, truth.dims, name="coarse", attrs=truth.attrs)
             stamp = {"time": truth["time"].variable} if "time" in truth.coords else {}
             self._coarse[index] = coarse.assign_coords(stamp)
         return self._coarse[index]
@@ -93,19 +108,34 @@ class Testbed:
         if not others:
             raise InputError(f"{series} has one day only, so the other days give no climatology.")
         mean = sum(self.truth(i).values for i in others) / len(others)
-        return xr.DataArray(mean, self.terrain.coords, self.terrain.dims, attrs={"units": "degC"})
+        return xr.DataArray(
+            mean, self.terrain.coords, self.terrain.dims, attrs={"units": self.variable.units}
+        )
+
+    def inputs(self, index: int) -> Inputs:
+        """One date with its truth and climatology. The last few that were asked for are kept."""
+        if (inputs := self._inputs.get(index)) is None:
+            inputs = Inputs.of(
+                self.coarse(index),
+                self.terrain,
+                variable=self.variable,
+                climatology=self.climatology(index),
+                truth=self.truth(index),
+            )
+            for old in list(self._inputs)[:-KEPT_DATES]:
+                self._inputs.pop(old, None)
+            self._inputs[index] = inputs
+        return inputs
 
     def tiles(self, side: int = 256) -> dict[str, Region]:
         """Squares that cover as much of the grid as they can without overlapping."""
-        lat, lon = self.terrain["lat"].values.tolist(), self.terrain["lon"].values.tolist()
-        height, width = min(side, len(lat)), min(side, len(lon))
-        return {
-            f"{row}-{column}": (
-                lon[column],
-                lat[row],
-                lon[column + width - 1],
-                lat[row + height - 1],
-            )
-            for row in range(0, len(lat) - height + 1, height)
-            for column in range(0, len(lon) - width + 1, width)
-        }
+        grid = grid_of(self.terrain)
+        height, width = (min(side, size) for size in grid.shape)
+        tiles = {}
+        for row in range(0, grid.shape[0] - height + 1, height):
+            for column in range(0, grid.shape[1] - width + 1, width):
+                lon, lat = grid.lonlat((slice(row, row + height), slice(column, column + width)))
+                edges = lon[:, 0].max(), lat[0].max(), lon[:, -1].min(), lat[-1].min()
+                west, south, east, north = map(float, edges)
+                tiles[f"{row}-{column}"] = west, south, east, north
+        return tiles

@@ -1,6 +1,7 @@
 """The baseline to beat: kriging with a lapse rate that drifts in space, fitted to each case.
 
-C(a, b) = s exp(-d / ℓ) + w relief(a) relief(b) exp(-d / ℓ') + nugget [a = b] + an offset.
+C(a, b) = s exp(-d / ℓ) + w relief(a) relief(b) exp(-d / ℓ') + nugget [a = b] + an offset
++ a slope on each of the user's rasters.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,13 @@ from finefield.problem import Problem
 START = (0.8, 6.0, 0.02, 25.0, 15.0)
 STRAY = 1.5
 OFFSET_VARIANCE = 0.1  # K²
+COVARIATE_SIZE = 2.0  # K; wide, so that the slope on a raster is the stations' own
 REACH = 12  # lengths
+
+
+def _covariates(problem: Problem) -> list[Tensor]:
+    rasters = problem.case.covariates
+    return [] if rasters is None else list(COVARIATE_SIZE * rasters)
 
 
 def _fit(problem: Problem, residuals: Tensor, relief: Tensor) -> list[float]:
@@ -30,6 +37,10 @@ def _fit(problem: Problem, residuals: Tensor, relief: Tensor) -> list[float]:
     ones = groups.masked(torch.ones_like(apart))
     products = ones * heights[:, :, None] * heights[:, None]
     diagonal = torch.diag_embed(groups.present.float())
+    fixed = OFFSET_VARIANCE * ones
+    for raster in _covariates(problem):
+        values = raster[cells.unbind(-1)]
+        fixed += ones * values[:, :, None] * values[:, None]
     start = torch.tensor(START).to(residuals)
 
     def family(theta: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
@@ -43,7 +54,7 @@ def _fit(problem: Problem, residuals: Tensor, relief: Tensor) -> list[float]:
             plain * apart / length,
             drift * apart / drift_length,
         )
-        blocks = plain + drift + nugget * diagonal + OFFSET_VARIANCE * ones
+        blocks = plain + drift + nugget * diagonal + fixed
         return blocks, lambda w: torch.stack([(slope * w[:, None]).sum(-1) for slope in slopes])
 
     prior = STRAY**2 * torch.eye(len(START))
@@ -62,9 +73,10 @@ def drift_covariance(problem: Problem, residuals: Tensor) -> Covariance:
         ).to(case.device)
 
     ones = torch.ones_like(relief)
+    uniform = [OFFSET_VARIANCE**0.5 * ones, *_covariates(problem)]
     return Covariance(
-        torch.stack([sill**0.5 * ones, weight**0.5 * relief, OFFSET_VARIANCE**0.5 * ones]),
-        (*map(exponential, lengths), Kernel(ones, None)),
+        torch.stack([sill**0.5 * ones, weight**0.5 * relief, *uniform]),
+        (*map(exponential, lengths), *[Kernel(ones, None)] * len(uniform)),
         nugget**0.5 * ones,
         case.aspect,
     )

@@ -49,7 +49,7 @@ def test_an_existing_file_is_replaced_only_on_request(command, tmp_path, capsys)
     ("flags", "cause"),
     [
         ("--region 0 0 1 1", "is empty"),
-        ("--coarse stations.csv", "Cannot read stations.csv as NetCDF"),
+        ("--coarse stations.csv", "stations.csv is not NetCDF"),
         ("--coarse absent.nc", "absent.nc"),
         ("--variable wind", "Its grids are: tasmax"),
         ("--stations stations.csv", "--station-units"),

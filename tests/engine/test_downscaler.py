@@ -9,7 +9,7 @@ import torch
 import xarray as xr
 
 import finefield
-from finefield.data.stations import Fate
+from finefield.data.station_report import Fate
 from finefield.diagnostics.skill import fair_crps
 from finefield.methods import METHODS
 

@@ -1,0 +1,303 @@
+"""Where a grid's cells lie on Earth. Rows and columns are fractional, and whole at cell centres."""
+
+import abc
+import json
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.spatial import KDTree
+
+from finefield.errors import InputError
+from finefield.observations import Window
+from finefield.settings import Region
+
+EARTH_RADIUS = 6371.0  # km
+SAME_CELL = 0.02  # cells: coordinates this close differ only by rounding, as in float32
+Pair = tuple[np.ndarray, np.ndarray]
+
+
+def spacing(axis: np.ndarray) -> float:
+    return float(axis[-1] - axis[0]) / (len(axis) - 1)
+
+
+def eastward(longitudes: np.ndarray) -> np.ndarray:
+    """The same meridians, numbered so that they run without a jump from the widest gap on."""
+    ring = np.sort(longitudes % 360, axis=None)
+    gaps = np.diff(ring, prepend=ring[-1] - 360)
+    west = longitudes[longitudes % 360 == ring[gaps.round(3).argmax()]].min()
+    return longitudes - 360 * np.floor((longitudes - west) / 360)
+
+
+def near(longitudes: np.ndarray, middle: float) -> np.ndarray:
+    """The same meridians, numbered within 180 degrees of `middle`."""
+    return longitudes - 360 * np.round((longitudes - middle) / 360)
+
+
+def _along(values: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Linear interpolation that carries on past both ends."""
+    inner = np.interp(values, known, wanted)
+    first, last = ((wanted[j] - wanted[i]) / (known[j] - known[i]) for i, j in ((0, 1), (-2, -1)))
+    return inner + first * (values - known[0]).clip(max=0) + last * (values - known[-1]).clip(0)
+
+
+def _vectors(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """(3, ...) on the unit sphere, where neither the date line nor a pole is special."""
+    lon, lat = np.broadcast_arrays(np.radians(lon), np.radians(lat))
+    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+
+@dataclass(frozen=True, eq=False)
+class Grid(abc.ABC):
+    y: np.ndarray  # ascending
+    x: np.ndarray
+
+    @abc.abstractmethod
+    def lonlat_at(self, rows: np.ndarray, columns: np.ndarray) -> Pair:
+        """Arguments and results broadcast against each other."""
+
+    @abc.abstractmethod
+    def locate(self, lon: np.ndarray, lat: np.ndarray) -> Pair:
+        """Rows and columns; past the ends, or NaN, for a place off the grid."""
+
+    def positions_of(self, other: "Grid", rows: np.ndarray, columns: np.ndarray) -> Pair:
+        """Where places on another grid lie on this one."""
+        return self.locate(*other.lonlat_at(rows, columns))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.y), len(self.x)
+
+    def _axes_at(self, rows: np.ndarray, columns: np.ndarray) -> Pair:
+        height, width = map(np.arange, self.shape)
+        return _along(columns, width, self.x), _along(rows, height, self.y)
+
+    def _cells_at(self, x: np.ndarray, y: np.ndarray) -> Pair:
+        height, width = map(np.arange, self.shape)
+        return _along(y, self.y, height), _along(x, self.x, width)
+
+    def cells(self, window: Window | None = None) -> Pair:
+        """A window's rows, (y, 1), and columns, (1, x)."""
+        rows, columns = window or (slice(None), slice(None))
+        return np.arange(len(self.y))[rows, None], np.arange(len(self.x))[None, columns]
+
+    def middle(self, window: Window | None = None) -> Pair:
+        rows, columns = self.cells(window)
+        return rows.mean(keepdims=True), columns.mean(keepdims=True)
+
+    def lonlat(self, window: Window | None = None) -> Pair:
+        """Each (y, x), with longitudes that run without a jump."""
+        lon, lat = self.lonlat_at(*self.cells(window))
+        lon, lat = np.broadcast_arrays(near(lon, self.lonlat_at(*self.middle())[0].item()), lat)
+        return lon, lat
+
+    def _sides(self, rows: np.ndarray, columns: np.ndarray) -> Pair:
+        """Vectors in km along a cell's height and its width."""
+
+        def across(down: float, right: float) -> np.ndarray:
+            ends = [_vectors(*self.lonlat_at(rows + s * down, columns + s * right)) for s in (0, 1)]
+            return EARTH_RADIUS * (ends[1] - ends[0]) / (down + right)
+
+        return across(0.01, 0), across(0, 0.01)
+
+    def cell_km(self, window: Window | None = None) -> tuple[float, float]:
+        """The height and width of a window's middle cell."""
+        height, width = (float(np.linalg.norm(side)) for side in self._sides(*self.middle(window)))
+        return height, width
+
+    def areas(self, window: Window | None = None) -> np.ndarray:
+        """(y, x), in km²."""
+        return np.linalg.norm(np.cross(*self._sides(*self.cells(window)), axis=0), axis=0)
+
+    def _outline(self, most: int = 257) -> Pair:
+        """Some rows and columns, from one end of the grid to the other."""
+        rows, columns = (
+            np.linspace(0, n - 1, min(n, most)).round().astype(int) for n in self.shape
+        )
+        return rows[:, None], columns[None]
+
+    def extent(self) -> Region:
+        """The box around the cells' centres."""
+        lon, lat = self.lonlat_at(*self._outline())
+        lon = near(lon, self.lonlat_at(*self.middle())[0].item())
+        return float(lon.min()), float(lat.min()), float(lon.max()), float(lat.max())
+
+    def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Whether positions lie on the grid, whose edges are half a cell past its centres."""
+        height, width = (np.array(self.shape) - 1) / 2
+        reach = 0.5 + SAME_CELL
+        return (abs(rows - height) <= height + reach) & (abs(columns - width) <= width + reach)
+
+    def overlaps(self, other: "Grid") -> bool:
+        pairs = (self, other), (other, self)
+        return any(a.holds(*a.positions_of(b, *b._outline(33))).any() for a, b in pairs)
+
+    def describe(self) -> str:
+        return "{0:g} to {2:g} east and {1:g} to {3:g} north".format(*self.extent())
+
+    def within(self, region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Whether each cell's centre lies in the region."""
+        west, south, east, north = region
+        lon, lat = self.lonlat_at(rows, columns)
+        slack = SAME_CELL * np.degrees(self.cell_km()[0] / EARTH_RADIUS)
+        width = east - west if east > west else (east - west) % 360
+        between = (lat >= south - slack) & (lat <= north + slack)
+        return between & ((lon - west + slack) % 360 <= width + 2 * slack)
+
+    def _candidates(self, region: Region) -> Window:
+        """A window that holds the region, found without placing every cell of a large grid."""
+        rows, columns = self._outline()
+        found = np.stack(np.broadcast_arrays(rows, columns))[:, self.within(region, rows, columns)]
+        west, south, east, north = region
+        lon = np.linspace(west, east + 360 * (east < west), 33)
+        located = np.stack(self.locate(*np.meshgrid(lon, np.linspace(south, north, 33))))
+        located = located[:, np.isfinite(located).all(0)]
+        points = np.concatenate([found, located], axis=1)
+        if not points.size:
+            return slice(0, 0), slice(0, 0)
+        down, across = (
+            slice(max(0, int(axis.min()) - n // 128 - 2), max(0, int(axis.max()) + n // 128 + 3))
+            for axis, n in zip(points, self.shape, strict=True)
+        )
+        return down, across
+
+    def cells_in(self, region: Region | None) -> Window:
+        """The smallest window that holds the cells whose centres lie in the region."""
+        if region is None:
+            return slice(0, len(self.y)), slice(0, len(self.x))
+        rows, columns = self.cells(self._candidates(region))
+        inside = self.within(region, rows, columns)
+        if not inside.any():
+            raise InputError(f"The region {region} is empty: the terrain covers {self.describe()}.")
+        down, across = rows[inside.any(1), 0], columns[0, inside.any(0)]
+        if across[-1] - across[0] >= len(across):
+            raise InputError(
+                f"The region {region} takes in both ends of the terrain, which covers "
+                f"{self.describe()}. Check that west comes before east."
+            )
+        return slice(int(down[0]), int(down[-1]) + 1), slice(int(across[0]), int(across[-1]) + 1)
+
+
+class Geographic(Grid):
+    """Axes of latitude and longitude. Rows and columns stay apart, which keeps it quick."""
+
+    def lonlat_at(self, rows: np.ndarray, columns: np.ndarray) -> Pair:
+        return self._axes_at(rows, columns)
+
+    def locate(self, lon: np.ndarray, lat: np.ndarray) -> Pair:
+        return self._cells_at(near(np.asarray(lon), (self.x[0] + self.x[-1]) / 2), np.asarray(lat))
+
+    def areas(self, window: Window | None = None) -> np.ndarray:
+        rows, columns = self.cells(window)
+        (west, south), (east, north) = (self._axes_at(rows + s, columns + s) for s in (-0.5, 0.5))
+        low, high = (np.sin(np.radians(edge.clip(-90, 90))) for edge in (south, north))
+        return EARTH_RADIUS**2 * (high - low) * np.radians(east - west)
+
+    def _candidates(self, region: Region) -> Window:
+        return slice(None), slice(None)
+
+
+@lru_cache(maxsize=16)
+def _transformer(mapping: str) -> Any:
+    import pyproj  # slow to import, and latitude-longitude grids do without it
+
+    # Naming the meridian spares pyproj a search of its database that takes half a second.
+    attrs = {"longitude_of_prime_meridian": 0.0} | json.loads(mapping)
+    try:
+        return pyproj.Transformer.from_crs(pyproj.CRS.from_cf(attrs), 4326, always_xy=True)
+    except (pyproj.exceptions.ProjError, KeyError) as error:
+        raise InputError(f"its grid mapping is not valid CF: {error}") from None
+
+
+@dataclass(frozen=True, eq=False)
+class Projected(Grid):
+    """Axes of a map projection, or around a rotated pole."""
+
+    mapping: str  # the attributes of its CF grid mapping, as JSON
+
+    @property
+    def crs(self) -> Any:
+        return _transformer(self.mapping).source_crs
+
+    def lonlat_at(self, rows: np.ndarray, columns: np.ndarray) -> Pair:
+        places = np.broadcast_arrays(*self._axes_at(rows, columns))
+        lon, lat = np.array(_transformer(self.mapping).transform(*places)).reshape(
+            2, *places[0].shape
+        )
+        return lon, lat
+
+    def locate(self, lon: np.ndarray, lat: np.ndarray) -> Pair:
+        places = np.broadcast_arrays(lon, lat)
+        found = np.array(_transformer(self.mapping).transform(*places, direction="INVERSE"))
+        x, y = np.where(np.isfinite(found), found, np.nan).reshape(2, *places[0].shape)
+        if self.crs.is_geographic:
+            x = near(x, self.x.mean())
+        return self._cells_at(x, y)
+
+    def positions_of(self, other: Grid, rows: np.ndarray, columns: np.ndarray) -> Pair:
+        if isinstance(other, Projected) and other.crs == self.crs:
+            return self._cells_at(*other._axes_at(rows, columns))
+        return super().positions_of(other, rows, columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Curvilinear(Grid):
+    """A latitude and a longitude for every cell."""
+
+    lon: np.ndarray  # (y, x)
+    lat: np.ndarray
+
+    @cached_property
+    def _nodes(self) -> np.ndarray:
+        return _vectors(self.lon.astype(float), self.lat.astype(float)).reshape(3, -1)
+
+    def _surface(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The bilinear surface through the centres, and its slopes along rows and columns."""
+        height, width = self.shape
+        row, column = rows.clip(0, height - 2).astype(int), columns.clip(0, width - 2).astype(int)
+        a, b, c, d = (self._nodes[:, row * width + column + n] for n in (0, 1, width, width + 1))
+        twist = a - b - c + d
+        up, right = c - a + twist * (columns - column), b - a + twist * (rows - row)
+        return a + (b - a) * (columns - column) + up * (rows - row), up, right
+
+    def lonlat_at(self, rows: np.ndarray, columns: np.ndarray) -> Pair:
+        x, y, z = self._surface(*np.broadcast_arrays(rows, columns))[0]
+        return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+    def locate(self, lon: np.ndarray, lat: np.ndarray) -> Pair:
+        """Gauss-Newton steps, from the nearest of a lattice of centres."""
+        wanted = _vectors(lon, lat)
+        shape, wanted = wanted.shape[1:], np.nan_to_num(wanted.reshape(3, -1))
+        rows, columns = self._outline()
+        lattice = (rows * len(self.x) + columns).ravel()
+        nearest = KDTree(self._nodes[:, lattice].T, balanced_tree=False).query(wanted.T, eps=1)[1]
+        found = np.array(np.divmod(lattice[nearest], len(self.x)), float)
+        moving = np.arange(len(nearest))
+        for _ in range(8):
+            place, up, right = self._surface(*found[:, moving])
+            miss = wanted[:, moving] * np.linalg.norm(place, axis=0) - place
+            pairs = (up, up), (up, right), (right, right), (up, miss), (right, miss)
+            uu, ur, rr, um, rm = ((a * b).sum(0) for a, b in pairs)
+            step = np.stack([rr * um - ur * rm, uu * rm - ur * um]) / (uu * rr - ur**2 + 1e-300)
+            found[:, moving] = (found[:, moving] + step).clip(-1e5, 1e5)
+            moving = moving[np.abs(step).max(0) > 1e-3]
+        place = self._surface(*found)[0]
+        # The steps also settle for the far side of the globe.
+        found[:, (place * wanted).sum(0) < 0.999 * np.linalg.norm(place, axis=0)] = np.nan
+        return found[0].reshape(shape), found[1].reshape(shape)
+
+
+def mapping_text(attrs: dict[Any, Any]) -> str:
+    return json.dumps({key: np.asarray(value).tolist() for key, value in attrs.items()})
+
+
+def grid_of(field: xr.DataArray) -> Grid:
+    """The grid of a canonical field."""
+    y, x = (field[dim].values for dim in field.dims[-2:])
+    if "lat" in field.dims:
+        return Geographic(y, x)
+    if "lat" in field.coords:
+        return Curvilinear(y, x, field["lon"].values, field["lat"].values)
+    return Projected(y, x, mapping_text(field["crs"].attrs))

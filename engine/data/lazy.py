@@ -1,0 +1,63 @@
+"""Fields that are computed only where they are read, one map at a time.
+
+Dask would do the same, but its import and its graphs cost more than reading a region does.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from finefield.observations import Window
+
+ReadMap = Callable[[int, Window], np.ndarray]  # a step and a window -> (y, x)
+
+
+class _Maps(BackendArray):
+    def __init__(self, read: ReadMap, shape: tuple[int, ...]) -> None:
+        self.read, self.shape, self.dtype = read, shape, np.dtype(np.float32)
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        support = indexing.IndexingSupport.OUTER
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._gather)
+
+    def _gather(self, key: tuple[Any, ...]) -> np.ndarray:
+        wanted = [np.arange(n)[part] for n, part in zip(self.shape, key, strict=True)]
+        *steps, rows, columns = map(np.atleast_1d, wanted)
+        values = np.empty([np.size(axis) for axis in wanted], np.float32)
+        if values.size:
+            window = slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1)
+            maps = values.reshape(-1, len(rows), len(columns))
+            for out, step in zip(maps, steps[0] if steps else [0], strict=True):
+                out[:] = self.read(int(step), window)[rows - rows.min()][:, columns - columns.min()]
+        return values.reshape([len(axis) for axis in wanted if axis.ndim])
+
+
+def derived(
+    read: ReadMap, ground: xr.DataArray, timeline: xr.DataArray | None, like: xr.DataArray
+) -> xr.DataArray:
+    """A field with the grid of `ground`, the times of `timeline` and the attributes of `like`."""
+    dims, shape = ground.dims[-2:], ground.shape[-2:]
+    coords = {
+        name: array.variable
+        for name, array in ground.coords.items()
+        if name == "crs" or set(array.dims) & set(dims)
+    }
+    if timeline is not None:
+        for name in ("time", "period", "elapsed"):
+            if name in timeline.coords:
+                coords[name] = timeline[name].variable
+        if "time" in timeline.dims:
+            dims, shape = ("time", *dims), (timeline.sizes["time"], *shape)
+    data = xr.Variable(dims, indexing.LazilyIndexedArray(_Maps(read, shape)))
+    field = xr.DataArray(data, coords, name=like.name, attrs=like.attrs)
+    field.encoding = {key: like.encoding[key] for key in ("source",) if key in like.encoding}
+    return field
+
+
+def map_at(field: xr.DataArray, step: int, window: Window) -> np.ndarray:
+    """A window of a canonical field's values. A field without a time axis serves every step."""
+    return field.variable[(step, *window) if field.ndim == 3 else window].values

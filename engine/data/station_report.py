@@ -1,0 +1,64 @@
+"""What became of each row of a table of stations, and why."""
+
+import enum
+
+import numpy as np
+import pandas as pd
+
+MOST_LISTED = 20
+
+
+class Fate(enum.IntEnum):
+    """The reasons that call for the user's attention come first."""
+
+    USED = 0
+    GROSS_ERROR = 1
+    IMPLAUSIBLE_VALUE = 2
+    INCOMPLETE = 3
+    TOO_FEW_READINGS = 4
+    ON_A_MISSING_CELL = 5
+    OUTSIDE_THE_REGION = 6
+    AT_ANOTHER_TIME = 7
+
+    @property
+    def reason(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+def describe_fates(fates: np.ndarray) -> str:
+    counts = np.bincount(fates, minlength=len(Fate))
+    reasons = [f"{counts[fate]} {fate.reason}" for fate in Fate if fate and counts[fate]]
+    used = f"Used {counts[Fate.USED]} of {len(fates)} observations"
+    return f"{used}; set aside: {', '.join(reasons)}." if reasons else f"{used}."
+
+
+def unused_stations(table: pd.DataFrame, fates: np.ndarray) -> pd.DataFrame:
+    """Columns name, reason and rows, for a checked table. A station without a name has its place.
+
+    Rows at other times count against a station only if it has no others.
+    """
+    stations = table["station"].to_numpy()
+    current = np.isin(stations, stations[fates != Fate.AT_ANOTHER_TIME])
+    rows = np.flatnonzero((fates != Fate.USED) & ((fates != Fate.AT_ANOTHER_TIME) | ~current))
+    keys = fates[rows].astype(np.int64) * len(table) + stations[rows]
+    _, first, counts = np.unique(keys, return_index=True, return_counts=True)
+    listed = table.iloc[rows[first]]
+    places = [f"{lon:.4f} E {lat:.4f} N" for lon, lat in listed[["lon", "lat"]].to_numpy()]
+    names = listed["name"] if "name" in listed else [None] * len(listed)
+    return pd.DataFrame(
+        {
+            "name": [p if pd.isna(n) else str(n) for n, p in zip(names, places, strict=True)],
+            "reason": [Fate(fate).reason for fate in fates[rows[first]]],
+            "rows": counts,
+        }
+    )
+
+
+def describe_unused(unused: pd.DataFrame, most: int | None = MOST_LISTED) -> list[str]:
+    lines = [
+        f"  {''.join(filter(str.isprintable, name))}: {reason}" + f" ({rows} rows)" * (rows > 1)
+        for name, reason, rows in unused[:most].itertuples(index=False)
+    ]
+    if len(lines) < len(unused):
+        lines.append(f"  and {len(unused) - len(lines)} more, in the result's unused_station.")
+    return lines
