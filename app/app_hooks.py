@@ -1,7 +1,8 @@
 """Bokeh calls these by name."""
 
-from finefield.app.dashboard import warm_up
+import finefield.app.dashboard  # noqa: F401  # so that the first visitor does not wait for it
+from finefield.app import hosting
 
 
 def on_server_loaded(server_context: object) -> None:
-    warm_up()
+    hosting.warm_up(hosting.service())

@@ -1,70 +1,89 @@
-"""The page: controls beside tabs of views."""
+"""The page: controls beside the table of tabs."""
 
-import holoviews as hv
 import panel as pn
+from panel import widgets
 
 from finefield.app.address import follow_address
-from finefield.app.laboratory import Laboratory
-from finefield.app.runner import Errand
-from finefield.app.service import service
-from finefield.app.session import Scoreboard, Session
-from finefield.app.state import TABS, State
-from finefield.app.views import geography
+from finefield.app.service import Service
+from finefield.app.state import State
+from finefield.app.theme import plot_theme
 from finefield.app.views.calibration import CalibrationView
+from finefield.app.views.cell import CellView
+from finefield.app.views.compare import CompareView
 from finefield.app.views.controls import ControlsView
+from finefield.app.views.diffusion import DiffusionView
+from finefield.app.views.display import DisplayView
 from finefield.app.views.export import ExportView
+from finefield.app.views.hazard import HazardView
 from finefield.app.views.maps import MapsView
 from finefield.app.views.scores import ScoresView
-from finefield.app.views.spectra import SpectraView
 from finefield.app.views.status import StatusView
 from finefield.app.views.sweep import SweepView
+from finefield.app.views.tab import Tab
+from finefield.app.views.widgets import control
+from finefield.app.visit import Visit
 
-MAPS, SCORES, CALIBRATION, SWEEP, EXPORT = range(len(TABS))
+TABS: dict[str, type[Tab]] = {
+    "Maps": MapsView,
+    "Compare": CompareView,
+    "Cell": CellView,
+    "Hazard": HazardView,
+    "Diffusion": DiffusionView,
+    "Scores and spectra": ScoresView,
+    "Calibration": CalibrationView,
+    "λ × density": SweepView,
+    "Export": ExportView,
+}
 
-hv.extension("bokeh")
-hv.renderer("bokeh").webgl = False  # four short curves do not repay starting WebGL
+
+class TabSwitch:
+    """Each tab is built when it is first opened, in a holder of its own."""
+
+    def __init__(self, visit: Visit) -> None:
+        self.visit, self.opened, self.document = visit, dict[str, Tab](), pn.state.curdoc
+        self.holders = {name: pn.Column(sizing_mode="stretch_both", visible=False) for name in TABS}
+        visit.state.param.watch(self.switch, "tab", precedence=3)
+
+    def switch(self, *_: object) -> None:
+        chosen = self.visit.state.tab
+        with pn.io.hold(self.document):
+            for name, tab in self.opened.items():
+                self.holders[name].visible = tab.visible = name == chosen
+            if chosen not in self.opened:
+                with self.document.models.freeze():
+                    tab = self.opened[chosen] = TABS[chosen](self.visit)
+                    tab.visible = True
+                    self.holders[chosen].param.update(objects=[tab], visible=True)
 
 
-def warm_up() -> None:
-    """Finish the opening view, and compile datashader, before the first visitor comes."""
-    truth = service().outcome(State(service().dates).request, Errand()).truth
-    geography.raster(truth, geography.extent_of(truth), (8, 8))
+def serve_page(service: Service) -> None:
+    """Fill the present visitor's document."""
+    document, state = pn.state.curdoc, State(service.source, list(TABS))
+    complaint = follow_address(state, pn.state.location)
+    visit = Visit(state, service)
+    visit.complaint = complaint
+    pn.state.on_session_destroyed(visit.close)
 
+    def dress(*_: object) -> None:
+        document.theme = plot_theme(state.dark)
 
-class Dashboard(pn.viewable.Viewer):
-    def __init__(self) -> None:
-        super().__init__()
-        state = State(service().dates)
-        complaint = follow_address(state, pn.state.location) if pn.state.location else ""
-        session = Session(state, service())
-        scoreboard, laboratory = Scoreboard(state, service()), Laboratory(state, service())
-        session.visible = True
-
-        def close(_: object) -> None:
-            for follower in (session, scoreboard, laboratory):
-                follower.cancel()
-
-        if pn.state.curdoc is not None and pn.state.curdoc.session_context is not None:
-            pn.state.on_session_destroyed(close)
-
-        def show(*_: object) -> None:
-            scoreboard.visible, laboratory.visible = state.tab == SCORES, state.tab == SWEEP
-
-        table, spectra = ScoresView(session, scoreboard), SpectraView(session, SCORES)
-        views = (
-            MapsView(session),
-            pn.Row(table, spectra, sizing_mode="stretch_both"),
-            CalibrationView(session, CALIBRATION),
-            SweepView(laboratory),
-            ExportView(session),
-        )
-        tabs = pn.Tabs(*zip(TABS, views, strict=True), active=state.tab, sizing_mode="stretch_both")
-        tabs.link(state, active="tab", bidirectional=True)
-        state.param.watch(show, "tab")
-        show()
-        status = StatusView(session, complaint)
-        main = pn.Column(status, tabs, sizing_mode="stretch_both", margin=(4, 6))
-        self.page = pn.Row(ControlsView(session), main, sizing_mode="stretch_both")
-
-    def __panel__(self) -> pn.viewable.Viewable:
-        return self.page
+    state.param.watch(dress, "dark")
+    dress()
+    tabs = TabSwitch(visit)
+    holders = {f"tab{number}": holder for number, holder in enumerate(tabs.holders.values())}
+    parts = {
+        "controls": ControlsView(visit),
+        "status": StatusView(visit),
+        "tabs": control(widgets.RadioButtonGroup, state.param.tab),
+        "display": DisplayView(visit),
+    }
+    document.template_variables.update(
+        tabs=list(holders), parts=[*holders, *parts], scheme="dark" if state.dark else "light"
+    )
+    with document.models.freeze():  # or Bokeh would walk every model again for each part
+        for name, part in (holders | parts).items():
+            place = len(document.roots)
+            pn.panel(part).servable(title="Finefield")
+            document.roots[place].name = name  # by which templates/index.html places it
+    # The first tab is built while the browser loads its scripts.
+    document.add_timeout_callback(tabs.switch, 1)

@@ -1,78 +1,115 @@
-"""The table of things to take away. Each turns a finished request into the bytes of a file."""
+"""The table of things to take away. Each turns a finished view into the bytes of a file."""
 
 import io
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import pandas as pd
-
-from finefield.app.reports.maps import maps_figure
+from finefield.app.layers import Display, overview, picture
+from finefield.app.request import Request
 from finefield.app.runner import Errand
 from finefield.app.service import Service
-from finefield.app.state import Request
-from finefield.methods import BASELINES
+from finefield.app.sources import Source
+from finefield.app.state import OVERVIEW
+from finefield.app.views.geography import Extent, chart_of
+from finefield.data.writing import write_result
+from finefield.errors import InputError
+from finefield.experiments.trial import Network
 
-SNIPPET = """import finefield
-from finefield.experiments.trial import Network, Trial
+SNIPPET = """from pathlib import Path
 
-model, sample = finefield.load_model("temperature"), finefield.load_sample()
-day, region = {day}, {settings.region}
+import finefield
+from finefield.data.tables import Hints, read_stations
+from finefield.experiments.trial import Edits, Network, Table, Trial
+
+{source.code}
+trial = Trial(model, data, {request.day}, {settings.region}, {request.use_climatology})
 network = {network}
-stations = Trial(model, sample, day, region).task(network, {settings.obs_error}).stations
-result = model.downscale(
-    sample.coarse(day),
-    sample.terrain,
-    region=region,
-    observations=stations,
-    climatology={climatology},
+stations = trial.stations(network, {request.edits})
+result = trial.downscale(
+    stations,
     method={settings.method!r},
     members={settings.members},
     guidance={settings.guidance!r},
     obs_error={settings.obs_error},
-    coarse_error=sample.coarse_error,
 )
 """
 
 
-def snippet(request: Request) -> str:
-    climatology = "sample.climatology(day)" if request.use_climatology else None
-    return SNIPPET.format(**vars(request), climatology=climatology)
+def snippet(source: Source, request: Request) -> str:
+    network = request.network if isinstance(request.network, Network) else request.network.code
+    return SNIPPET.format(
+        source=source, request=request, settings=request.settings, network=network
+    )
 
 
-def _netcdf(service: Service, request: Request, threshold: float) -> bytes:
+@dataclass(frozen=True)
+class View:
+    service: Service
+    request: Request
+    display: Display
+    layer: str
+    zoom: Extent | None
+    shade: bool
+
+
+def _result(suffix: str, view: View) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "result.nc")
-        service.dataset(request).to_netcdf(path, engine="netcdf4")
+        path = Path(folder, f"result{suffix}")
+        write_result(view.service.dataset(view.request), path)
         return path.read_bytes()
 
 
-def _scores(service: Service, request: Request, threshold: float) -> bytes:
-    methods = dict.fromkeys([request.settings.method, *BASELINES])
-    rows = {m: service.outcome(request.with_(method=m), Errand()).scores for m in methods}
-    return pd.DataFrame(rows).T.to_csv(index_label="method", float_format="%.5g").encode()
+def _scores(view: View) -> bytes:
+    *_, table = view.service.scores(view.request, Errand())
+    table = table.assign(units=view.display.variable.difference_units)
+    return table.to_csv(index_label="method", float_format="%.5g").encode()
 
 
-def _figure(service: Service, request: Request, threshold: float) -> bytes:
-    settings, outcome, buffer = request.settings, service.outcome(request, Errand()), io.BytesIO()
+def _figure(view: View) -> bytes:
+    from finefield.app.views.figure import maps_figure  # matplotlib is slow to import
+
+    source, request, buffer = view.service.source, view.request, io.BytesIO()
+    outcome = view.service.outcome(request, Errand())
+    keys = overview(source.has_truth) if view.layer == OVERVIEW else [view.layer]
+    pictures = [picture(key, outcome, view.display) for key in keys]
+    if pictures[0].note:
+        raise InputError(f"There is no map to save. {pictures[0].note}.")
     title = (
-        f"{service.dates[request.day]}: {settings.method}, {request.network.density:g}% observed"
+        f"{source.dates[request.day]} {request.settings.method}, {len(outcome.stations):,} stations"
     )
     if outcome.estimate.guidance:
         title += f", λ = {outcome.estimate.guidance:g}" + " (diverged)" * outcome.estimate.diverged
-    maps_figure(outcome, threshold, title).savefig(buffer, format="png", dpi=150)
+    figure = maps_figure(chart_of(source), outcome, pictures, view.display, view.zoom, view.shade)
+    figure.suptitle(title)
+    figure.savefig(buffer, format="png", dpi=200)
     return buffer.getvalue()
 
 
 @dataclass(frozen=True)
 class Export:
     label: str
-    write: Callable[[Service, Request, float], bytes]  # the last argument is the threshold
+    help: str
+    write: Callable[[View], bytes]
 
 
 EXPORTS = {
-    "finefield.nc": Export("Ensemble (NetCDF)", _netcdf),
-    "finefield.csv": Export("Scores (CSV)", _scores),
-    "finefield.png": Export("Maps (PNG)", _figure),
+    "finefield.nc": Export(
+        "Ensemble (NetCDF)",
+        "The mean, the spread and every member, as CF NetCDF.",
+        partial(_result, ".nc"),
+    ),
+    "finefield.tif": Export(
+        "Ensemble (GeoTIFF)",
+        "The same maps as the bands of one raster, for a GIS.",
+        partial(_result, ".tif"),
+    ),
+    "finefield.csv": Export(
+        "Scores (CSV)", "The scores of this method and of the baselines.", _scores
+    ),
+    "finefield.png": Export(
+        "Maps (PNG)", "The Maps tab with its layer, zoom, units and limits.", _figure
+    ),
 }

@@ -1,86 +1,98 @@
 """The link between a visitor's page and the work that is done for it."""
 
+import logging
+import threading
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import panel as pn
 import param
 
-from finefield.app.runner import Errand
-from finefield.app.service import Service
-from finefield.app.state import State
+from finefield.app.runner import Errand, StaleError
+from finefield.errors import InputError
 
-PROGRESS_INTERVAL = 0.25  # seconds
+PROGRESS_INTERVAL = 0.5  # seconds; work that is done sooner never shows as work
+Steps = Callable[[Any, Errand], Iterator[Any]]  # from the inputs, ever more complete results
 
 
 class Follower(param.Parameterized):
-    """Follows the state with one errand at a time, and only while it is visible."""
+    """Keeps `result` in step with `inputs()`, on a thread of its own, while it is visible.
+
+    Inputs of None ask for nothing. Results that come within `interval` seconds are skipped.
+    """
 
     visible = param.Boolean(False)
-    activity = param.String("", doc="What is being computed; empty when nothing is.")
-    progress = param.Number(0.0)
+    result = param.Parameter(None)
+    busy = param.Boolean(False)
+    waiting = param.Parameter(None, doc="The place in the queue and the share done, if it lasts.")
     failure = param.String("")
 
-    def __init__(self, state: State, service: Service) -> None:
+    def __init__(
+        self, label: str, inputs: Callable[[], Any], steps: Steps, interval: float = 0.0
+    ) -> None:
         super().__init__()
-        self.state, self.service = state, service
+        self.label, self.inputs, self.steps, self.interval = label, inputs, steps, interval
         self._document, self._errand = pn.state.curdoc, Errand()
         self._followed: object = None
-        state.param.watch(self._follow, list(state.param))
-        self.param.watch(self._follow, "visible")
+        self.param.watch(self.follow, "visible")
 
-    def inputs(self) -> object:
-        """All that the work depends on."""
-        return self.state.request
-
-    def refresh(self) -> None:
-        """Show what is known for the inputs, and `begin` the rest."""
-        raise NotImplementedError
-
-    def _follow(self, *_: object) -> None:
-        inputs = self.inputs() if self.visible else None
-        if inputs != self._followed:
-            self._followed = inputs
-            if self.visible:
-                self.refresh()
-            else:
-                self.stop()
-
-    def stop(self) -> None:
-        self.cancel()
-        self.activity = ""
+    def follow(self, *_: object) -> None:
+        try:
+            inputs = self.inputs() if self.visible else None
+        except InputError as error:
+            self._followed = error
+            self.stop(str(error))
+            return
+        if inputs is None:
+            self.stop()
+        elif inputs != self._followed:
+            self.cancel()
+            self._errand = Errand()
+            self.param.update(busy=True, waiting=None, failure="")
+            threading.Thread(target=self._run, args=(inputs, self._errand), daemon=True).start()
+        self._followed = inputs
 
     def cancel(self) -> None:
         self._errand.cancelled = True
 
-    def begin(self, steps: Callable[[Errand], None]) -> None:
+    def stop(self, failure: str = "") -> None:
         self.cancel()
-        errand = self._errand = Errand()
-        errand.start(
-            partial(steps, errand), lambda text: self.post(errand, activity="", failure=text)
-        )
+        self.param.update(busy=False, waiting=None, failure=failure)
 
-    def post(self, errand: Errand, **values: Any) -> None:
-        """Set parameters from any thread. Bokeh's models may change only on the document's turn."""
+    def _run(self, inputs: object, errand: Errand) -> None:
+        told, shown, news = time.monotonic(), float("-inf"), {}
+
+        def tell(place: int, share: float) -> None:
+            nonlocal told
+            if time.monotonic() - told > PROGRESS_INTERVAL:
+                told = time.monotonic()
+                self._post(errand, waiting=(place, share))
+
+        errand.tell = tell
+        try:
+            for result in self.steps(inputs, errand):
+                news = {"result": result}
+                if time.monotonic() - shown >= self.interval:
+                    self._post(errand, **news)
+                    told = shown = time.monotonic()
+                    news = {}
+        except StaleError:
+            return
+        except InputError as error:
+            news = {"failure": str(error)}
+        except Exception:
+            logging.getLogger(__name__).exception("A run failed")
+            news = {"failure": "The run failed. The server's log has the details."}
+        self._post(errand, **news, busy=False, waiting=None)
+
+    def _post(self, errand: Errand, **values: Any) -> None:
+        """Bokeh's models may change only on the document's turn."""
 
         def update() -> None:
             if not errand.cancelled:
-                self.param.update(**values)
+                with pn.io.hold(self._document):
+                    self.param.update(**values)
 
-        if self._document is None:
-            update()
-        elif not errand.cancelled:
+        if not errand.cancelled:
             self._document.add_next_tick_callback(update)
-
-    def reporter(self, errand: Errand) -> Callable[[float], None]:
-        last = 0.0
-
-        def report(share: float) -> None:
-            nonlocal last
-            if time.monotonic() - last > PROGRESS_INTERVAL:
-                last = time.monotonic()
-                self.post(errand, progress=share)
-
-        return report

@@ -1,27 +1,26 @@
-"""One visitor's sweep over λ and density."""
+"""A sweep over λ and density, for the view that a visitor has."""
 
 import functools
-import time
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
-import param
 
-from finefield.app.follower import Follower
+from finefield.app import limits
+from finefield.app.request import Request
 from finefield.app.runner import Errand
 from finefield.app.service import Service
-from finefield.app.state import Request, State
+from finefield.app.sources import Source
+from finefield.app.state import State
 from finefield.downscaler import asset
+from finefield.errors import InputError
 from finefield.experiments.outcome import Outcome
 from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS, Protocol
+from finefield.experiments.trial import Network
 
-REDRAW_INTERVAL = 0.8  # seconds; a quick cell costs less to compute than the plots to redraw
 CURVES = ("drift-kriging", "nearest", "first-guess")
-METRICS = {
-    "RMSE at hidden cells": "rmse",
-    "CRPS at hidden cells": "crps",
-    "Misfit at stations": "misfit",
-}
+RUNS = len(SWEEP_DENSITIES) * len(SWEEP_STRENGTHS)
 Cell = tuple[str, float, float | str]  # method, density, λ
 
 
@@ -31,80 +30,65 @@ def request_of(view: Request, cell: Cell) -> Request:
 
 
 @functools.cache
-def shipped_scores(service: Service) -> dict[Request, dict[str, float]]:
-    """`sda` for the default view, from `finefield sweep`; nothing if other weights made it."""
+def shipped_scores(source: Source) -> dict[Request, dict[str, float]]:
+    """`sda` for the sample's opening view, from `finefield sweep`, if these weights made it."""
     table = pd.read_csv(asset("sweep.csv"), dtype={"model": str})
-    default = State(service.dates).request
+    rows = table[(table["model"] == source.downscaler.fingerprint) & source.is_sample]
+    default = State(source).request
     return {
         request_of(default, (row["method"], row["density"], row["guidance"])): row
-        for row in table[table["model"] == service.downscaler.fingerprint].to_dict("records")
+        for row in rows.to_dict("records")
     }
 
 
-class Laboratory(Follower):
-    """What is quick runs as soon as the tab is open. `sda` waits to be asked."""
+@dataclass(frozen=True)
+class Plan:
+    view: Request
+    strip: tuple[str, float]  # the method and density whose maps are shown
+    quick: bool  # whether closed forms give the score
+    sda_presses: int  # sda waits to be asked, and can be asked again
 
-    metric: param.Selector = param.Selector(objects=METRICS, label="Score")
-    scores = param.Dict({}, doc="By cell, those that are known.")
-    strip = param.Dict({}, doc="By λ, the outcomes of the chosen method and density.")
+    @classmethod
+    def of(cls, state: State, sda_presses: int) -> "Plan":
+        if not isinstance(state.network, Network) or not state.source.has_truth:
+            raise InputError("A sweep draws its stations from a truth. Choose synthetic stations.")
+        method = state.method if state.method in SWEEP_METHODS else "kalman-sda"
+        view = request_of(state.request, ("kalman-sda", 1.0, 1.0))
+        return cls(view, (method, state.density), state.metric != "crps", sda_presses)
 
-    def __init__(self, state: State, service: Service) -> None:
-        super().__init__(state, service)
-        self.param.watch(self._follow, "metric")
 
-    @property
-    def strip_cells(self) -> list[Cell]:
-        method = self.state.method if self.state.method in SWEEP_METHODS else "kalman-sda"
-        return [(method, self.state.density, strength) for strength in SWEEP_STRENGTHS]
+class Sweep(NamedTuple):
+    plan: Plan
+    scores: dict[Cell, dict[str, float]]
+    strip: dict[float | str, Outcome]  # by λ
 
-    def inputs(self) -> object:
-        return request_of(self.state.request, self.strip_cells[0]), self.metric
 
-    def refresh(self) -> None:
-        self.run(with_sda=False)
-
-    def run(self, *, with_sda: bool) -> None:
-        view, quick, strip_cells = self.state.request, self.metric != "crps", self.strip_cells
-        grid: list[Cell] = [
-            (method, density, strength)
-            for method in reversed(SWEEP_METHODS)
-            for density in SWEEP_DENSITIES
-            for strength in SWEEP_STRENGTHS
-        ]
-        curves = [(method, density, "auto") for method in CURVES for density in SWEEP_DENSITIES]
-        cells = list(dict.fromkeys([*strip_cells, *grid, *curves]))
-        scores, strip, missing = {}, {}, []
-        for cell in cells:
-            request = request_of(view, cell)
-            outcome = self.service.cached(request, quick=quick)
-            if known := outcome.scores if outcome else shipped_scores(self.service).get(request):
-                scores[cell] = known
-            if outcome and cell in strip_cells:
-                strip[cell[2]] = outcome
-            elif (cell in strip_cells or not known) and (with_sda or cell[0] != "sda"):
-                missing.append(cell)
-        missing.sort(key=lambda cell: cell[0] == "sda")
-        activity = "Sweeping" if missing else ""
-        self.param.update(scores=scores, strip=strip, activity=activity, progress=0.0, failure="")
-        self.begin(partial(self._compute, view, quick, missing, strip_cells, scores, strip))
-
-    def _compute(
-        self,
-        view: Request,
-        quick: bool,
-        missing: list[Cell],
-        strip_cells: list[Cell],
-        scores: dict[Cell, dict[str, float]],
-        strip: dict[float | str, Outcome],
-        errand: Errand,
-    ) -> None:
-        posted = time.monotonic()
-        for done, cell in enumerate(missing, start=1):
-            outcome = self.service.outcome(request_of(view, cell), errand, quick=quick)
-            scores = scores | {cell: outcome.scores}
-            if cell in strip_cells:
-                strip = strip | {cell[2]: outcome}
-            if time.monotonic() - posted > REDRAW_INTERVAL:
-                posted = time.monotonic()
-                self.post(errand, scores=scores, strip=strip, progress=done / len(missing))
-        self.post(errand, scores=scores, strip=strip, activity="")
+def sweep(service: Service, plan: Plan, errand: Errand) -> Iterator[Sweep]:
+    service.check(plan.view.with_(members=1) if plan.quick else plan.view, RUNS)
+    if plan.sda_presses:
+        slow = plan.view.with_(method="sda").settings
+        limits.check_work(service.cells(plan.view), slow, RUNS, limits.MOST_SLOW_SWEEP)
+    strip: list[Cell] = [(*plan.strip, strength) for strength in SWEEP_STRENGTHS]
+    grid: list[Cell] = [
+        (m, d, s) for m in SWEEP_METHODS for d in SWEEP_DENSITIES for s in SWEEP_STRENGTHS
+    ]
+    curves: list[Cell] = [
+        (method, density, "auto") for method in CURVES for density in SWEEP_DENSITIES
+    ]
+    ordered = sorted([*strip, *grid, *curves], key=lambda cell: limits.is_slow(cell[0]))
+    cells = {request_of(plan.view, cell): cell for cell in ordered}
+    shipped = {cells[r]: row for r, row in shipped_scores(service.source).items() if r in cells}
+    wanted = [
+        request
+        for request, cell in cells.items()
+        if not limits.is_slow(cell[0])
+        or service.cached(request)
+        or (plan.sda_presses and (cell in strip or cell not in shipped))
+    ]
+    for found in service.each(wanted, lambda outcome: outcome.scores, errand, quick=plan.quick):
+        maps = (
+            (cell[2], service.cached(request_of(plan.view, cell), quick=plan.quick))
+            for cell in strip
+        )
+        scores = shipped | {cells[request]: row for request, row in found.items()}
+        yield Sweep(plan, scores, {strength: outcome for strength, outcome in maps if outcome})

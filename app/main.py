@@ -1,5 +1,9 @@
 """What `panel serve app/` runs for each visitor."""
 
-from finefield.app.dashboard import Dashboard
+import panel as pn
 
-Dashboard().servable(title="Finefield")
+from finefield.app.dashboard import serve_page
+from finefield.app.hosting import service
+
+pn.extension()  # without it, the page would load the scripts of every extension
+serve_page(service())

@@ -2,11 +2,16 @@
 
 from bokeh import palettes
 
-TEMPERATURE = palettes.Inferno256
+FIELDS = {
+    "temperature": palettes.Inferno256,
+    "precipitation": palettes.interp_palette(palettes.YlGnBu9[::-1], 256),
+}
+TERRAIN = palettes.Cividis256
 MAGNITUDE = palettes.Viridis256
 DIVERGING = palettes.interp_palette(palettes.RdBu11, 255)
 PROBABILITY = palettes.interp_palette(palettes.YlOrRd9[:1:-1], 256)
-MISSING = "#dde3e8"
+MISSING = "#8c949c66"  # a grey veil, which no scale holds and either theme can bear
+MARK = "#00d5ff"
 
 # Okabe and Ito's set, with greys for the methods that use no stations.
 LINES = {
@@ -17,11 +22,12 @@ LINES = {
     "kriging": "#cc79a7",
     "shepard": "#8c6d31",
     "nearest": "#e69f00",
-    "prior": "#222222",
+    "prior": "#6a51a3",
     "first-guess": "#777777",
     "bilinear": "#aaaaaa",
-    "Truth": "#000000",
+    "Truth": "#009e73",
     "Interpolation": "#999999",
+    "Coarse": "#999999",
     "Members": "#d55e00",
     "Mean": "#0072b2",
 }

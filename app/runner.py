@@ -1,19 +1,17 @@
 """Work off the server's event loop, shared by all visitors through one cache bounded in bytes."""
 
-import contextlib
-import logging
 import threading
-import weakref
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, Literal, Protocol, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, TypeVar, get_args
 
 import cachetools
 
-from finefield.errors import InputError
+from finefield.methods import Progress
 
-CACHE_BYTES = 768 << 20
-POLL = 0.05  # seconds between checks of whether a wait has gone stale
+CACHE_BYTES = 512 << 20
+POLL = 0.1  # seconds between a waiting errand's reports
 Lane = Literal["quick", "ensemble", "slow"]
 
 
@@ -29,28 +27,24 @@ class StaleError(Exception):
     """A newer choice has replaced the one that this work was for."""
 
 
+@dataclass(eq=False)
 class Errand:
-    """One visitor's sequence of steps, on a thread of its own, until it is cancelled."""
+    """One visitor's wish, until it is cancelled. It hears its place in the queue, and progress."""
 
-    def __init__(self) -> None:
-        self.cancelled = False
+    tell: Callable[[int, float], None] = lambda place, share: None  # place 0 is being served
+    cancelled: bool = False
 
-    def check(self) -> None:
-        if self.cancelled:
-            raise StaleError
 
-    def start(self, steps: Callable[[], None], on_failure: Callable[[str], None]) -> None:
-        def run() -> None:
-            try:
-                with contextlib.suppress(StaleError):
-                    steps()
-            except InputError as error:
-                on_failure(str(error))
-            except Exception:
-                logging.getLogger(__name__).exception("A run failed")
-                on_failure("The run failed. The server's log has the details.")
+@dataclass(eq=False)
+class _Job:
+    lane: Lane
+    errands: set[Errand]
+    share: float = 0.0
+    future: Future = field(init=False)
 
-        threading.Thread(target=run, daemon=True).start()
+    @property
+    def wanted(self) -> bool:
+        return not all(errand.cancelled for errand in self.errands)
 
 
 class Runner:
@@ -59,31 +53,54 @@ class Runner:
     def __init__(self, cache_bytes: int = CACHE_BYTES) -> None:
         self.cache: cachetools.LRUCache = cachetools.LRUCache(cache_bytes, lambda r: r.nbytes)
         self._guard = threading.Lock()
-        self._owners: weakref.WeakValueDictionary = weakref.WeakValueDictionary()
-        self._lanes = {lane: ThreadPoolExecutor(1, lane) for lane in ("quick", "ensemble", "slow")}
+        self._jobs: dict[Hashable, _Job] = {}  # oldest first
+        self._lanes = {lane: ThreadPoolExecutor(1, lane) for lane in get_args(Lane)}
 
     def cached(self, key: Hashable) -> Any:
         with self._guard:
             return self.cache.get(key)
 
-    def get(self, key: Hashable, work: Callable[[], Result], lane: Lane, errand: Errand) -> Result:
-        """Blocks until the result is there. Those who ask at once share one computation."""
+    def get(
+        self, key: Hashable, work: Callable[[Progress], Result], lane: Lane, errand: Errand
+    ) -> Result:
+        """Blocks. Those who ask at once share one job, which stops when none of them is left."""
         with self._guard:
-            owner = self._owners.setdefault(key, threading.Semaphore())
-        while not owner.acquire(timeout=POLL):
-            errand.check()
-        try:
-            if (result := self.cached(key)) is not None:
-                return result
-            errand.check()
-            job = self._lanes[lane].submit(work)
-            while not wait([job], POLL).done:
-                if errand.cancelled and job.cancel():
+            if errand.cancelled:
+                raise StaleError
+            if key in self.cache:
+                return self.cache[key]
+            if key not in self._jobs:
+                job = self._jobs[key] = _Job(lane, set())
+                job.future = self._lanes[lane].submit(self._run, key, job, work)
+            job = self._jobs[key]
+            job.errands.add(errand)
+        while not wait([job.future], POLL).done:
+            if errand.cancelled:
+                raise StaleError
+            errand.tell(self._place(job), job.share)
+        return job.future.result()
+
+    def _place(self, job: _Job) -> int:
+        with self._guard:
+            queue = [j for j in self._jobs.values() if j.lane == job.lane and j.wanted]
+        return queue.index(job) if job in queue else 0
+
+    def _run(self, key: Hashable, job: _Job, work: Callable[[Progress], Result]) -> Result:
+        def progress(share: float) -> None:
+            with self._guard:
+                job.share = share
+                if not job.wanted:
+                    del self._jobs[key]  # at once, so that a newcomer cannot join a dying job
                     raise StaleError
-            result = job.result()
-            if result.nbytes <= self.cache.maxsize:
-                with self._guard:
+
+        try:
+            progress(0.0)
+            result = work(progress)
+            with self._guard:
+                if result.nbytes <= self.cache.maxsize:
                     self.cache[key] = result
             return result
         finally:
-            owner.release()
+            with self._guard:
+                if self._jobs.get(key) is job:
+                    del self._jobs[key]

@@ -1,88 +1,274 @@
 """Everything that a visitor has chosen."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Annotated, Any
 
 import param
+from pydantic import AfterValidator, Field
 
-from finefield.experiments.sample import REGIONS
-from finefield.experiments.trial import Network
+from finefield.app import limits
+from finefield.app.layers import LAYERS, SCALES, Display
+from finefield.app.request import Request
+from finefield.app.sources import Source
+from finefield.experiments.trial import Edits, Network, Table
 from finefield.methods import METHODS
-from finefield.settings import Settings
+from finefield.settings import Region, Settings
 
-DENSITIES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
+DENSITIES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
 STRENGTHS = (0.0, 0.01, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0, 8.0, 20.0, 50.0)
-TABS = ("Maps", "Scores and spectra", "Calibration", "λ × density", "Export")
 HELP = {field.name: field.metadata["help"] for field in fields(Settings)}
+DRAWN, OVERVIEW, CHOSEN = "Drawn box", "all", "chosen"
+LAYER_NAMES = {layer.name: key for key, layer in LAYERS.items()}
+METHOD_NAMES = {"As in the sidebar": CHOSEN} | {name: name for name in METHODS}
+METRICS = {
+    "RMSE at hidden cells": "rmse",
+    "CRPS at hidden cells": "crps",
+    "Misfit at stations": "misfit",
+}
 
 
-@dataclass(frozen=True)
-class Request:
-    """All that a result depends on, and so its key in the cache."""
+def _ascending(edges: tuple[float, ...]) -> tuple[float, ...]:
+    """(low, high), or (west, south, east, north)."""
+    half = len(edges) // 2
+    if not all(
+        -1e6 < low < high < 1e6 for low, high in zip(edges[:half], edges[half:], strict=True)
+    ):
+        raise ValueError(edges)
+    return edges
 
-    day: int
-    use_climatology: bool
-    network: Network
-    settings: Settings
 
-    def with_(self, density: float | None = None, **settings: Any) -> "Request":
-        """Settings that the method ignores are reset, so that they cannot split the cache."""
-        changed = replace(self.settings, **settings)
-        method = METHODS[changed.method]
-        changed = replace(
-            changed,
-            guidance=changed.guidance if method.guided else "auto",
-            members=changed.members if method.is_ensemble else 1,
-        )
-        network = self.network if density is None else replace(self.network, density=density)
-        return replace(self, network=network, settings=changed)
+def _known_scale(name: str) -> str:
+    if name not in SCALES:
+        raise ValueError(name)
+    return name
+
+
+_Line = Annotated[int, Field(ge=0, lt=1_000_000)]
+_Ascending, _Few = AfterValidator(_ascending), Field(max_length=limits.MOST_EDITS)
+# What the address may hold, for the choices whose default does not show it.
+SHAPES: dict[str, Any] = {
+    "box": Annotated[Region, _Ascending],
+    "zoom": Annotated[Region, _Ascending],
+    "cell": tuple[_Line, _Line],
+    "added": Annotated[
+        tuple[tuple[_Line, _Line, Annotated[float, Field(ge=-10, le=10)]], ...], _Few
+    ],
+    "removed": Annotated[tuple[tuple[_Line, _Line], ...], _Few],
+    "limits": dict[
+        Annotated[str, AfterValidator(_known_scale)], Annotated[tuple[float, float], _Ascending]
+    ],
+}
+
+
+def _choice(objects: Any, label: str, doc: str, **options: Any) -> Any:
+    return param.Selector(objects=objects, label=label, doc=doc, check_on_set=True, **options)
+
+
+def _member(label: str) -> Any:
+    doc = "0 shows the mean; any other number shows that one member in its place."
+    return param.Integer(0, bounds=(0, limits.MOST_MEMBERS), label=label, doc=doc)
 
 
 class State(param.Parameterized):
-    day: param.Selector = param.Selector(objects=[0], label="Date", doc="The day to downscale.")
-    region: param.Selector = param.Selector(objects=list(REGIONS), doc="The place to downscale.")
-    density: param.Selector = param.Selector(
-        default=1.0,
-        objects={f"{density:g}%": density for density in DENSITIES},
-        label="Observation density",
-        doc="The share of cells with a station. More stations keep the earlier ones.",
-    )
-    guidance: param.Selector = param.Selector(
-        default=1.0,
-        objects={f"{strength:g}": strength for strength in STRENGTHS},
-        label="Guidance strength λ",
-        doc="0 ignores the stations; 1 trusts them as far as their error allows.",
-    )
-    automatic = param.Boolean(False, label="Choose λ from the density")
-    members = param.Integer(8, bounds=(1, 32), label="Ensemble size", doc=HELP["members"])
-    method: param.Selector = param.Selector(objects=list(METHODS), doc=HELP["method"])
-    obs_error = param.Number(
-        0.5, bounds=(0.05, 2.0), step=0.05, label="Observation error (K)", doc=HELP["obs_error"]
-    )
-    add_noise = param.Boolean(True, label="Add that noise to the observations")
-    use_climatology = param.Boolean(True, label="Give every method the climatology")
-    threshold = param.Number(
-        28.0,
-        bounds=(0.0, 45.0),
-        step=0.5,
-        label="Threshold (°C)",
-        doc="The temperature whose chance of being exceeded is mapped.",
-    )
-    tab = param.Integer(0, bounds=(0, len(TABS) - 1))
+    """A parameter's `doc` is its control's line of help. Values are in the engine's units."""
 
-    def __init__(self, dates: list[str]) -> None:
+    # The case
+    day = _choice([0], "Date", "The date to downscale. Zoom and colour limits hold as it changes.")
+    region = _choice(
+        [DRAWN], "Region", "The place to downscale. Drag on the small map to draw one."
+    )
+    box = param.Parameter(None)
+    use_climatology = param.Boolean(
+        True,
+        label="Give every method the climatology",
+        doc="The usual fine pattern for the season, which tells every method much of the detail.",
+    )
+
+    # The stations
+    stations = _choice([""], "Stations", "Where the observations come from.")
+    density = _choice(
+        {f"{density:g}%": density for density in DENSITIES},
+        "Observation density",
+        "The share of cells with a station. More stations keep the earlier ones.",
+        default=1.0,
+    )
+    obs_error = param.Number(0.5, bounds=(0.05, 2.0), step=0.05, doc=HELP["obs_error"])
+    add_noise = param.Boolean(
+        True,
+        label="Add that noise to the observations",
+        doc="Without it, synthetic stations read the truth exactly, whatever the methods assume.",
+    )
+    upload = param.Parameter(None, doc="A visitor's own `Table`, which stays out of the address.")
+    added, removed = param.Parameter(()), param.Parameter(())
+    click = _choice(
+        {"Inspect": "inspect", "Add": "add", "Remove": "remove"},
+        "Click",
+        "What a click on a map does: inspect the cell, add a station, or remove the nearest one.",
+    )
+    offset = param.Number(
+        0.0,
+        bounds=(-10, 10),
+        step=0.5,
+        doc="How far above the truth (without one, above the prior mean) an added station reads.",
+    )
+    suggest = param.Boolean(
+        False,
+        label="Suggest stations",
+        doc="Number the five places where new stations would cut the region's uncertainty most.",
+    )
+    cell = param.Parameter(None, doc="The row and column, on the whole grid, under inspection.")
+
+    # The method
+    method = _choice(list(METHODS), "Method", HELP["method"])
+    guidance = _choice(
+        {f"{strength:g}": strength for strength in STRENGTHS},
+        "Guidance strength λ",
+        "0 ignores the stations; 1 trusts them as far as their error allows; 2 twice as far.",
+        default=1.0,
+    )
+    automatic = param.Boolean(
+        False,
+        label="Choose λ from the density",
+        doc="Takes 1 for the Kalman methods, and for sda what did best on the validation days.",
+    )
+    members = param.Integer(
+        8, bounds=(1, limits.MOST_MEMBERS), label="Ensemble size", doc=HELP["members"]
+    )
+
+    # The hazard
+    threshold = param.Number(0.0, doc="The value whose chance of being passed is mapped.")
+    below = _choice(
+        {"Above": False, "Below": True}, "Side", "Which side of the threshold is the hazard."
+    )
+    local = param.Boolean(
+        False,
+        label="Local percentile",
+        doc="Give each cell its own threshold: a percentile of its values in the fine archive.",
+    )
+    percentile = param.Integer(
+        90,
+        bounds=(1, 99),
+        doc="The share of a cell's archived values that lie below its threshold.",
+    )
+    heat_index = param.Boolean(
+        False,
+        label="Heat index",
+        doc="Use how hot it feels, given the humidity. It needs `finefield serve --humidity`.",
+    )
+    span = param.Integer(
+        4,
+        bounds=(1, limits.MOST_DATES),
+        label="Dates in the period",
+        doc="How many dates, around the chosen one, spells and series cover.",
+    )
+    statistic = _choice(
+        {"Low (10%)": "low", "Members' mean": "mean", "High (90%)": "high"},
+        "Statistic",
+        "Map the members' mean of each spell or sum, or either end of their 80% interval.",
+        default="mean",
+    )
+
+    # The display
+    tab = _choice([""], "View", "Each view draws, and computes, only while it is open.")
+    layer = _choice(
+        {"Six maps": OVERVIEW} | LAYER_NAMES, "Layer", "Show six maps, or one of them large."
+    )
+    member = _member("Member")
+    zoom = param.Parameter(None)
+    limits = param.Dict({}, doc="By scale, the colour limits that are not automatic.")
+    fahrenheit = _choice({"°C": False, "°F": True}, "Units", "The units of every map and figure.")
+    shade = param.Boolean(False, label="Hill shading", doc="Light the terrain from the north-west.")
+    dark = param.Boolean(False, label="Dark", doc="A dark page, for a dim room.")
+    scene = _choice([""], "Scene", "")
+    compare = _choice(
+        {"Swipe": "swipe", "Side by side": "beside", "Difference": "difference"},
+        "Compare",
+        "Lay A over B behind a sliding edge, set them side by side, or map A − B.",
+    )
+    swipe = param.Integer(50, bounds=(0, 100), label="Edge", doc="Where A ends and B begins.")
+    layer_a = _choice(LAYER_NAMES, "A: layer", "What the left map shows.", default="coarse")
+    layer_b = _choice(LAYER_NAMES, "B: layer", "What the right map shows.", default="mean")
+    method_a = _choice(METHOD_NAMES, "A: method", "The method behind the left map.")
+    method_b = _choice(METHOD_NAMES, "B: method", "The method behind the right map.")
+    member_a, member_b = _member("A: member"), _member("B: member")
+    film = _choice(
+        [name for name, method in METHODS.items() if method.watched],
+        "Sampler",
+        "Whose steps are shown. sda and edm start from pure noise, the rest from a Gaussian draw.",
+        default="sda",
+    )
+    metric = _choice(METRICS, "Score", "The score that fills the tables; lower is better.")
+
+    def __init__(self, source: Source, tabs: Sequence[str] = ("Maps",)) -> None:
         super().__init__()
-        self.param.day.objects = {date: day for day, date in enumerate(dates)}
+        self.source = source
+        objects = {
+            "day": {date or "Undated": day for day, date in enumerate(source.dates)},
+            "region": [*source.regions, DRAWN],
+            "stations": [*source.station_kinds, "Uploaded"],
+            "tab": list(tabs),
+            "scene": ["", *source.scenes],
+        }
+        for name, choices in objects.items():
+            self.param[name].objects = choices
+            setattr(self, name, next(iter(self.param[name].objects)))
+        difference = source.variable.difference_units
+        self.param.obs_error.label = f"Observation error ({difference})"
+        self.param.offset.label = f"Added stations read high by ({difference})"
+        self.param.threshold.bounds = source.variable.plausible
+        self.param.span.bounds = 1, min(len(source.dates), limits.MOST_DATES)
+        self.param.update(
+            box=source.regions[self.region],
+            threshold=source.threshold,
+            span=min(len(source.dates), self.span),
+        )
+        self.defaults = self.choices()
+
+    def choices(self) -> dict[str, Any]:
+        """All that the address holds."""
+        return {k: v for k, v in self.param.values().items() if k not in ("name", "upload")}
+
+    @property
+    def network(self) -> Network | Table:
+        if self.stations == "Synthetic":
+            return Network(self.density, noise=round(self.obs_error, 2) * self.add_noise)
+        tables = {"From the file": self.source.stations, "Uploaded": self.upload}
+        return tables.get(self.stations) or Network(0.0)
 
     @property
     def request(self) -> Request:
-        obs_error = round(self.obs_error, 2)
-        network = Network(self.density, noise=obs_error if self.add_noise else 0.0)
+        return self.request_for(self.method)
+
+    def request_for(self, method: str) -> Request:
         settings = Settings(
-            method=self.method,
+            method=method,
             members=self.members,
             guidance="auto" if self.automatic else self.guidance,
-            obs_error=obs_error,
-            region=REGIONS[self.region],
+            obs_error=round(self.obs_error, 2),
+            region=self.source.regions.get(self.region, self.box),
         )
-        return Request(self.day, self.use_climatology, network, settings).with_()
+        edits = Edits(self.added, self.removed)
+        return Request(self.day, self.use_climatology, self.network, edits, settings).with_()
+
+    @property
+    def compared(self) -> list[Request]:
+        methods = self.method_a, self.method_b
+        return [self.request_for(self.method if name == CHOSEN else name) for name in methods]
+
+    @property
+    def period(self) -> range:
+        """Whole periods follow one another, so that stepping through one keeps its results."""
+        start = min(self.day // self.span * self.span, len(self.source.dates) - self.span)
+        return range(start, start + self.span)
+
+    @property
+    def display(self) -> Display:
+        return Display(
+            variable=self.source.variable,
+            fahrenheit=self.fahrenheit,
+            limits=self.limits,
+            threshold=self.threshold,
+            below=self.below,
+            member=self.member,
+        )

@@ -7,16 +7,28 @@ from finefield.errors import InputError
 from finefield.settings import Settings
 
 if TYPE_CHECKING:
+    from finefield.data.reading import open_field
     from finefield.downscaler import Downscaler, load_model
     from finefield.experiments.sample import load_sample
+    from finefield.hazards.results import hazard
 
-__all__ = ["Downscaler", "InputError", "Settings", "load_model", "load_sample"]
+__all__ = [
+    "Downscaler",
+    "InputError",
+    "Settings",
+    "hazard",
+    "load_model",
+    "load_sample",
+    "open_field",
+]
 
 # Importing torch takes seconds, which `finefield --help` should not wait for.
 _LAZY = {
     "Downscaler": "downscaler",
     "load_model": "downscaler",
     "load_sample": "experiments.sample",
+    "open_field": "data.reading",
+    "hazard": "hazards.results",
 }
 
 

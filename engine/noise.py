@@ -19,8 +19,6 @@ SPEED_BITS = 10
 # Errors that are correlated by ρ from day to day keep ρ to this power for weeks, as the model is
 # wrong in the same places. It holds for ρ from 0.45 to 0.95 on the training days.
 LASTING_POWER = 1.7
-# ρ without and with a climatology: medians over the training sources (benchmarks/persistence.py).
-USUAL_PERSISTENCE = {False: 0.87, True: 0.73}
 
 
 def seed_from(*key: object) -> int:

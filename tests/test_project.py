@@ -6,9 +6,6 @@ from pathlib import Path
 import pytest
 
 from finefield.app.cli import main
-from finefield.app.laboratory import shipped_scores
-from finefield.app.runner import Errand
-from finefield.app.service import service
 
 ROOT = Path(__file__).parents[1]
 PLOTTING = ("panel", "bokeh", "holoviews", "matplotlib", "finefield.app")
@@ -53,11 +50,3 @@ def test_the_manuals_commands_run(page, tmp_path, monkeypatch, coarse, terrain, 
     stations.to_csv("stations.csv", index=False)
     for command in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
         assert main(shlex.split(command)[1:]) == 0
-
-
-def test_a_shipped_sda_score_is_what_the_dashboard_computes():
-    shipped = shipped_scores(service())
-    assert len(shipped) == 48
-    (request,) = (r for r in shipped if (r.network.density, r.settings.guidance) == (1, 1))
-    computed = service().outcome(request, Errand()).scores
-    assert computed["rmse"] == pytest.approx(shipped[request]["rmse"], rel=0.02)

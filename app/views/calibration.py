@@ -1,12 +1,15 @@
 """Whether this case's ensemble knows how wrong it is."""
 
-import holoviews as hv
 import numpy as np
 import panel as pn
+from bokeh import models
 
 from finefield.app import palette
-from finefield.app.session import Session
-from finefield.app.views.controls import small_print
+from finefield.app.layers import NO_TRUTH
+from finefield.app.views import plots
+from finefield.app.views.tab import Tab
+from finefield.app.views.widgets import small_print
+from finefield.app.visit import Visit
 from finefield.diagnostics import calibration
 from finefield.diagnostics.skill import hidden_cells
 
@@ -14,61 +17,60 @@ NOTE = """Over the cells without a station; a calibrated ensemble follows the gr
 of a few members is itself noisy, which flattens the first curve. A U-shaped histogram means too
 little spread, and a dome too much."""
 COLOUR = palette.LINES["Mean"]
-FRAME = {"responsive": True, "show_grid": True, "toolbar": None, "shared_axes": False}
 
 
-def _curve(x: np.ndarray, y: np.ndarray, *labels: str) -> hv.Overlay:
-    top = max(x.max(), y.max())
-    ideal = hv.Curve(([0, top], [0, top]), *labels).opts(color="grey", line_width=1)
-    points = hv.Scatter((x, y), *labels).opts(color=COLOUR, size=5, tools=["hover"])
-    return ideal * hv.Curve((x, y), *labels).opts(color=COLOUR) * points
-
-
-class CalibrationView(pn.viewable.Viewer):
-    """Drawn only while it is visible."""
-
-    def __init__(self, session: Session, tab: int) -> None:
-        super().__init__()
-        self.session, self.tab = session, tab
-        self.panes = [
-            pn.pane.HoloViews(sizing_mode="stretch_width", height=380, linked_axes=False)
-            for _ in range(3)
-        ]
+class CalibrationView(Tab):
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self.spread = plots.graph("spread-skill", "Spread and skill")
+        self.ranks = plots.graph(
+            "ranks", "Rank histogram", "Rank of the truth", "Frequency over the ideal"
+        )
+        self.reliability = plots.graph("reliability", " ", "Share of members", "Observed frequency")
+        self.graphs = self.spread, self.ranks, self.reliability
+        self.sources = [plots.source("x", "y") for _ in self.graphs]
+        for plot, data in zip(self.graphs, self.sources, strict=True):
+            is_histogram = plot is self.ranks
+            if is_histogram:
+                plot.vbar("x", top="y", width=0.94, source=data, color=COLOUR)
+            else:
+                plot.line("x", "y", source=data, color=COLOUR, line_width=2)
+                plot.scatter("x", "y", source=data, color=COLOUR, size=5)
+                plot.x_range.start = 0
+            plot.y_range.start = 0
+            plot.add_layout(
+                models.Slope(
+                    gradient=1 - is_histogram, y_intercept=int(is_histogram), line_color="grey"
+                )
+            )
         self.note = small_print(NOTE, css_classes=["calibration"])
-        session.param.watch(self._draw, "outcome")
-        session.state.param.watch(self._draw, ["tab", "threshold"])
-        self._draw()
+        self.depends("threshold", "below", "fahrenheit")
 
     def __panel__(self) -> pn.viewable.Viewable:
-        plots = pn.Row(*self.panes, sizing_mode="stretch_width")
-        return pn.Column(plots, self.note, sizing_mode="stretch_both")
+        row = plots.grid([(plot, 0, column) for column, plot in enumerate(self.graphs)])
+        return pn.Column(row, self.note, sizing_mode="stretch_both", max_height=620)
 
-    def _draw(self, *_: object) -> None:
-        outcome, state = self.session.outcome, self.session.state
-        if outcome is None or state.tab != self.tab or not self.session.complete:
+    def draw(self) -> None:
+        if self.visit.shown is None or not (outcome := self.visit.shown.outcome).complete:
             return
-        self.note.object = NOTE if outcome.has_members else "Calibration needs two members or more."
-        for pane in self.panes:
-            pane.visible = outcome.has_members
-        if not outcome.has_members:
-            return
-        members, truth, _error = hidden_cells(
-            outcome.estimate, outcome.truth.values, outcome.observed
-        )
-        spread = calibration.spread_skill(calibration.spread_sums(members, truth))
-        ranks = calibration.rank_counts(members, truth)
-        bars = np.arange(len(ranks) + 1) + 0.5, ranks / ranks.mean()
-        histogram = hv.Histogram(bars, kdims="Rank of the truth", vdims="Frequency over the ideal")
-        chances = calibration.reliability(
-            calibration.reliability_sums(members, truth, state.threshold)
-        )
-        plots = {
-            "Spread and skill": _curve(*spread, "Spread (K)", "RMSE of the members' mean (K)"),
-            "Rank histogram": histogram.opts(color=COLOUR, line_color="white")
-            * hv.HLine(1).opts(color="grey", line_width=1),
-            f"Reliability above {state.threshold:g} °C": _curve(
-                *chances, "Share of members above", "Observed frequency"
-            ),
-        }
-        for pane, (title, plot) in zip(self.panes, plots.items(), strict=True):
-            pane.object = plot.opts(title=title, **FRAME)
+        display, truth = self.state.display, outcome.backdrop.truth
+        units, curves = display.units("difference"), [(np.zeros(0),) * 2] * 3
+        self.spread.xaxis.axis_label = f"Spread ({units})"
+        self.spread.yaxis.axis_label = f"RMSE of the members' mean ({units})"
+        self.reliability.title.text = f"Reliability {display.event}"
+        self.note.object = NO_TRUTH if truth is None else "Calibration needs two members or more."
+        if truth is not None and outcome.has_members:
+            self.note.object, sign = NOTE, -1 if display.below else 1
+            members, values, _ = hidden_cells(outcome.estimate, truth, outcome.observed)
+            spread = calibration.spread_skill(calibration.spread_sums(members, values))
+            ranks = calibration.rank_counts(members, values)
+            sums = calibration.reliability_sums(
+                sign * members, sign * values, sign * display.threshold
+            )
+            curves = [
+                display.shown(np.array(spread), "difference"),
+                (np.arange(len(ranks)) + 1, ranks / ranks.mean()),
+                calibration.reliability(sums),
+            ]
+        for data, (x, y) in zip(self.sources, curves, strict=True):
+            plots.send(data, {"x": x, "y": y})

@@ -1,74 +1,109 @@
 """The sidebar."""
 
-from typing import Any
+from functools import partial
 
 import panel as pn
 from panel import widgets
 
-from finefield.app.session import Session
+from finefield.app.views.overview import OverviewView
+from finefield.app.views.stations import StationsView
+from finefield.app.views.widgets import button, control, explained, small_print, toolbar
+from finefield.app.visit import Visit
 from finefield.methods import METHODS
 
-ABOUT = """NOAA forecasts of the daily maximum serve as the truth; the model never trained on them.
-The coarse field is their 16 × 16 block mean plus a seeded smooth error of 0.8 K. A day's
-climatology is the mean of the other three, which knows more than a real one would."""
+TITLE = '<b style="font-size: 20px">Finefield</b> &nbsp;kilometre-scale ensembles'
 
 
-def small_print(text: str = "", **options: Any) -> pn.pane.HTML:
-    styles = {"font-size": "11.5px", "color": "#55606b", "line-height": "1.3"}
-    return pn.pane.HTML(
-        text, styles=styles, margin=(0, 10, 4, 10), sizing_mode="stretch_width", **options
-    )
+class ThresholdView(pn.viewable.Viewer):
+    """Its slider moves in round steps of the units shown."""
+
+    def __init__(self, visit: Visit) -> None:
+        super().__init__()
+        self.state = state = visit.state
+        self.slider = widgets.FloatSlider(
+            **explained("threshold", state.param.threshold.doc, sizing_mode="stretch_width")
+        )
+        self.slider.param.watch(self._released, "value_throttled")
+        state.param.watch(self._follow, ["threshold", "fahrenheit"])
+        self._follow()
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        return toolbar(
+            self.slider, control(widgets.RadioButtonGroup, self.state.param.below, width=100)
+        )
+
+    def _follow(self, *_: object) -> None:
+        state, display = self.state, self.state.display
+        low, high = (round(display.shown(end, "value")) for end in state.source.threshold_range)
+        value = round(display.shown(state.threshold, "value"), 2)
+        label = f"Threshold ({display.units('value')})"
+        self.slider.param.update(
+            start=min(low, value), end=max(high, value), step=0.5, value=value, label=label
+        )
+
+    def _released(self, *_: object) -> None:
+        low, high = self.state.param.threshold.bounds
+        self.state.threshold = min(
+            max(self.state.display.native(self.slider.value_throttled, "value"), low), high
+        )
 
 
 class ControlsView(pn.viewable.Viewer):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, visit: Visit) -> None:
         super().__init__()
-        self.session, self.state = session, session.state
-        self.stations, self.summary = small_print(css_classes=["stations"]), small_print()
-        self.guidance = self._widget(widgets.DiscreteSlider, "guidance")
-        self.automatic = self._widget(widgets.Checkbox, "automatic")
-        self.members = self._widget(widgets.IntSlider, "members")
-        session.param.watch(self._count_stations, "outcome")
-        self.state.param.watch(self._suit_method, ["method", "automatic"])
-        self._count_stations()
+        self.visit, self.state = visit, visit.state
+        choice = self.state.param
+        self.summary = small_print()
+        self.guidance = control(widgets.DiscreteSlider, choice.guidance)
+        self.automatic = control(widgets.Checkbox, choice.automatic, label="Auto", width=50)
+        self.members = control(widgets.IntSlider, choice.members)
+        choice.watch(self._suit_method, ["method", "automatic"])
         self._suit_method()
 
-    def _widget(self, kind: Any, name: str, **options: Any) -> pn.widgets.Widget:
-        parameter = self.state.param[name]
-        classes = [f"control-{name}"]
-        return kind.from_param(
-            parameter, css_classes=classes, sizing_mode="stretch_width", margin=(4, 10), **options
+    def _dates(self) -> pn.Row:
+        visit, narrow = self.visit, {"width": 28, "margin": (3, 2)}
+        return toolbar(
+            control(widgets.Select, self.state.param.day),
+            button("earlier", "‹", "The date before.", partial(visit.step, -1), **narrow),
+            button("later", "›", "The date after.", partial(visit.step, 1), **narrow),
+            control(widgets.Toggle, visit.param.playing, width=46),
         )
+
+    def _scenes(self) -> list[pn.Row]:
+        buttons = [
+            button(
+                "scene",
+                name,
+                f"A ready-made lesson. {scene.point.partition('. ')[0]}.",
+                partial(self.visit.open_scene, name),
+                sizing_mode="stretch_width",
+                margin=(2, 5),
+            )
+            for name, scene in self.state.source.scenes.items()
+        ]
+        return [toolbar(*buttons[first : first + 2]) for first in range(0, len(buttons), 2)]
 
     def __panel__(self) -> pn.viewable.Viewable:
-        title = '<b style="font-size: 21px">Finefield</b> &nbsp;kilometre-scale ensembles'
-        place = [self._widget(widgets.Select, name, description=None) for name in ("day", "region")]
+        choice, source = self.state.param, self.state.source
         return pn.Column(
-            pn.pane.HTML(title, margin=(8, 10, 2, 10)),
-            pn.Row(*place, sizing_mode="stretch_width"),
-            self._widget(widgets.DiscreteSlider, "density"),
-            self.stations,
-            self.guidance,
-            small_print(self.state.param.guidance.doc),
-            self.automatic,
+            pn.pane.HTML(TITLE, margin=(4, 5, 0, 5), disable_math=True),
+            *self._scenes(),
+            self._dates(),
+            control(widgets.Select, choice.region, label=""),
+            OverviewView(self.visit),
+            StationsView(self.visit),
+            toolbar(self.guidance, self.automatic),
             self.members,
-            self._widget(widgets.Select, "method", description=None),
+            ThresholdView(self.visit),
+            control(widgets.Select, choice.method),
             self.summary,
-            self._widget(widgets.FloatSlider, "obs_error"),
-            self._widget(widgets.Checkbox, "add_noise"),
-            self._widget(widgets.FloatSlider, "threshold"),
-            self._widget(widgets.Checkbox, "use_climatology"),
-            small_print(ABOUT),
-            width=290,
-            sizing_mode="stretch_height",
-            styles={"background": "#f4f6f8", "overflow-y": "auto"},
+            control(widgets.FloatSlider, choice.obs_error),
+            control(widgets.Checkbox, choice.add_noise, visible=source.has_truth),
+            control(widgets.Checkbox, choice.use_climatology, visible=source.has_climatology),
+            small_print(source.about),
+            sizing_mode="stretch_width",
+            margin=(0, 5),
         )
-
-    def _count_stations(self, *_: object) -> None:
-        if outcome := self.session.outcome:
-            count = len(outcome.stations)
-            noun = "station" if count == 1 else "stations"
-            self.stations.object = f"{count:,} {noun}, about {outcome.spacing:.0f} km apart"
 
     def _suit_method(self, *_: object) -> None:
         method = METHODS[self.state.method]

@@ -6,37 +6,65 @@ import io
 
 import panel as pn
 
-from finefield.app.exports import EXPORTS, snippet
-from finefield.app.session import Session
+from finefield.app.exports import EXPORTS, View, snippet
+from finefield.app.views.tab import Tab
+from finefield.app.views.widgets import explained, toolbar
+from finefield.app.visit import Visit
+from finefield.errors import InputError
 
-INTRODUCTION = """The page's address holds every control, so a link to it opens this view.
-This Python gives the same members:"""
-CODE = {"background": "#f4f6f8", "padding": "0 14px", "user-select": "all"}
+INTRODUCTION = """The page's address holds every control and the zoom, so a link to it opens this
+view. This Python gives the same members:"""
+CODE = {
+    "background": "var(--panel)",
+    "padding": "8px 14px",
+    "user-select": "all",
+    "overflow": "auto",
+}
 
 
-class ExportView(pn.viewable.Viewer):
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self.session = session
+class ExportView(Tab):
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
         self.buttons = [self._button(name) for name in EXPORTS]
-        self.code = pn.pane.HTML(css_classes=["snippet"], styles=CODE)
-        session.param.watch(self._draw, ["shown", "complete", "activity"])
-        self._draw()
+        self.code = pn.pane.HTML(
+            css_classes=["snippet"], styles=CODE, sizing_mode="stretch_both", margin=5
+        )
+        visit.session.param.watch(self.redraw, ["result", "busy"])
 
     def __panel__(self) -> pn.viewable.Viewable:
-        return pn.Column(pn.Row(*self.buttons), pn.pane.HTML(INTRODUCTION), self.code, margin=10)
+        introduction = pn.pane.HTML(INTRODUCTION, margin=5)
+        return pn.Column(
+            toolbar(*self.buttons), introduction, self.code, sizing_mode="stretch_both"
+        )
 
     def _button(self, name: str) -> pn.widgets.FileDownload:
-        session, export = self.session, EXPORTS[name]
+        export = EXPORTS[name]
 
         async def contents() -> io.BytesIO:
-            arguments = session.service, session.shown, session.state.threshold
-            return io.BytesIO(await asyncio.to_thread(export.write, *arguments))
+            assert self.visit.shown is not None
+            state = self.state
+            view = View(
+                self.service,
+                self.visit.shown.request,
+                state.display,
+                state.layer,
+                state.zoom,
+                state.shade,
+            )
+            try:
+                return io.BytesIO(await asyncio.to_thread(export.write, view))
+            except InputError as error:
+                self.visit.complaint = str(error)
+                raise
 
-        return pn.widgets.FileDownload(callback=contents, filename=name, label=export.label)
+        options = explained("download", export.help, width=170)
+        return pn.widgets.FileDownload(
+            callback=contents, filename=name, label=export.label, **options
+        )
 
-    def _draw(self, *_: object) -> None:
+    def draw(self) -> None:
         for button in self.buttons:
-            button.disabled = not self.session.complete or bool(self.session.activity)
-        if self.session.shown is not None:
-            self.code.object = f"<pre>{html.escape(snippet(self.session.shown))}</pre>"
+            button.disabled = self.visit.shown is None or self.visit.session.busy
+        if self.visit.shown:
+            code = snippet(self.state.source, self.visit.shown.request)
+            self.code.object = f"<pre>{html.escape(code)}</pre>"

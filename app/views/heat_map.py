@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import pandas as pd
 from bokeh import events, models
-from bokeh.plotting import figure
 
 from finefield.app.laboratory import Cell
+from finefield.app.views import plots
 from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_STRENGTHS
 
 
@@ -15,19 +15,17 @@ class HeatMap:
         self, method: str, colours: models.ColorMapper, on_click: Callable[[Cell], None]
     ) -> None:
         self.method, self.colours, self.on_click = method, colours, on_click
-        self.cells = models.ColumnDataSource({k: [] for k in ("x", "y", "score", "text", "ink")})
-        self.best = models.ColumnDataSource({"x": [], "y": []})
-        self.plot = plot = figure(
-            name=f"heat-{method}",
-            title=method,
+        self.cells, self.best = (
+            plots.source("x", "y", "score", "text", "ink"),
+            plots.source("x", "y"),
+        )
+        self.plot = plot = plots.graph(
+            f"heat-{method}",
+            method,
+            "Guidance strength λ",
+            "Observed cells (%)",
             x_range=(-0.5, len(SWEEP_STRENGTHS) - 0.5),
             y_range=(-0.5, len(SWEEP_DENSITIES) - 0.5),
-            x_axis_label="Guidance strength λ",
-            y_axis_label="Observed cells (%)",
-            tools="",
-            toolbar_location=None,
-            sizing_mode="stretch_both",
-            background_fill_color="#f4f6f8",
         )
         plot.grid.visible = False
         for axis, values in ((plot.xaxis, SWEEP_STRENGTHS), (plot.yaxis, SWEEP_DENSITIES)):
@@ -78,5 +76,7 @@ class HeatMap:
         scores = rows["score"].mask(rows["diverged"]).tolist()
         cells["score"] = scores
         cells["text"] = ["✕" if pd.isna(score) else f"{score:.2f}" for score in scores]
-        cells["ink"] = ["white" if score < middle else "black" for score in scores]
+        cells["ink"] = [
+            "grey" if pd.isna(s) else "white" if s < middle else "black" for s in scores
+        ]
         self.cells.data, self.best.data = cells, placed(best)[1]

@@ -1,103 +1,121 @@
-"""The Bokeh models of one map."""
+"""The Bokeh models of one map.
+
+The time to open a page grows with its number of models, so maps share all that they can, and do
+without the spare glyphs and grids that `bokeh.plotting` would give them.
+"""
 
 from bokeh import models
-from bokeh.plotting import figure
 
 from finefield.app import palette
-from finefield.app.views.geography import Extent
-from finefield.app.views.layers import Layer
+from finefield.app.layers import Display, Picture
+from finefield.app.views import plots
 
-
-def _source(*columns: str) -> models.ColumnDataSource:
-    return models.ColumnDataSource({column: [] for column in columns})
-
-
-def _degrees(positive: str, negative: str) -> models.CustomJSTickFormatter:
-    code = f"return +Math.abs(tick).toFixed(2) + (tick < 0 ? '°{negative}' : '°{positive}')"
-    return models.CustomJSTickFormatter(code=code)
+SHADOWS = [f"#000000{alpha:02x}" for alpha in range(0, 170, 5)]
+IMAGE = {name: name for name in ("image", "x", "y", "dw", "dh")}
+BORDER = 58  # pixels; room for a colour bar
+DEGREES = """const east = tick - 360 * Math.round(tick / 360)
+return +Math.abs(east).toFixed(2) + '°' + sides[+(east < 0)]"""
 
 
 class Shared:
-    """What all the maps have in common, and so what links them."""
+    """What a set of maps has in common, and so what links them."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_degrees: bool) -> None:
         self.x_range, self.y_range = models.Range1d(), models.Range1d()
-        self.outlines, self.contour = _source("x", "y"), _source("x", "y")
-        self.stations = _source("lon", "lat", "value")
-
-    @property
-    def view(self) -> Extent:
-        return self.x_range.start, self.y_range.start, self.x_range.end, self.y_range.end
-
-    @property
-    def home(self) -> Extent:
-        x, y = self.x_range, self.y_range
-        return x.reset_start, y.reset_start, x.reset_end, y.reset_end
-
-    def show(self, view: Extent, home: Extent) -> None:
-        self.x_range.update(start=view[0], end=view[2], reset_start=home[0], reset_end=home[2])
-        self.y_range.update(start=view[1], end=view[3], reset_start=home[1], reset_end=home[3])
+        self.outlines, self.contour = plots.source("x", "y"), plots.source("x", "y")
+        self.stations = plots.source("x", "y", "value", "name")
+        self.marks = plots.source("x", "y", "marker", "text")
+        self.shadows = plots.source(*IMAGE)
+        darkness = models.LinearColorMapper(SHADOWS, low=0, high=1)
+        digits = {"anchor": "center", "text_font_size": "11px", "text_color": "black"}
+        self.ground = {
+            "shadows": (self.shadows, models.Image(color_mapper=darkness, **IMAGE)),
+            "outlines": (self.outlines, models.Line(line_color="#4a525a", line_width=0.7)),
+            "contour": (self.contour, models.Line(line_color="#101820", line_width=0.7)),
+        }
+        self.pins = {
+            "marks": (
+                self.marks,
+                models.Scatter(marker="marker", size=17, fill_color=palette.MARK),
+            ),
+            "ranks": (self.marks, models.Text(text="text", **digits)),
+        }
+        self.everything, code = (
+            models.AllIndices(),
+            DEGREES if in_degrees else "return tick + ' km'",
+        )
+        common = {
+            "ticker": models.BasicTicker(desired_num_ticks=4, num_minor_ticks=0),
+            "major_label_policy": models.AllLabels(),
+        }
+        self.axes = {
+            side: common | {"formatter": models.CustomJSTickFormatter(code=code, args={"sides": s})}
+            for side, s in (("below", "EW"), ("left", "NS"))
+        }
 
 
 class MapPlot:
-    def __init__(self, name: str, layer: Layer, shared: Shared) -> None:
-        self.layer = layer
-        self.image = _source("image", "x", "y", "dw", "dh")
-        self.colours = models.LinearColorMapper(list(layer.colours), nan_color=palette.MISSING)
+    """`bar` is the side of its colour bar, and `mirrored` leaves as much room on the other."""
+
+    def __init__(
+        self, name: str, shared: Shared, bar: str = "right", mirrored: bool = False
+    ) -> None:
+        self.image = plots.source(*IMAGE, "units")
+        self.colours = models.LinearColorMapper(["black"], low=0, high=1, nan_color=palette.MISSING)
+        self._palette: object = None
+        fill = {"field": "value", "transform": self.colours}
+        layers = {
+            "field": (self.image, models.Image(color_mapper=self.colours, **IMAGE)),
+            **shared.ground,
+            "stations": (shared.stations, models.Scatter(fill_color=fill, line_color="white")),
+            **shared.pins,
+        }
+        self.parts = {
+            part: models.GlyphRenderer(
+                name=part,
+                data_source=source,
+                glyph=glyph,
+                view=models.CDSView(filter=shared.everything),
+                **dict.fromkeys(("selection_glyph", "nonselection_glyph", "muted_glyph")),
+            )
+            for part, (source, glyph) in layers.items()
+        }
+        tips = {
+            "field": [("value", "@image{0.00} @units"), ("at", "$x{0.00}, $y{0.00}")],
+            "stations": [("station", "@name @value{0.00}")],
+        }
+        zoom = models.WheelZoomTool(zoom_on_axis=False, visible=False)
+        tools = [models.PanTool(visible=False), zoom, models.ResetTool()]
+        tools += [
+            models.HoverTool(renderers=[self.parts[part]], tooltips=lines, visible=False)
+            for part, lines in tips.items()
+        ]
         # Fixed borders give every map the same frame, which the shared ranges need.
-        self.plot = plot = figure(
+        self.plot = models.Plot(
             name=name,
-            title=" ",
+            title=models.Title(text=" "),
             x_range=shared.x_range,
             y_range=shared.y_range,
-            tools="pan,wheel_zoom,reset",
-            active_scroll="wheel_zoom",
+            renderers=list(self.parts.values()),
+            toolbar=models.Toolbar(tools=tools, active_scroll=zoom, logo=None, autohide=True),
+            toolbar_inner=True,
+            below=[models.LinearAxis(**shared.axes["below"])],
+            # Upright labels, so that zooming cannot widen the axis.
+            left=[models.LinearAxis(major_label_orientation="vertical", **shared.axes["left"])],
             sizing_mode="stretch_both",
-            min_border_left=30,
-            min_border_right=56,
-            background_fill_color="#f4f6f8",
+            min_border_left=30 + BORDER * mirrored,
+            min_border_right=BORDER,
         )
-        plot.toolbar.update(logo=None, autohide=True)
-        plot.toolbar_inner = True
-        plot.title.text_font_size = "12px"  # or the theme that HoloViews brings would enlarge it
-        plot.grid.visible = False
-        plot.yaxis.major_label_orientation = "vertical"  # so that zooming cannot widen the axis
-        plot.select_one(models.WheelZoomTool).zoom_on_axis = False
-        for axis, sides in ((plot.xaxis, "EW"), (plot.yaxis, "NS")):
-            axis.formatter, axis.minor_tick_line_color = _degrees(*sides), None
-            axis.ticker.desired_num_ticks = 4
-        image = plot.image(
-            source=self.image,
-            image="image",
-            x="x",
-            y="y",
-            dw="dw",
-            dh="dh",
-            color_mapper=self.colours,
-        )
-        bar = models.ColorBar(color_mapper=self.colours, width=10, padding=4)
-        plot.add_layout(bar, "right")
-        tips = [("value", f"@image{{0.00}} {layer.units}"), ("lon, lat", "$x{0.00}, $y{0.00}")]
-        plot.add_tools(models.HoverTool(renderers=[image], tooltips=tips, visible=False))
-        plot.line("x", "y", source=shared.outlines, color="#30363c", line_width=0.7, alpha=0.75)
-        if layer.shows_true_contour:
-            plot.line("x", "y", source=shared.contour, color="#101820", line_width=0.7)
-        if layer.shows_stations:
-            fill = {"field": "value", "transform": self.colours}
-            self.dots = plot.scatter(
-                "lon", "lat", source=shared.stations, fill_color=fill, line_color="white"
-            )
-            tips = [("station", "@value{0.00} °C")]
-            plot.add_tools(models.HoverTool(renderers=[self.dots], tooltips=tips, visible=False))
-        self.note = models.Label(
-            x=8,
-            y=8,
-            x_units="screen",
-            y_units="screen",
-            text="",
-            text_font_size="12px",
-            background_fill_color="white",
-            padding=4,
-            visible=False,
-        )
-        plot.add_layout(self.note)
+        self.plot.add_layout(models.ColorBar(color_mapper=self.colours, width=10, padding=4), bar)
+        self.note = plots.note_on(self.plot)
+
+    def show(self, picture: Picture, display: Display, raster: dict[str, list]) -> None:
+        (low, high), units = picture.limits(display), picture.units(display)
+        if (colours := display.colours(picture.scale)) is not self._palette:
+            self._palette, self.colours.palette = colours, list(colours)
+        self.colours.update(low=low, high=high)
+        self.plot.title.text = f"{picture.title} ({units})"
+        self.parts["contour"].visible = picture.shows_true_contour
+        self.parts["stations"].visible = picture.shows_stations
+        plots.say(self.note, picture.note)
+        plots.send(self.image, raster | {"units": [units] * len(raster["image"])})

@@ -1,49 +1,45 @@
 """Power spectra."""
 
-import holoviews as hv
-import panel as pn
+from bokeh import models
 
 from finefield.app import palette
-from finefield.app.session import Session
-from finefield.app.views.controls import small_print
+from finefield.app.layers import Display
+from finefield.app.views import plots
+from finefield.experiments.outcome import Outcome
 
 NOTE = """Members should follow the truth down to the smallest scales. The mean falls below it, as
 it averages away the detail that nothing pins down."""
 
 
-class SpectraView(pn.viewable.Viewer):
-    """Drawn only while it is visible."""
-
-    def __init__(self, session: Session, tab: int) -> None:
-        super().__init__()
-        self.session, self.tab = session, tab
-        self.pane = pn.pane.HoloViews(sizing_mode="stretch_both", min_height=400, linked_axes=False)
-        session.param.watch(self._draw, "outcome")
-        session.state.param.watch(self._draw, "tab")
-        self._draw()
-
-    def __panel__(self) -> pn.viewable.Viewable:
-        return pn.Column(self.pane, small_print(NOTE), sizing_mode="stretch_both")
-
-    def _draw(self, *_: object) -> None:
-        if self.session.outcome is None or self.session.state.tab != self.tab:
-            return
-        spectra = self.session.outcome.spectra()
-        curves = [
-            hv.Curve(spectrum, "Wavelength (km)", "Power (K²)", label=name).opts(
-                color=palette.LINES[name], line_width=2, tools=["hover"]
-            )
-            for name, spectrum in spectra.items()
-        ]
-        self.pane.object = hv.Overlay(curves).opts(
-            title="Radially averaged power spectra",
-            logx=True,
-            logy=True,
-            ylim=(spectra["Truth"][1].min() / 100, None),
-            invert_xaxis=True,
-            responsive=True,
-            show_grid=True,
-            toolbar=None,
-            xformatter="%g",
-            legend_position="top_right",
+class Spectra:
+    def __init__(self) -> None:
+        self.plot = plot = plots.graph(
+            "spectra",
+            "Radially averaged power spectra",
+            "Wavelength (km)",
+            x_axis_type="log",
+            y_axis_type="log",
         )
+        plot.x_range.flipped, plot.xaxis.formatter = True, models.PrintfTickFormatter(format="%g")
+        self.curves = {
+            name: plots.source("x", "y") for name in ("Truth", "Interpolation", "Members", "Mean")
+        }
+        for name, data in self.curves.items():
+            plot.line(
+                "x",
+                "y",
+                source=data,
+                color=palette.LINES[name],
+                line_width=2,
+                legend_label=name,
+                name=name,
+            )
+
+    def draw(self, outcome: Outcome, display: Display) -> None:
+        spectra, square = outcome.spectra(), display.shown(1.0, "difference") ** 2
+        self.plot.yaxis.axis_label = f"Power ({display.units('difference')}²)"
+        for name, data in self.curves.items():
+            wavelength, power = spectra.get(name, ([], []))
+            plots.send(
+                data, {"x": wavelength, "y": [square * p if p > 0 else float("nan") for p in power]}
+            )

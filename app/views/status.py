@@ -5,79 +5,85 @@ import html
 import panel as pn
 
 from finefield.app.follower import Follower
-from finefield.app.session import Session
+from finefield.app.visit import Visit
 from finefield.data.results import DIVERGED
 from finefield.methods import METHODS
 
-WARNING = {"background": "#fff1e5", "border-left": "4px solid #d55e00", "padding": "6px 10px"}
+STYLE = """
+.line {
+  display: flex; justify-content: space-between; align-items: center; gap: 1em;
+  height: 28px; white-space: nowrap
+}
+.headline { font-size: 14px; overflow: hidden; text-overflow: ellipsis }
+progress { width: 90px; vertical-align: middle }
+p {
+  margin: 0 0 4px; padding: 5px 10px; font-size: 13px;
+  background: var(--alert); border-left: 4px solid #d55e00
+}
+p.scene { background: var(--chosen); border-color: var(--accent) }
+"""
 
 
-def _banner(text: str, css_class: str, *, visible: bool) -> pn.pane.HTML:
-    return pn.pane.HTML(
-        html.escape(text),
-        css_classes=[css_class],
-        styles=WARNING,
-        sizing_mode="stretch_width",
-        visible=visible,
-    )
+def _activity(follower: Follower) -> str:
+    if follower.waiting is None:
+        return f"{follower.label}…"
+    place, share = follower.waiting
+    if place:
+        return f"Waiting: number {place} in the queue"
+    return f'{follower.label}… <progress value="{share:.2f}"></progress>'
 
 
-class ActivityView(pn.viewable.Viewer):
-    """What a follower is busy with, or why it failed."""
-
-    def __init__(self, follower: Follower, css_class: str) -> None:
+class StatusView(pn.viewable.Viewer):
+    def __init__(self, visit: Visit) -> None:
         super().__init__()
-        self.follower = follower
-        self.pane = pn.pane.HTML(css_classes=[css_class], width=300, align="center")
-        follower.param.watch(self._draw, ["activity", "progress", "failure"])
+        self.visit = visit
+        self.pane = pn.pane.HTML(
+            stylesheets=[STYLE], sizing_mode="stretch_width", margin=(2, 5, 0, 5), disable_math=True
+        )
+        visit.param.watch(self._draw, ["work", "complaint"])
+        visit.session.param.watch(self._draw, "result")
+        visit.state.param.watch(self._draw, ["fahrenheit", "scene"])
         self._draw()
 
     def __panel__(self) -> pn.viewable.Viewable:
         return self.pane
 
-    def _draw(self, *_: object) -> None:
-        follower = self.follower
-        bar = f'{follower.activity}… <progress value="{follower.progress:.2f}"></progress>'
-        text = html.escape(follower.failure) or (bar if follower.activity else "Ready")
-        self.pane.object = f'<div style="text-align: right">{text}</div>'
+    def _headline(self) -> str:
+        if self.visit.shown is None:
+            return ""
+        (request, outcome), display = self.visit.shown, self.visit.state.display
+        method, scores = request.settings.method, outcome.scores
 
+        def figure(name: str) -> str:
+            value = display.shown(scores[name], "difference")
+            return f"<b>{value:.3f} {display.units('difference')}</b>"
 
-class StatusView(pn.viewable.Viewer):
-    def __init__(self, session: Session, complaint: str) -> None:
-        super().__init__()
-        self.session = session
-        self.headline = pn.pane.HTML(
-            css_classes=["headline"],
-            sizing_mode="stretch_width",
-            align="center",
-            styles={"font-size": "14px"},
-        )
-        self.warning = _banner(DIVERGED, "warning", visible=False)
-        self.complaint = _banner(complaint, "complaint", visible=bool(complaint))
-        session.state.param.watch(self._dismiss, list(session.state.param))
-        session.param.watch(self._draw, ["outcome", "complete"])
-        self._draw()
-
-    def __panel__(self) -> pn.viewable.Viewable:
-        row = pn.Row(
-            self.headline, ActivityView(self.session, "activity"), sizing_mode="stretch_width"
-        )
-        return pn.Column(row, self.complaint, self.warning, sizing_mode="stretch_width")
-
-    def _dismiss(self, *_: object) -> None:
-        self.complaint.visible = False
-
-    def _draw(self, *_: object) -> None:
-        if (outcome := self.session.outcome) is None:
-            return
-        method, scores = self.session.shown.settings.method, outcome.scores
-        parts = [f"<b>{method}</b>"]
+        parts = [f"<b>{method}</b>", html.escape(self.visit.state.source.dates[request.day])]
         if METHODS[method].guided:
             parts.append(f"λ = {outcome.estimate.guidance:g}")
-        parts.append(f"RMSE <b>{scores['rmse']:.3f} K</b>")
+        parts.append(f"RMSE {figure('rmse')}" if scores else "no truth to score against")
+        if outcome.has_members and scores:
+            parts.append(f"CRPS {figure('crps')}")
+            parts.append(
+                f"spread / skill <b>{scores['spread'] / max(scores['skill'], 1e-9):.2f}</b>"
+            )
         if outcome.has_members:
-            parts.append(f"CRPS <b>{scores['crps']:.3f} K</b>")
-            parts.append(f"spread / skill <b>{scores['spread'] / scores['skill']:.2f}</b>")
             parts.append(f"{len(outcome.estimate.members)} members")
-        self.headline.object = " &nbsp;·&nbsp; ".join(parts)
-        self.warning.visible = outcome.estimate.diverged
+        return " &nbsp;·&nbsp; ".join(filter(None, parts))
+
+    def _draw(self, *_: object) -> None:
+        visit, state = self.visit, self.visit.state
+        open_now = [follower for follower in visit.followers if follower.visible]
+        activity = next((_activity(follower) for follower in open_now if follower.busy), "Ready")
+        banners = {
+            state.source.scenes[state.scene].point if state.scene else "": "scene",
+            visit.complaint: "complaint",
+            **{follower.failure: "failure" for follower in open_now},
+            DIVERGED if visit.shown and visit.shown.outcome.estimate.diverged else "": "warning",
+        }
+        self.pane.object = (
+            f'<div class="line"><span class="headline">{self._headline()}</span>'
+            f'<span class="activity">{activity}</span></div>'
+        ) + "".join(
+            f'<p class="{kind}">{html.escape(text)}</p>' for text, kind in banners.items() if text
+        )

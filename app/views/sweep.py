@@ -1,48 +1,57 @@
 """The λ × density tab."""
 
+from dataclasses import replace
+from functools import partial
+
 import pandas as pd
 import panel as pn
 from bokeh import models
 from bokeh.plotting import figure
+from panel import widgets
 
 from finefield.app import palette
-from finefield.app.laboratory import CURVES, Cell, Laboratory
-from finefield.app.views.controls import small_print
+from finefield.app.laboratory import CURVES, Cell, Plan, Sweep, sweep
+from finefield.app.layers import SCALES, picture
+from finefield.app.views import geography, plots
 from finefield.app.views.heat_map import HeatMap
-from finefield.app.views.status import ActivityView
-from finefield.app.views.strip import StripView
+from finefield.app.views.strip import Strip
+from finefield.app.views.tab import DISPLAY, Tab
+from finefield.app.views.widgets import button, control, small_print, toolbar
+from finefield.app.visit import Visit
 from finefield.diagnostics.comparison import best_guidance
-from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, Protocol
+from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS, Protocol
 
-NOTE = f"""Scores in K, with {Protocol.members} members. Orange marks the best λ at each density,
+REDRAW_INTERVAL = 0.8  # seconds; a quick cell costs less to compute than the plots to redraw
+STRIPS = {"mean": ("Mean", "field"), "error": ("Error", "error")}
+NOTE = f"""With {Protocol.members} members. Orange marks the best λ at each density,
 and ✕ a run that diverged. Click a cell to open its maps."""
 
 
-class SweepView(pn.viewable.Viewer):
-    def __init__(self, laboratory: Laboratory) -> None:
-        super().__init__()
-        self.laboratory = laboratory
+class SweepView(Tab):
+    """What is quick runs as soon as the tab is open. `sda` waits to be asked."""
+
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self.asked: tuple[object, int] = None, 0  # the view that sda was asked for, and how often
+        self.sweep = self.follow(
+            "Sweeping", self._plan, partial(sweep, self.service), REDRAW_INTERVAL
+        )
         self.colours = models.LogColorMapper(
             list(palette.MAGNITUDE), low=0.1, high=1, nan_color=palette.MISSING
         )
         self.heat_maps = [HeatMap(method, self.colours, self._open) for method in SWEEP_METHODS]
-        self.curves = {
-            m: models.ColumnDataSource({"x": [], "y": []}) for m in (*SWEEP_METHODS, *CURVES)
-        }
-        self.strip = StripView(laboratory)
-        laboratory.param.watch(self._draw, "scores")
+        self.curves = {method: plots.source("x", "y") for method in (*SWEEP_METHODS, *CURVES)}
+        self.graph, chart = self._curve_plot(), geography.chart_of(self.state.source)
+        self.strips = {name: Strip(f"strip-{name}", chart) for name in STRIPS}
+        self.depends(*DISPLAY, "metric", on_session=False)
 
     def _curve_plot(self) -> figure:
-        plot = figure(
-            name="curves",
-            title="At the best λ, with baselines",
+        plot = plots.graph(
+            "curves",
+            "At the best λ, with baselines",
+            "Observed cells (%)",
             x_axis_type="log",
             x_range=(0.007, 14),
-            x_axis_label="Observed cells (%)",
-            y_axis_label="Score (K)",
-            tools="",
-            toolbar_location=None,
-            sizing_mode="stretch_both",
         )
         plot.y_range.start = 0
         plot.xaxis.formatter = models.PrintfTickFormatter(format="%g")
@@ -63,39 +72,71 @@ class SweepView(pn.viewable.Viewer):
         return plot
 
     def __panel__(self) -> pn.viewable.Viewable:
-        laboratory = self.laboratory
-        metric = pn.widgets.RadioButtonGroup.from_param(laboratory.param.metric)
-        run = pn.widgets.Button(label="Run sda", on_click=lambda _: laboratory.run(with_sda=True))
-        idle = laboratory.param.activity.rx.not_()
-        stop = pn.widgets.Button(
-            label="Cancel", on_click=lambda _: laboratory.stop(), disabled=idle
-        )
-        activity = ActivityView(laboratory, "sweeping")
-        plots = [*(heat_map.plot for heat_map in self.heat_maps), self._curve_plot()]
-        panes = (pn.pane.Bokeh(plot, sizing_mode="stretch_both") for plot in plots)
-        return pn.Column(
-            pn.Row(metric, run, stop, pn.layout.HSpacer(), activity, sizing_mode="stretch_width"),
-            pn.Row(*panes, sizing_mode="stretch_both", min_height=250),
+        run = "Fill in the paper's sampler too. It takes several minutes."
+        stop = "Stop the sweep. Finished cells are kept."
+        bar = toolbar(
+            control(widgets.RadioButtonGroup, self.state.param.metric, width=400),
+            button("run", "Run sda", run, self._run_sda),
+            button(
+                "cancel", "Cancel", stop, self.sweep.stop, disabled=self.sweep.param.busy.rx.not_()
+            ),
             small_print(NOTE),
-            self.strip,
-            sizing_mode="stretch_both",
         )
+        graphs = [*(heat_map.plot for heat_map in self.heat_maps), self.graph]
+        cells = [(plot, 0, column, 3, 1) for column, plot in enumerate(graphs)]
+        cells += [
+            (strip.plot, 3 + 2 * row, 0, 2, 3) for row, strip in enumerate(self.strips.values())
+        ]
+        return pn.Column(bar, plots.grid(cells), sizing_mode="stretch_both")
+
+    def _plan(self) -> Plan:
+        plan = Plan.of(self.state, 0)
+        return replace(plan, sda_presses=self.asked[1]) if self.asked[0] == plan.view else plan
+
+    def _run_sda(self) -> None:
+        if self.sweep.result:
+            self.asked = self.sweep.result.plan.view, self.asked[1] + 1
+            self.sweep.follow()
 
     def _open(self, cell: Cell) -> None:
         method, density, guidance = cell
-        self.laboratory.state.param.update(
+        self.state.param.update(
             method=method,
             density=density,
             guidance=guidance,
             automatic=False,
             members=Protocol.members,
-            tab=0,
+            tab="Maps",
         )
 
-    def _draw(self, *_: object) -> None:
+    def _draw_strips(self, result: Sweep) -> None:
+        (method, density), display = result.plan.strip, replace(self.state.display, member=0)
+        hint = ": press “Run sda” to compute these maps" * (method == "sda" and not result.strip)
+        for name, (title, scale) in STRIPS.items():
+            title = (
+                f"{title} of {method} at {density:g}% ({display.units(SCALES[scale].units)}){hint}"
+            )
+            self.strips[name].label(title, [f"λ = {strength:g}" for strength in SWEEP_STRENGTHS])
+            frames = {
+                SWEEP_STRENGTHS.index(strength): (picture(name, outcome, display), outcome.backdrop)
+                for strength, outcome in result.strip.items()
+            }
+            self.strips[name].show(frames, display)
+
+    def draw(self) -> None:
+        if (result := self.sweep.result) is None:
+            return
+        self._draw_strips(result)
+        display = self.state.display
+        self.graph.yaxis.axis_label = f"Score ({display.units('difference')})"
+        stale = result.plan.quick and self.state.metric == "crps"
         rows = [
-            (*cell, scores[self.laboratory.metric], bool(scores["diverged"]))
-            for cell, scores in self.laboratory.scores.items()
+            (
+                *cell,
+                display.shown(scores[self.state.metric], "difference"),
+                bool(scores["diverged"]),
+            )
+            for cell, scores in ({} if stale else result.scores).items()
             if cell[1] in SWEEP_DENSITIES
         ]
         columns = ["method", "density", "guidance", "score", "diverged"]

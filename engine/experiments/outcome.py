@@ -1,76 +1,139 @@
 """A solved task as plain arrays, light enough to keep many of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import xarray as xr
+import torch
 
-from finefield.diagnostics.skill import summarise
+from finefield.data.station_report import Fate, describe_fates
+from finefield.diagnostics.skill import rmse, summarise
 from finefield.diagnostics.spectra import radial_spectrum
-from finefield.experiments.trial import Task
+from finefield.experiments.trial import Task, Trial
 from finefield.methods import Estimate
+from finefield.observations import Window
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """Maps are (y, x), in degC."""
+class Backdrop:
+    """What all the outcomes of one date and region share. Maps are (y, x)."""
 
-    truth: xr.DataArray
+    window: Window  # on the whole grid
+    heights: np.ndarray
+    truth: np.ndarray | None
     coarse: np.ndarray  # each cell has its coarse cell's value
     bilinear: np.ndarray
-    typical_error: float  # of the first guess, in K; it sets scales that hold across methods
+    typical_error: float  # of the first guess; it sets scales that hold across methods
+    usual_range: tuple[float, float]
     aspect: float
     cell_side: float  # km
-    stations: pd.DataFrame
-    observed: np.ndarray  # True at the stations
-    spacing: float  # km
-    estimate: Estimate
-    scores: dict[str, float]
 
     @classmethod
-    def of(cls, task: Task, estimate: Estimate) -> "Outcome":
-        trial, case = task.trial, task.problem.case
+    def of(cls, trial: Trial) -> "Backdrop":
+        case = trial.case
         coarse, bilinear, guess = (
-            case.finish(field.to(case.device), conserve=False).numpy()
+            case.finish(field.to(case.device), conserve=False).numpy() + 0 * trial.heights
             for field in (
                 case.grid.repeat(case.conditioning.coarse),
                 case.bilinear,
                 case.conditioning.guess,
             )
         )
+        truth = None if trial.known_truth is None else trial.known_truth.values
+        errors = case.prediction.deviation.cpu().numpy() if truth is None else guess - truth
+        low, high = np.nanquantile(guess if truth is None else truth, [0.005, 0.995])
         return cls(
-            truth=trial.truth,
+            window=trial.scene.region,
+            heights=trial.heights,
+            truth=truth,
             coarse=coarse,
             bilinear=bilinear,
-            typical_error=float(np.nanmean((guess - trial.truth.values) ** 2) ** 0.5),
+            typical_error=rmse(errors[np.isfinite(errors)]),
+            usual_range=(float(low), float(high)),
             aspect=case.aspect,
             cell_side=trial.cell_side,
-            stations=task.stations,
-            observed=task.observed,
-            spacing=task.spacing,
-            estimate=estimate,
-            scores=summarise(estimate, trial.truth.values, task.observed),
         )
 
     @property
     def nbytes(self) -> int:
-        maps = 5 * self.coarse.nbytes + self.estimate.members.nbytes
+        return 4 * self.coarse.nbytes
+
+    @property
+    def height_range(self) -> tuple[float, float]:
+        return float(np.nanmin(self.heights)), float(np.nanmax(self.heights))
+
+    @property
+    def middle(self) -> tuple[int, int]:
+        """The cell of the whole grid that has a value and is nearest the region's middle."""
+        cells = np.argwhere(np.isfinite(self.heights))
+        row, column = cells[np.square(cells - cells.mean(axis=0)).sum(axis=1).argmin()].tolist()
+        return row + self.window[0].start, column + self.window[1].start
+
+    def place(self, cell: tuple[int, int] | None) -> tuple[int, int] | None:
+        """A cell of the whole grid on these maps, if it has a value there."""
+        if cell is None or not all(
+            w.start <= n < w.stop for n, w in zip(cell, self.window, strict=True)
+        ):
+            return None
+        place = cell[0] - self.window[0].start, cell[1] - self.window[1].start
+        return place if np.isfinite(self.heights[place]) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    backdrop: Backdrop
+    stations: pd.DataFrame  # those used: row and column on the whole grid, value and name
+    set_aside: str  # what became of any others
+    observed: np.ndarray  # (y, x), True at the stations
+    spacing: float  # km
+    estimate: Estimate
+    complete: bool  # False for a closed form whose members are still to come
+    scores: dict[str, float]  # empty without a truth
+
+    @classmethod
+    def of(cls, backdrop: Backdrop, task: Task, estimate: Estimate, *, complete: bool) -> "Outcome":
+        used, truth = task.fates == Fate.USED, backdrop.truth
+        if not (inside := torch.from_numpy(task.trial.scene.inside.copy())).all():
+            maps = {n: getattr(estimate, n).where(inside, torch.nan) for n in ("mean", "members")}
+            estimate = replace(estimate, **maps)
+        stations = task.stations.reindex(columns=["value", "name"])[used]
+        return cls(
+            backdrop=backdrop,
+            stations=stations.assign(row=task.cells[used, 0], column=task.cells[used, 1]),
+            set_aside="" if used.all() else describe_fates(task.fates),
+            observed=task.observed,
+            spacing=task.spacing,
+            estimate=estimate,
+            complete=complete,
+            scores={} if truth is None else summarise(estimate, truth, task.observed),
+        )
+
+    @property
+    def nbytes(self) -> int:
+        maps = self.backdrop.nbytes + 3 * self.estimate.mean.nbytes + self.estimate.members.nbytes
         return maps + int(self.stations.memory_usage().sum())
 
     @property
     def has_members(self) -> bool:
         return len(self.estimate.members) > 1
 
-    @property
-    def error(self) -> np.ndarray:
-        return self.estimate.mean.numpy() - self.truth.values
+    @cached_property
+    def spread(self) -> np.ndarray:
+        return self.estimate.spread.numpy()
 
     def spectra(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Wavelengths in km, and the power at each in K²."""
-        fields = {"Truth": self.truth.values, "Interpolation": self.bilinear}
-        if self.has_members:
-            fields["Members"] = self.estimate.members.numpy()
-        fields["Mean"] = self.estimate.mean.numpy()
-        spectra = {name: radial_spectrum(maps, self.aspect) for name, maps in fields.items()}
-        return {name: (self.cell_side / f, power) for name, (f, power) in spectra.items()}
+        """Wavelengths in km, and the power at each."""
+        backdrop = self.backdrop
+        fields = {
+            "Truth": backdrop.truth,
+            "Interpolation": backdrop.bilinear,
+            "Members": self.estimate.members.numpy() if self.has_members else None,
+            "Mean": self.estimate.mean.numpy(),
+        }
+        spectra = {
+            name: radial_spectrum(maps, backdrop.aspect)
+            for name, maps in fields.items()
+            if maps is not None
+        }
+        return {name: (backdrop.cell_side / f, power) for name, (f, power) in spectra.items()}

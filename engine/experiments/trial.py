@@ -1,14 +1,18 @@
-"""One truth in one region, and the problems that revealing some of its cells poses."""
+"""One date in one region, and the problems that a network of stations poses there."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from finefield.case import Case
+from finefield.data.inputs import Inputs
 from finefield.data.scene import Scene
+from finefield.data.station_report import Fate
 from finefield.data.stations import checked_table, observe
 from finefield.downscaler import Downscaler
 from finefield.errors import InputError
@@ -19,7 +23,7 @@ from finefield.noise import seed_from
 from finefield.problem import Problem
 from finefield.settings import Region, Settings, check_number
 
-EARTH_DEGREE = 111.2  # km
+DATED = ("coarse", "climatology", "climatology_spread", "truth")  # of the inputs
 BYTES_PER_CELL = 400  # about 100 maps: inputs, amplitudes, kernels and padded spectra
 BYTES_PER_STATION = 2200  # its neighbours and their covariances
 
@@ -30,7 +34,7 @@ class Network:
 
     density: float = 1.0  # percent of the region's cells
     layout: str = "random"
-    noise: float = 0.0  # K, added to the true values
+    noise: float = 0.0  # added to the true values
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -40,15 +44,39 @@ class Network:
             raise InputError(f"There is no layout {self.layout!r}. Choose {', '.join(LAYOUTS)}.")
 
 
+@dataclass(frozen=True)
+class Table:
+    """Real stations. Two tables are equal if their contents are."""
+
+    rows: pd.DataFrame = field(compare=False, repr=False)
+    digest: int
+    code: str = field(compare=False, repr=False)  # Python that reads the rows again
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, code: str = "") -> "Table":
+        hashes = pd.util.hash_pandas_object(rows).to_numpy()
+        return cls(rows, seed_from(list(rows), hashlib.sha256(hashes.tobytes()).digest()), code)
+
+
+@dataclass(frozen=True)
+class Edits:
+    """Changes to a network, by row and column of the whole grid."""
+
+    # The third number is what the station reads above the truth, or without one the prior mean.
+    added: tuple[tuple[int, int, float], ...] = ()
+    removed: tuple[tuple[int, int], ...] = ()
+
+
+NO_EDITS = Edits()
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A problem whose answer is known."""
-
     trial: "Trial"
-    stations: pd.DataFrame
-    observed: np.ndarray  # (y, x), True at the stations
+    stations: pd.DataFrame  # of this date
+    cells: np.ndarray  # (station, 2), on the whole grid
+    fates: np.ndarray
     problem: Problem
-    fates: np.ndarray  # of the stations
 
     @property
     def nbytes(self) -> int:
@@ -57,41 +85,79 @@ class Task:
         matrices = 4 * min(stations, MOST_DENSE_STATIONS) ** 2 + BYTES_PER_STATION * stations
         return self.trial.nbytes + matrices
 
+    @cached_property
+    def observed(self) -> np.ndarray:
+        """(y, x) of the region: True at the stations."""
+        observed = np.zeros(self.trial.heights.shape, bool)
+        cells = self.cells - self.trial.corner
+        observed[*cells[((cells >= 0) & (cells < observed.shape)).all(axis=1)].T] = True
+        return observed
+
     @property
     def spacing(self) -> float:
         """In km: the side of the square of land that each station has to itself."""
-        truth = self.trial.truth
-        area = self.trial.cell_side**2 * int(truth.count())
-        return float(np.sqrt(area / max(len(self.stations), 1)))
+        cells = np.isfinite(self.trial.heights).sum()
+        return self.trial.cell_side * float(np.sqrt(cells / max(self.observed.sum(), 1)))
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     downscaler: Downscaler
-    testbed: Testbed
-    index: int
+    data: Testbed | Inputs
+    index: int  # of the date
     region: Region
     use_climatology: bool = True
-    estimate_coarse_error: bool = False  # otherwise the methods are told its true size
+    estimate_coarse_error: bool = False  # otherwise the methods are told a testbed's
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """Of this date alone."""
+        if isinstance(self.data, Testbed):
+            inputs = self.data.inputs(self.index)
+        else:
+            fields = {name: getattr(self.data, name) for name in DATED}
+            dated = {n: f for n, f in fields.items() if f is not None and "time" in f.dims}
+            inputs = replace(self.data, **{n: f[[self.index % len(f)]] for n, f in dated.items()})
+        if self.use_climatology:
+            return inputs
+        return replace(inputs, climatology=None, climatology_spread=None)
 
     @cached_property
     def scene(self) -> Scene:
-        return Scene.of(
-            self.testbed.coarse(self.index),
-            self.testbed.terrain,
-            region=self.region,
-            stride=self.downscaler.stride,
-            climatology=self.testbed.climatology(self.index) if self.use_climatology else None,
-        )
+        return Scene.of(self.inputs, region=self.region, stride=self.downscaler.stride)
+
+    @property
+    def coarse_error(self) -> float | None:
+        known = isinstance(self.data, Testbed) and not self.estimate_coarse_error
+        return self.data.coarse_error if known else None  # type: ignore[union-attr]
 
     @cached_property
     def case(self) -> Case:
-        told = None if self.estimate_coarse_error else self.testbed.coarse_error
-        return self.scene.case(self.downscaler.model, Settings(coarse_error=told))
+        settings = Settings(coarse_error=self.coarse_error)
+        return self.scene.case(self.downscaler.model, settings)
 
     @cached_property
+    def known_truth(self) -> xr.DataArray | None:
+        truth = self.scene.truth()
+        return None if truth is None or truth.isnull().all() else truth
+
+    @property
     def truth(self) -> xr.DataArray:
-        return self.testbed.truth(self.index)[self.scene.region].copy()
+        if self.known_truth is None:
+            raise InputError("This needs a truth, and there is none for this date and region.")
+        return self.known_truth
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        return self.scene.region[0].start, self.scene.region[1].start
+
+    @cached_property
+    def heights(self) -> np.ndarray:
+        """(y, x) in metres; missing where there is no output."""
+        present = self.case.conditioning.guess[self.case.region].isfinite().cpu().numpy()
+        return np.where(
+            present & self.scene.inside, self.scene.heights_in(self.scene.region), np.nan
+        )
 
     @property
     def nbytes(self) -> int:
@@ -100,21 +166,63 @@ class Trial:
     @property
     def cell_side(self) -> float:
         """In km: the geometric mean of a cell's height and width."""
-        step = float(np.diff(self.testbed.terrain["lat"].values).mean())
-        return EARTH_DEGREE * step * self.case.aspect**0.5
+        return float(np.prod(self.inputs.grid.cell_km(self.scene.region)) ** 0.5)
 
-    def task(self, network: Network, obs_error: float) -> Task:
+    def _stations_at(self, at: tuple[np.ndarray, ...], values: np.ndarray) -> pd.DataFrame:
+        lon, lat = self.inputs.grid.lonlat(self.scene.region)
+        values = values.clip(*self.downscaler.model.variable.plausible)
+        return pd.DataFrame({"lon": lon[at], "lat": lat[at], "value": values})
+
+    def _synthetic(self, network: Network) -> pd.DataFrame:
+        if not network.density:
+            return self._stations_at((np.zeros(0, int),) * 2, np.zeros(0))
         truth = self.truth.values
-        heights = self.scene.heights_in(self.scene.region) + 0 * truth
         rng = np.random.default_rng(seed_from(network.seed, self.region))
-        noise = network.noise * np.random.default_rng([network.seed, self.index]).normal(
-            size=truth.shape
-        )
-        count = max(round(network.density / 100 * np.isfinite(truth).sum()), network.density > 0)
-        at = np.unravel_index(LAYOUTS[network.layout](heights, count, rng), truth.shape)
-        places = {"lon": self.truth["lon"].values[at[1]], "lat": self.truth["lat"].values[at[0]]}
-        stations = pd.DataFrame({**places, "value": (truth + noise)[at]})
-        observed = np.zeros(truth.shape, bool)
-        observed[at] = True
+        noise = np.random.default_rng([network.seed, self.index]).normal(size=truth.shape)
+        count = max(round(network.density / 100 * np.isfinite(truth + self.heights).sum()), 1)
+        chosen = LAYOUTS[network.layout](self.heights + 0 * truth, count, rng)
+        at = np.unravel_index(chosen, truth.shape)
+        return self._stations_at(at, (truth + network.noise * noise)[at])
+
+    def _cells(self, stations: pd.DataFrame) -> np.ndarray:
+        places = self.inputs.grid.locate(stations["lon"].to_numpy(), stations["lat"].to_numpy())
+        return np.nan_to_num(np.stack(places, axis=1), nan=-1).round().astype(int)
+
+    def _edited(self, stations: pd.DataFrame, edits: Edits) -> pd.DataFrame:
+        if edits.removed:
+            kept = ~pd.MultiIndex.from_arrays(self._cells(stations).T).isin(edits.removed)
+            stations = stations[kept]
+        added = np.array(edits.added).reshape(-1, 3) - (*self.corner, 0)
+        added = added[((added[:, :2] >= 0) & (added[:, :2] < self.heights.shape)).all(axis=1)]
+        if len(added):
+            at, truth = tuple(added[:, :2].astype(int).T), self.known_truth
+            base = self.case.finish(self.case.mean).numpy() if truth is None else truth.values
+            new = self._stations_at(at, base[at] + added[:, 2]).assign(name="Added")
+            stations = pd.concat([stations, new], ignore_index=True)
+        return stations
+
+    def _current(self, table: Table) -> pd.DataFrame:
+        """One row for each reading of this date; hourly ones have become their day's statistic."""
+        rows = checked_table(table.rows, self.scene)
+        rows = rows[rows["fate"] != Fate.AT_ANOTHER_TIME]
+        rows = rows.assign(value=rows["value"].mask(rows["fate"] == Fate.TOO_FEW_READINGS))
+        rows = rows[~(rows["part"] & rows.duplicated(["station", "fate"]))]
+        rows = rows[(rows["step"] == 0) & (rows["fate"] != Fate.OUTSIDE_THE_REGION)]
+        return rows.filter(["lon", "lat", "value", "elevation", "error", "name"])
+
+    def stations(self, network: Network | Table, edits: Edits = NO_EDITS) -> pd.DataFrame:
+        """As `Downscaler.downscale` takes them."""
+        rows = self._synthetic(network) if isinstance(network, Network) else self._current(network)
+        return self._edited(rows, edits).reset_index(drop=True)
+
+    def task(self, network: Network | Table, obs_error: float, edits: Edits = NO_EDITS) -> Task:
+        stations = self.stations(network, edits)
         seen, fates = observe(checked_table(stations, self.scene), self.scene, self.case, obs_error)
-        return Task(self, stations, observed, Problem(self.case, seen), fates)
+        return Task(self, stations, self._cells(stations), fates, Problem(self.case, seen))
+
+    def settings(self, **options: Any) -> Settings:
+        return Settings(**options | {"region": self.region, "coarse_error": self.coarse_error})
+
+    def downscale(self, stations: pd.DataFrame, **options: Any) -> xr.Dataset:
+        """`Downscaler.downscale`, on this date and region."""
+        return self.downscaler.run(self.inputs, self.settings(**options), stations)

@@ -1,3 +1,4 @@
+import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,44 +8,75 @@ import pytest
 from finefield.app.runner import Errand, Runner, StaleError
 
 
+class Held:
+    """Work that reports progress until it is released."""
+
+    def __init__(self):
+        self.started, self.release, self.calls = threading.Event(), threading.Event(), 0
+
+    def __call__(self, progress):
+        self.calls += 1
+        self.started.set()
+        while not self.release.wait(0.01):
+            progress(0.5)
+        return np.ones(1)
+
+
+@pytest.fixture
+def held():
+    work = Held()
+    yield work
+    work.release.set()
+
+
+def listening():
+    heard = queue.Queue()
+    return Errand(lambda *news: heard.put(news)), heard
+
+
 def test_the_cache_keeps_the_latest_results_within_its_bytes():
     runner = Runner(cache_bytes=2500)
     for key in (-1.0, -2.0, -3.0):
-        assert runner.get(key, lambda key=key: np.full(125, key), "quick", Errand())[0] == key
-    runner.get("too large", lambda: np.zeros(1000), "quick", Errand())
+        assert runner.get(key, lambda _, key=key: np.full(125, key), "quick", Errand())[0] == key
+    runner.get("too large", lambda _: np.zeros(1000), "quick", Errand())
     assert sorted(runner.cache) == [-3.0, -2.0]
 
 
-def test_visitors_who_ask_at_once_share_one_computation():
-    runner, calls = Runner(), []
+def test_a_shared_job_runs_once_even_if_its_first_visitor_leaves(held):
+    runner, first, (second, heard), visitors = Runner(), Errand(), listening(), ThreadPoolExecutor()
+    leaving = visitors.submit(runner.get, "key", held, "slow", first)
+    held.started.wait(30)
+    staying = visitors.submit(runner.get, "key", held, "slow", second)
+    assert heard.get(timeout=30)[0] == 0
+    first.cancelled = True
+    with pytest.raises(StaleError):
+        leaving.result(30)
+    held.release.set()
+    assert (staying.result(30), held.calls) == (1, 1)
 
-    def work():
-        calls.append(threading.Event().wait(0.2))
-        return np.ones(3)
 
-    with ThreadPoolExecutor(6) as visitors:
-        results = list(visitors.map(lambda _: runner.get("key", work, "quick", Errand()), range(6)))
-    assert len(calls) == 1
-    assert all(result is results[0] for result in results)
-
-
-def test_a_slow_job_blocks_no_quick_one_and_stale_work_behind_it_never_runs():
-    runner, stale, ran = Runner(), Errand(), []
-    started, release = threading.Event(), threading.Event()
-
-    def slow():
-        started.set()
-        release.wait(30)
-        return np.ones(1)
-
-    with ThreadPoolExecutor(2) as visitors:
-        first = visitors.submit(runner.get, "slow", slow, "slow", Errand())
-        started.wait(30)
-        queued = visitors.submit(runner.get, "next", lambda: ran.append(1), "slow", stale)
-        assert runner.get("quick", lambda: np.zeros(1), "quick", Errand()) == 0
-        stale.cancelled = True
-        with pytest.raises(StaleError):
-            queued.result(30)
-        release.set()
-        assert first.result(30) == 1
+def test_those_who_wait_hear_their_place_and_quick_work_passes_them(held):
+    runner, visitors, ran = Runner(), ThreadPoolExecutor(4), []
+    (second, second_heard), (third, third_heard) = listening(), listening()
+    visitors.submit(runner.get, "first", held, "slow", Errand())
+    held.started.wait(30)
+    visitors.submit(runner.get, "second", ran.append, "slow", second)
+    assert second_heard.get(timeout=30) == (1, 0)
+    last = visitors.submit(runner.get, "third", lambda _: np.ones(1), "slow", third)
+    assert third_heard.get(timeout=30) == (2, 0)
+    assert runner.get("quick", lambda _: np.zeros(1), "quick", Errand()) == 0
+    second.cancelled = True
+    while third_heard.get(timeout=30) != (1, 0):
+        pass
+    held.release.set()
+    assert last.result(30) == 1
     assert not ran
+
+
+def test_a_job_that_nobody_wants_stops_and_leaves_nothing(held):
+    runner, errand = Runner(), Errand()
+    ThreadPoolExecutor().submit(runner.get, "key", held, "slow", errand)
+    held.started.wait(30)
+    errand.cancelled = True
+    assert runner.get("next", lambda _: np.zeros(1), "slow", Errand()) == 0
+    assert list(runner.cache) == ["next"]

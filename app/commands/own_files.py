@@ -1,0 +1,113 @@
+"""The flags with which `finefield serve` explores files, and the source that they make."""
+
+import argparse
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from finefield.app import limits
+from finefield.app.commands import flags, hazard, inputs, station_flags
+from finefield.app.sources import Source, sample_source
+from finefield.data.inputs import Inputs
+from finefield.downscaler import load_model
+from finefield.errors import InputError
+from finefield.experiments.outcome import Backdrop
+from finefield.experiments.trial import Table, Trial
+from finefield.settings import Region
+
+OPENING_SIDE = 256  # cells
+CODE = """from finefield.app.commands.own_files import open_source
+
+source = open_source({})  # in the folder that holds these files
+model, data = source.downscaler, source.data"""
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser)
+    inputs.add_flags(parser, required=False, truth=True)
+    station_flags.add_flags(parser)
+    hazard.add_raster_flags(parser)
+
+
+def _defaults() -> dict[str, Any]:
+    add_flags(parser := argparse.ArgumentParser())
+    return vars(parser.parse_args([]))
+
+
+def _regions(data: Inputs) -> dict[str, Region]:
+    def around(side: int) -> Region:
+        rows, columns = (slice(max(0, (n - side) // 2), (n + side) // 2) for n in data.grid.shape)
+        lon, lat = data.grid.lonlat((rows, columns))
+        low, high = (
+            np.floor([lon.min() * 1e4, lat.min() * 1e4]),
+            np.ceil([lon.max() * 1e4, lat.max() * 1e4]),
+        )
+        west, south, east, north = (np.r_[low, high] / 1e4).tolist()
+        return west, south, east, north
+
+    cells, regions = math.prod(data.grid.shape), {}
+    if cells > 2 * OPENING_SIDE**2:
+        regions["Middle"] = around(OPENING_SIDE)
+    if cells <= limits.MOST_CELLS:
+        regions["Whole grid"] = around(max(data.grid.shape))
+    return regions
+
+
+def _spelled(value: Any) -> str:
+    """As Python. Visitors see the names of the server's files, but not its folders."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_spelled, value))}]"
+    return f"Path({value.name!r})" if isinstance(value, Path) else repr(value)
+
+
+def _identity(chosen: dict[str, Any]) -> str:
+    """It changes with any file, be it one of the many in a Zarr store."""
+    values = [
+        v for value in chosen.values() for v in (value if isinstance(value, list) else [value])
+    ]
+    paths = [path.resolve() for path in values if isinstance(path, Path)]
+    stats = [file.stat() for path in paths for file in (path, *path.rglob("*"))]
+    return repr((chosen, paths, hash(tuple((s.st_size, s.st_mtime_ns) for s in stats))))
+
+
+def open_source(**options: Any) -> Source:
+    """From the flags' values, by their names in Python. Without files it is the sample."""
+    defaults = _defaults()
+    chosen = {k: v for k, v in options.items() if k in defaults and v != defaults[k]}
+    arguments = argparse.Namespace(**defaults | chosen)
+    downscaler = load_model(arguments.model)
+    data = inputs.open_inputs(arguments, downscaler.model.variable)
+    table = station_flags.read(arguments, downscaler.model.variable)
+    rasters = hazard.open_rasters(arguments)
+    if data is None and (table is not None or rasters):
+        raise InputError(
+            "Stations and rasters need fields to go with: give --coarse and --terrain."
+        )
+    if data is None:
+        return sample_source(downscaler)
+
+    regions = _regions(data)
+    low, high = Backdrop.of(Trial(downscaler, data, 0, next(iter(regions.values())))).usual_range
+    shown = chosen | ({"model": Path(chosen["model"])} if Path(arguments.model).is_file() else {})
+    names = {role: Path(source).name for role, source in data.sources.items()}
+    return Source(
+        downscaler,
+        replace(data, sources=names),
+        identity=f"{downscaler.fingerprint} {_identity(chosen)}",
+        code=CODE.format(", ".join(f"{name}={_spelled(value)}" for name, value in shown.items())),
+        about="; ".join(f"{role}: {name}" for role, name in names.items()),
+        dates=data.dates,
+        seconds=data.seconds.tolist(),
+        regions=regions,
+        threshold=float(round(low + 0.75 * (high - low))),
+        threshold_range=(max(low - 20, data.variable.plausible[0]), high + max(20, high - low)),
+        archive=data.truth if len(data.dates) > 1 else None,
+        stations=None if table is None else Table.of(table, "source.stations"),
+        **{
+            name: data.on_grid(field, f"The {name}", amount=name == "population")
+            for name, field in rasters.items()
+        },
+    )

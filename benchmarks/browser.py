@@ -1,0 +1,134 @@
+"""A server and a page in Chromium, as the dashboard's tests and benchmarks drive them."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import numpy as np
+from playwright.sync_api import Browser, Locator, expect
+
+CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+PATIENCE = 120_000  # ms
+MODEL = "(name => Bokeh.documents[0]?.get_model_by_name(name))"
+DATA = f"""((plot, part) =>
+    {MODEL}(plot)?.renderers.find(r => !part || r.name == part).data_source.data)"""
+expect.set_options(timeout=PATIENCE)
+
+
+@dataclass(frozen=True)
+class Server:
+    port: int
+    log: Path
+    pid: int
+
+    @property
+    def url(self) -> str:
+        return f"http://localhost:{self.port}"
+
+    @property
+    def faults(self) -> str:
+        text = self.log.read_text()
+        return text if re.search("Traceback|ERROR|Error|Warning|WARNING", text) else ""
+
+
+@contextlib.contextmanager
+def serving(folder: Path, *command: str) -> Iterator[Server]:
+    """`command` follows `python -m`. The log and the cache of results go in `folder`."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    log, environment = folder / "server.log", os.environ | {"XDG_CACHE_HOME": str(folder)}
+    arguments = [sys.executable, "-m", *command, "--port", str(port)]
+    with log.open("w") as output:
+        process = subprocess.Popen(arguments, env=environment, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + 2 * PATIENCE / 1000
+        while "Starting Bokeh server with process id" not in log.read_text():
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(log.read_text())
+            time.sleep(0.2)
+        yield Server(port, log, process.pid)
+    finally:
+        process.kill()
+        process.wait()
+
+
+class Visitor:
+    """One tab. `faults` gathers script errors, and requests that leave the server."""
+
+    def __init__(
+        self, browser: Browser | Any, server: Server, size: tuple[int, int] = (1366, 768)
+    ) -> None:
+        self.page, self.server, self.faults = browser.new_page(), server, []
+        page, own = self.page, (server.url, "data:", "blob:")
+        page.set_viewport_size({"width": size[0], "height": size[1]})
+        page.set_default_timeout(PATIENCE)
+        page.on("pageerror", lambda error: self.faults.append(error))
+        page.on("console", lambda note: note.type == "error" and self.faults.append(note.text))
+        page.on("request", lambda r: r.url.startswith(own) or self.faults.append(r.url))
+
+    def open(self, wait: bool = True, **choices: Any) -> "Visitor":
+        query = {k: v if isinstance(v, str) else json.dumps(v) for k, v in choices.items()}
+        self.page.goto(f"{self.server.url}/app?{urlencode(query)}")
+        if wait:
+            self.settle()
+        return self
+
+    def settle(self, headline: str | re.Pattern = "") -> None:
+        expect(self.page.locator(".headline")).to_contain_text(headline)
+        expect(self.page.locator(".activity")).to_have_text("Ready")
+
+    def control(self, name: str, inner: str = "") -> Locator:
+        return self.page.locator(f".control-{name} {inner}").first
+
+    def slide(self, name: str, key: str) -> None:
+        self.control(name, ".noUi-handle").press(key)
+
+    def choose(self, name: str, label: str) -> None:
+        self.control(name, "select").select_option(label=label)
+
+    def press(self, label: str) -> None:
+        self.page.get_by_role("button", name=label, exact=True).click()
+
+    def tick(self, name: str) -> None:
+        self.control(name, "input").click()
+
+    def read(self, plot: str, path: str) -> Any:
+        return self.page.evaluate(f"{MODEL}('{plot}').{path}")
+
+    def until(self, plot: str, condition: str, part: str = "") -> None:
+        """`condition` is JavaScript on `plot` and on `data`, that of one of its renderers."""
+        given = f"const plot = {MODEL}('{plot}'), data = {DATA}('{plot}', '{part}')"
+        self.page.wait_for_function(f"() => {{ {given}; return plot && ({condition}) }}")
+
+    def column(self, plot: str, name: str, part: str = "") -> list:
+        return self.page.evaluate(f"[...{DATA}('{plot}', '{part}')['{name}']]")
+
+    def image(self, plot: str, place: int = 0, part: str = "field") -> np.ndarray:
+        """As the browser holds it."""
+        self.until(plot, f"data.image.length > {place}", part)
+        image = f"{DATA}('{plot}', '{part}').image[{place}]"
+        shape, values = self.page.evaluate(f"[{image}.shape, JSON.stringify([...{image}])]")
+        return np.array(json.loads(values), float).reshape(shape)
+
+    def pixel(self, plot: str, x: float, y: float) -> tuple[float, float]:
+        """Where a point of a plot is on the screen."""
+        self.until(plot, "Bokeh.index.find_one(plot)?.frame.bbox.width > 0")
+        return self.page.evaluate(f"""() => {{
+            const view = Bokeh.index.find_one({MODEL}('{plot}'))
+            const box = view.el.getBoundingClientRect(), {{x_scale, y_scale}} = view.frame
+            return [box.x + x_scale.compute({x}), box.y + y_scale.compute({y})]
+        }}""")
+
+    def click(self, plot: str, x: float, y: float) -> None:
+        self.page.mouse.click(*self.pixel(plot, x, y))

@@ -1,0 +1,1 @@
+"""What an ensemble says about a threshold: chances, spells, and the area and people affected."""

@@ -1,0 +1,151 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+
+import finefield
+from finefield import InputError
+from finefield.app.cli import main
+from finefield.diagnostics.persistence import day_to_day
+from finefield.hazards.assessment import assess, summarise
+from finefield.hazards.chance import chance_above
+from finefield.hazards.heat_index import heat_index
+from finefield.hazards.percentile import local_percentile
+from finefield.variables import TEMPERATURE
+
+
+def assessed(members, times, threshold=0.0, **options):
+    """`members` is (time, member, y, x)."""
+    steps = [(step, step.mean(0)) for step in np.asarray(members, np.float32)]
+    weights = {"area": np.full(np.shape(members)[2:], 2.0)}
+    return assess(
+        steps, times.values.astype("datetime64[s]").astype(int), threshold, weights, **options
+    )
+
+
+@pytest.mark.parametrize("closed_form", [True, False])
+def test_eight_members_give_reliable_chances_that_beat_counting(closed_form):
+    rng = np.random.default_rng(0)
+    centre = rng.uniform(-3, 3, 200_000)
+    truth, *members = centre + rng.normal(size=(9, len(centre)))
+    members = np.array(members)
+    chance = chance_above(members, centre if closed_form else members.mean(0), 0.0)
+    for low, high in ((0.05, 0.11), (0.3, 0.4), (0.85, 0.95)):
+        chosen = (chance > low) & (chance < high)
+        assert (truth[chosen] > 0).mean() == pytest.approx(chance[chosen].mean(), abs=0.03)
+    counted = (members > 0).mean(0)
+    assert np.mean((chance - (truth > 0)) ** 2) < np.mean((counted - (truth > 0)) ** 2)
+    rare = np.abs(centre + 1.405) < 0.05  # a true risk of 8%
+    assert (counted[rare] == 0).mean() > 0.45
+    assert (chance[rare] < 0.005).mean() < 0.06
+
+
+def test_without_spread_the_chance_is_nothing_or_certain_and_missing_stays_missing():
+    field = np.array([-1.0, 0.0, 1.0, np.nan])
+    np.testing.assert_array_equal(
+        chance_above(np.stack([field] * 3), field, 0.0), [0, 0, 1, np.nan]
+    )
+
+
+@given(
+    st.lists(st.tuples(st.integers(-3, 3), st.booleans()), min_size=2, max_size=30), st.booleans()
+)
+def test_spells_are_the_runs_of_a_series_and_a_gap_ends_them(series, below):
+    values, skips = np.array(series).T
+    skips[:2] = 0
+    days = np.cumsum(1 + skips)
+    found = assessed(values[:, None, None, None], pd.to_datetime(days, unit="D"), 0.5, below=below)
+    excess = dict(zip(days, (0.5 - values) if below else (values - 0.5), strict=True))
+    past = [excess.get(day, -1) > 0 for day in range(days[-1] + 1)]
+    runs = [len(list(run)) for is_past, run in itertools.groupby(past) if is_past]
+    found = found.sel(statistic="mean")
+    assert found.longest_spell.item() == max(runs, default=0)
+    assert found.duration.item() == sum(runs)
+    assert found.excess.item() == sum(e for e in excess.values() if e > 0)
+    assert found.area.sum() == 2 * sum(runs)
+
+
+def test_spells_are_counted_in_each_member_and_not_in_the_mean():
+    members = np.array([[3, -5]] * 4)[:, :, None, None]
+    found = assessed(members, pd.date_range("2000", periods=4, freq="3h"))
+    assert found.attrs["time_unit"] == "hours"
+    assert found.longest_spell.values.ravel().tolist() == [6, 0, 12]
+    assert found.excess.values.ravel().tolist() == [18, 0, 36]
+
+
+def test_monthly_fields_have_no_durations():
+    found = assessed(np.ones((3, 2, 1, 1)), pd.date_range("2000", periods=3, freq="MS"))
+    assert set(found) == {"chance", "area"}
+
+
+@given(st.integers(1, 40))
+def test_the_interval_is_numpys(count):
+    members = np.random.default_rng(count).normal(size=(count, 5))
+    expected = np.quantile(members, [0.1, 0.9], axis=0, method="weibull")
+    np.testing.assert_allclose(summarise(members)[1:], expected)
+
+
+@given(st.floats(0, 100))
+def test_a_local_percentile_skips_missing_days(percentile):
+    rng = np.random.default_rng(0)
+    kelvin = np.where(rng.random((20, 3, 4)) < 0.3, np.nan, rng.normal(290, 5, (20, 3, 4)))
+    archive = xr.DataArray(kelvin, dims=("time", "y", "x"), attrs={"units": "K"})
+    expected = np.nanpercentile(kelvin, percentile, axis=0) - 273.15
+    np.testing.assert_allclose(
+        local_percentile(archive, percentile, TEMPERATURE), expected, atol=1e-3
+    )
+
+
+def test_the_heat_index_is_the_weather_services_table():
+    celsius = (np.array([[90.0, 100.0, 90.0]]) - 32) / 1.8
+    felt = heat_index(celsius, np.array([[70.0, 40.0, np.nan]]))
+    np.testing.assert_allclose(felt * 1.8 + 32, [[106, 109, np.nan]], atol=0.6)
+    with pytest.raises(InputError, match="relative humidity"):
+        heat_index(celsius, np.full((1, 3), 7000.0))
+
+
+@pytest.fixture(scope="module")
+def days(model, sample, window):
+    """Four days on a grid whose latitude descends."""
+    coarse = xr.concat([sample.coarse(day) for day in range(4)], "time")
+    terrain = sample.terrain[window][::-1]
+    return model.downscale(coarse, terrain, members=6, method="kalman", persistence=0.6)
+
+
+def test_members_keep_the_correlation_that_was_asked_for(days):
+    assert day_to_day(days.ensemble - days.posterior_mean) == pytest.approx(0.6, abs=0.1)
+
+
+def test_people_and_percentiles_land_on_the_results_own_cells(days):
+    archive = days.posterior_mean.sortby("lat")
+    people = xr.zeros_like(archive[0].drop_vars("time")).assign_attrs(units="1")
+    people[5, 7] = 1000
+    found = finefield.hazard(days, percentile=50, archive=archive, population=people)
+    np.testing.assert_allclose(found.threshold, days.posterior_mean.median("time"), atol=1e-4)
+    hot = (days.ensemble > found.threshold).sel(lat=people.lat[5], lon=people.lon[7])
+    np.testing.assert_allclose(found.people.sel(statistic="mean"), 1000 * hot.mean("member"))
+    whole = finefield.hazard(days.isel(time=0), 60, below=True)
+    assert whole.area.values == pytest.approx(
+        96 * 112 * 4.633**2 * np.cos(np.radians(38.75)), rel=0.01
+    )
+
+
+def test_the_command_writes_the_heat_index_hazard(days, tmp_path, capsys):
+    days.to_netcdf(tmp_path / "result.nc")
+    humidity = xr.full_like(days.posterior_mean[:, ::8, ::8], 0.9).rename("hurs")
+    humidity.attrs = {"units": "1", "standard_name": "relative_humidity"}
+    humidity.drop_vars("crs").to_dataset().assign_coords(time=days.time.values).to_netcdf(
+        tmp_path / "humid.nc"
+    )
+    flags = ["--threshold", "30", "--humidity", str(tmp_path / "humid.nc")]
+    assert (
+        main(["hazard", str(tmp_path / "result.nc"), *flags, "--out", str(tmp_path / "o.nc")]) == 0
+    )
+    felt, dry = xr.load_dataset(tmp_path / "o.nc"), finefield.hazard(days, 30)
+    assert felt.area.sum() > 2 * dry.area.sum() > 0
+    assert felt.excess.attrs["units"] == "K days"
+    assert "80% of members" in capsys.readouterr().out
