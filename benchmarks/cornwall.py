@@ -3,7 +3,6 @@
 Usage: python benchmarks/cornwall.py FOLDER, where FOLDER holds cornwall-2018-05.
 """
 
-import dataclasses
 import sys
 from pathlib import Path
 
@@ -14,9 +13,13 @@ import xarray as xr
 from finefield import Settings, load_model
 from finefield.data.inputs import Inputs
 from finefield.data.reading import open_field
+from finefield.diagnostics.skill import expected_squared_error, rmse
 from finefield.settings import Preparation
 
 STATIONS, NETWORKS = 20, 3
+# Days from midnight give all 31. HadUK-Grid's minimum is of the 24 hours to 09 UTC, which the
+# download holds for 30 of them.
+DAYS = [("maximum", 0), ("minimum", 0), ("minimum", -15)]
 METHODS = {
     0: ["bilinear", "first-guess", "kalman-sda"],
     STATIONS: ["kriging", "drift-kriging", "kalman-sda"],
@@ -24,14 +27,14 @@ METHODS = {
 EXACT = 0.05  # K: the stations are cells of the truth
 
 
-def open_inputs(folder: Path, statistic: str) -> Inputs:
+def open_inputs(folder: Path, statistic: str, start: int) -> Inputs:
     era5 = folder / "era5_-7_-3_49.5_51.5_may_2018.nc"
     return Inputs.of(
         open_field(era5).load(),
         open_field(folder / "dtmm.tif", "height", units="m").load(),
         coarse_land=open_field(era5, "land"),
         truth=open_field(folder / f"tas{statistic[:3]}1km.tif").load(),
-        preparation=Preparation(daily=statistic),
+        preparation=Preparation(daily=statistic, day_start=start),
     )
 
 
@@ -45,17 +48,17 @@ def scores(result: xr.Dataset, truth: np.ndarray, hidden: np.ndarray) -> dict[st
     """Pooled over days and hidden cells. Results keep the DEM's order, north first."""
     wanted = truth[:, hidden]
     error = result["posterior_mean"].values[:, ::-1][:, hidden] - wanted
-    found = {"rmse": np.sqrt(np.mean(error**2)), "bias": error.mean()}
+    found = {"rmse": rmse(error), "bias": error.mean()}
     if len(members := result["ensemble"].values[:, :, ::-1][:, :, hidden]) > 1:
-        variance = (1 + 1 / len(members)) * members.var(0, ddof=1).mean()
-        found["spread / skill"] = np.sqrt(variance / np.mean((members.mean(0) - wanted) ** 2))
+        spread = np.sqrt(expected_squared_error(members).mean())
+        found["spread / skill"] = spread / rmse(members.mean(0) - wanted)
     return found
 
 
 def main(folder: Path) -> None:
     model, rows = load_model("temperature"), []
-    for statistic in ("maximum", "minimum"):
-        inputs = open_inputs(folder / "cornwall-2018-05", statistic)
+    for statistic, start in DAYS:
+        inputs = open_inputs(folder / "cornwall-2018-05", statistic, start)
         assert inputs.truth is not None
         truth = inputs.truth.values
         known = np.isfinite(truth + inputs.terrain.values).all(0)
@@ -64,11 +67,9 @@ def main(folder: Path) -> None:
             hidden, table = known.copy(), stations_at(cells, truth, inputs)
             hidden.flat[cells] = False
             for method in METHODS[count]:
-                masks = {"yes": inputs, "no": dataclasses.replace(inputs, coarse_land=None)}
-                for mask, job in list(masks.items())[: 1 if seed or count else 2]:
-                    result = model.run(job, Settings(method, obs_error=EXACT), table)
-                    case = {"daily": statistic, "stations": count, "mask": mask, "method": method}
-                    rows.append(case | scores(result, truth, hidden))
+                result = model.run(inputs, Settings(method, obs_error=EXACT), table)
+                case = {"daily": statistic, "start": start, "stations": count, "method": method}
+                rows.append(case | scores(result, truth, hidden))
     table = pd.DataFrame(rows).groupby(list(case), sort=False).mean()
     print(table.to_string(float_format="{:.3f}".format, na_rep=""))
     print(result.attrs["notes"])

@@ -19,6 +19,7 @@ from finefield.regrid import CoarseMap
 # The network's correction is too strong on some days and too weak on others, and most so on data
 # unlike its own. A first covariance term lets the stations rescale it, region by region.
 CORRECTION_SHARE, CORRECTION_LENGTH = 0.3, 25.0
+COAST_LENGTH = 2.0  # coarse cells
 # A user's raster has one effect over the whole domain and one that drifts, as from town to town.
 COVARIATE_TERMS = ((0.8, math.inf), (0.4, 40.0))  # the size before any fit, and the length
 
@@ -57,6 +58,7 @@ class Case:
     persistence: float = 0.0  # the members' correlation from one day to the next
     step: int = 0  # among the scene's times
     covariates: Tensor | None = None  # (raster, y, x): the user's own, of order one
+    coast: Tensor | None = None  # (y, x): how unsure the correction for a share of sea is
 
     @property
     def device(self) -> torch.device:
@@ -76,6 +78,8 @@ class Case:
         """Maps and lengths of the terms that come before the network's own."""
         rasters = [] if self.covariates is None else self.covariates
         terms = [(size * raster, length) for raster in rasters for size, length in COVARIATE_TERMS]
+        if self.coast is not None:
+            terms.append((self.coast, COAST_LENGTH * max(self.grid.factor)))
         return [*terms, (CORRECTION_SHARE * self.prediction.correction[0], CORRECTION_LENGTH)]
 
     @cached_property

@@ -18,7 +18,7 @@ from finefield.vecchia import Groups, find_groups
 # How far a day's log variances stray from the network's, as standard deviations; chosen on the
 # validation days. The network's terms share one part, and the coarse error's terms another.
 SHARED_STRAY, OWN_STRAY = 0.4, 0.4
-ADDED_STRAY = 1.5  # for the terms of the correction and of users' rasters
+ADDED_STRAY = 1.5  # for the terms of the correction, the coast and users' rasters
 STATED_ERROR_STRAY, UNKNOWN_ERROR_STRAY = 0.3, 1.5
 FULL_TRUST = 0.1  # below this λ the fit fades out too, so that λ → 0 gives the prior
 

@@ -55,17 +55,21 @@ def add_flags(
     parser: argparse.ArgumentParser,
     required: bool | Collection[str] = True,
     truth: bool = False,
+    roles: Collection[str] | None = None,
 ) -> None:
-    """`required` names the files that must be given; True is the coarse field and the terrain."""
+    """`required` names the files that must be given; True is the coarse field and the terrain.
+
+    `roles` names the files that may be; by default all, but the truth only if `truth` is set.
+    """
+    roles = roles or [role for role in ROLES if truth or role != "truth"]
     needed = ("coarse", "terrain") * required if isinstance(required, bool) else required
     group = parser.add_argument_group(
         "grids",
         "NetCDF, Zarr, GRIB or GeoTIFF, each on any grid. Every file takes the five flags shown "
         "for --coarse, as in --terrain-units m.",
     )
-    for role, (_, meaning) in ROLES.items():
-        if role == "truth" and not truth:
-            continue
+    for role in roles:
+        meaning = ROLES[role].meaning
         flag, files = _flag(role), {"type": Path, "nargs": "+", "metavar": "FILE"}
         group.add_argument(flag, required=role in needed, help=meaning, **files)  # type: ignore[arg-type]
         for fact, hint in FACTS.items():

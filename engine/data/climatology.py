@@ -72,7 +72,7 @@ def build_climatology(archive: xr.DataArray, variable: Variable) -> xr.DataArray
     for i, j in np.ndindex(len(months), len(hours)):
         steps = np.flatnonzero((slots == (months[i], hours[j])).all(1))
         table[:, i, j] = _moments(source.sums(steps, (slice(None), slice(None))))
-    ground = archive[0].drop_vars(["time", "period", "elapsed"], errors="ignore")
+    ground = archive[0].drop_vars(times.COORDINATES, errors="ignore")
     dims = ("month", "hour", *ground.dims)
     coords = {**ground.coords, "month": months, "hour": hours, "deviation": (dims, table[1])}
     means = xr.DataArray(table[0], coords, dims, "climatology", {"units": variable.units})
@@ -142,7 +142,7 @@ def _as_table(field: xr.DataArray, coarse: xr.DataArray) -> xr.DataArray:
         months = np.arange(1, 13)
     if len(set(months)) < 12 or times.dates_of(field) == times.dates_of(coarse):
         return field
-    field = field.drop_vars(["time", "period", "elapsed"], errors="ignore")
+    field = field.drop_vars(times.COORDINATES, errors="ignore")
     return field.rename(time="month").assign_coords(month=months)
 
 

@@ -82,7 +82,7 @@ def static(field: xr.DataArray, label: str) -> xr.DataArray:
         if not np.allclose(*ends, rtol=1e-3, atol=1e-3, equal_nan=True):
             raise InputError(f"{label} must be one map, but it has {field.sizes['time']} times.")
     field = field.isel(time=0, missing_dims="ignore")
-    return field.drop_vars(["time", "period", "elapsed"], errors="ignore")
+    return field.drop_vars(times.COORDINATES, errors="ignore")
 
 
 def raw_values(field: xr.DataArray | xr.Variable, label: str) -> np.ndarray:

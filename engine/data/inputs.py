@@ -1,7 +1,7 @@
 """The fields of one job, canonical, matched to each other, and still unread."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -227,6 +227,15 @@ class Inputs:
     @cached_property
     def seconds(self) -> np.ndarray:
         return times.seconds_of(self.coarse)
+
+    def at(self, step: int) -> "Inputs":
+        """The same job for one of its times."""
+        series = {
+            name: field[step]
+            for name in ("coarse", "climatology", "climatology_spread", "truth")
+            if (field := getattr(self, name)) is not None and field.sizes.get("time", 1) > 1
+        }
+        return replace(self, **series)
 
     def on_grid(self, field: xr.DataArray, label: str, *, amount: bool = False) -> xr.DataArray:
         """Any raster on the output grid: one map, or one for each coarse time.

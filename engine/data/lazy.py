@@ -11,6 +11,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from finefield.data import times
 from finefield.observations import Window
 
 ReadMap = Callable[[int, Window], np.ndarray]  # a step and a window -> (y, x)
@@ -47,7 +48,7 @@ def derived(
         if name == "crs" or set(array.dims) & set(dims)
     }
     if timeline is not None:
-        for name in ("time", "period", "elapsed"):
+        for name in times.COORDINATES:
             if name in timeline.coords:
                 coords[name] = timeline[name].variable
         if "time" in timeline.dims:

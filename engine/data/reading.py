@@ -174,7 +174,7 @@ def _series(parts: list[xr.DataArray], paths: list[Path], request: _Request) -> 
         raise InputError(f"{paths[0]} and the files after it are not all in one calendar.")
     steps = [(part, step) for part in parts for step in range(part.sizes.get("time", 1))]
     coords = {}
-    for name in ("time", "period", "elapsed") if times.is_dated(first) else ():
+    for name in times.COORDINATES if times.is_dated(first) else ():
         if all(name in part.coords for part in parts):
             values = np.concatenate([np.atleast_1d(part[name].values) for part in parts])
             coords[name] = "time", values, first[name].attrs

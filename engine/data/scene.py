@@ -10,7 +10,7 @@ from torch import Tensor
 
 from finefield.case import Case, relative, widen
 from finefield.checkpoint import Model
-from finefield.coast import to_land
+from finefield.coast import SHARE_DEVIATION, SHARE_OF_GAP, gap_to_land
 from finefield.conditioning import condition
 from finefield.data import fields, times
 from finefield.data.grids import Grid, grid_of, near
@@ -211,11 +211,14 @@ class Scene:
             )
         return coarse
 
+    def _gap_to_land(self, coarse: Tensor) -> Tensor | None:
+        shares = self._shares_of_land
+        return None if shares is None else gap_to_land(coarse, *shares, self.coarse_heights)
+
     def on_land(self, coarse: Tensor) -> Tensor:
         """The coarse values without their share of sea, if the coarse model's mask is known."""
-        if self._shares_of_land is None:
-            return coarse
-        return coarse + to_land(coarse, *self._shares_of_land, self.coarse_heights)
+        gap = self._gap_to_land(coarse)
+        return coarse if gap is None else coarse + SHARE_OF_GAP * gap
 
     def climatology_at(self, step: int) -> tuple[Tensor | None, Tensor | None]:
         """The mean and the standard deviation on the surroundings, where they are known."""
@@ -247,9 +250,10 @@ class Scene:
     def case(self, model: Model, settings: Settings, step: int = 0) -> Case:
         coarse, stated = self.coarse_at(step), settings.coarse_error
         climatology, spread = self.climatology_at(step)
+        gap = None if stated == 0 else self._gap_to_land(coarse)
         conditioning = condition(
             self.grid,
-            self.on_land(coarse),
+            coarse if gap is None else self.on_land(coarse),
             self.heights,
             coarse_error=model.config.coarse_error if stated is None else stated,
             statistic=self.statistic(settings),
@@ -276,4 +280,5 @@ class Scene:
             persistence=usual if settings.persistence is None else settings.persistence,
             step=step,
             covariates=self.covariates.to(device),
+            coast=None if gap is None else SHARE_DEVIATION * grid.interpolate(gap).to(device),
         )

@@ -18,6 +18,7 @@ from finefield.settings import STATISTICS
 
 HOUR, DAY = 3600, 86400
 EPOCH = "seconds since 1970-01-01"
+COORDINATES = ("time", "period", "elapsed")
 _GRIB_STEPS = {"accum": "sum", "avg": "mean", "max": "maximum", "min": "minimum"}
 
 

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 import xarray as xr
 
-from finefield.data import fields
+from finefield.data import fields, times
 from finefield.data.grids import grid_of, spacing
 from finefield.data.inputs import Inputs
 from finefield.errors import InputError
 from finefield.noise import seed_from
 from finefield.regrid import CoarseMap
 from finefield.settings import Region, check_number
-from finefield.synthetic import smooth_error
+from finefield.synthetic import smooth_error, spoil
 from finefield.variables import TEMPERATURE, Variable
 
 KEPT_DATES = 4
@@ -91,12 +91,13 @@ class Testbed:
             rng = np.random.default_rng(
                 seed_from(fields.date_of(truth), fields.statistic_of(truth))
             )
-            wrong = truth.values + self.coarse_error * smooth_error(truth.shape, rng)
+            error = self.coarse_error * smooth_error(truth.shape, rng)
+            wrong = spoil(truth.values, error, self.variable, rng)
             grid = CoarseMap.of_blocks(truth.shape, (self.factor, self.factor))
             coords = _block_coordinates(truth, self.factor)
             means = grid.block_mean(torch.from_numpy(wrong)).numpy()
             coarse = xr.DataArray(means, coords, truth.dims, name="coarse", attrs=truth.attrs)
-            stamp = {"time": truth["time"].variable} if "time" in truth.coords else {}
+            stamp = {n: truth[n].variable for n in times.COORDINATES if n in truth.coords}
             self._coarse[index] = coarse.assign_coords(stamp)
         return self._coarse[index]
 
