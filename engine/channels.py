@@ -47,8 +47,8 @@ class Known:
     def needed(self, name: str) -> Tensor:
         if (field := self.given[name]) is None:
             raise InputError(
-                f"This model needs a {name}. Give as the climatology the file that training "
-                "wrote beside the checkpoint."
+                f"This model needs a {name}. Give an archive of fine fields, or as the "
+                "climatology the file climatology1.nc that training left in its .run folder."
             )
         return field
 

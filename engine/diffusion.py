@@ -47,8 +47,9 @@ class Diffusion:
             n + axis.start for n, axis in zip(case.origin, self.window, strict=True)
         )
 
-        # The denoiser knows the network's own terms, which follow the correction's.
-        whole_prediction = case.mean[None], covariance.amplitudes[None, 1:], covariance.nugget[None]
+        # The denoiser knows the network's own terms, which follow the added ones.
+        own = covariance.amplitudes[None, len(case.added_terms) :]
+        whole_prediction = case.mean[None], own, covariance.nugget[None]
         prediction = Prediction(*(part[..., *self.window] for part in whole_prediction))
         self.mean, self.deviation = case.mean[self.window], prediction.deviation[0]
         channels = case.conditioning.channels[None, :, *self.window]

@@ -10,9 +10,8 @@ from finefield.methods import METHODS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    studies.add_flags(
-        parser, methods=list(METHODS), densities=DENSITIES, strengths=["auto"], noise=0.0
-    )
+    methods = [name for name in METHODS if name != "edm"]  # one slow sampler is enough
+    studies.add_flags(parser, methods=methods, densities=DENSITIES, strengths=["auto"], noise=0.0)
 
 
 def run(arguments: argparse.Namespace) -> None:

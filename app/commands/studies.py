@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from finefield.app.commands import flags
-from finefield.data.fields import open_field
+from finefield.data.reading import open_field
 from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.experiments.layouts import LAYOUTS
@@ -18,6 +18,7 @@ from finefield.experiments.testbed import Testbed
 from finefield.files import replacing
 from finefield.methods import METHODS
 from finefield.settings import Region, Settings
+from finefield.variables import Variable
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -53,18 +54,18 @@ def add_flags(
         help="Drop cases with more missing cells (the paper: 5). Default: mask them.",
     )
     add("--factor", type=int, default=Testbed.factor, help=f"Fine cells per coarse cell. {shown}")
-    add("--coarse-error", type=float, default=Testbed.coarse_error, help=f"Added, in K. {shown}")
+    add("--coarse-error", type=float, default=Testbed.coarse_error, help=f"Added to it. {shown}")
     add("--estimate-coarse-error", action="store_true", help="Do not tell the methods its size.")
     add("--methods", nargs="+", choices=METHODS, default=methods, metavar="METHOD", help=shown)
     add("--densities", type=float, nargs="+", default=densities, help=f"In percent. {shown}")
     add("--guidance", type=flags.guidance, nargs="+", default=strengths, help=f"λ. {shown}")
     add("--members", type=int, default=Protocol.members, help=f"For every sampler. {shown}")
     add("--layout", choices=LAYOUTS, default=Protocol.layout, help=f"Of the stations. {shown}")
-    add("--noise", type=float, default=noise, help=f"Added to the observations, in K. {shown}")
+    add("--noise", type=float, default=noise, help=f"Added to the stations, in K or mm. {shown}")
     add(
         "--obs-error",
         type=float,
-        help="Assumed, in K. Default: the noise; if none, 0.05 (sda: 0.5).",
+        help="Assumed. Default: the noise; if none, 0.05 (sda and edm: 0.5).",
     )
     add("--mask-seeds", type=int, nargs="+", default=[0], help=shown)
     add(
@@ -72,23 +73,24 @@ def add_flags(
         type=float,
         nargs="+",
         default=(),
-        help="In degC, for the Brier score. Default: each case's 90th percentile.",
+        help="In degC or mm, for the Brier score. Default: each case's 90th percentile.",
     )
 
 
-def _testbed(arguments: argparse.Namespace) -> Testbed:
+def _testbed(arguments: argparse.Namespace, variable: Variable) -> Testbed:
     if bool(arguments.truth) != bool(arguments.terrain):
         raise InputError("--truth and --terrain go together. Give both, or neither for the sample.")
     if arguments.truth:
         stems = [path.stem for path in arguments.truth]
         names = stems if len(set(stems)) == len(stems) else map(str, arguments.truth)
-        series = dict(zip(names, map(open_field, arguments.truth), strict=True))
-        testbed = Testbed.of(series, open_field(arguments.terrain, "surface_altitude"))
+        opened = (open_field(path, variable.name) for path in arguments.truth)
+        terrain = open_field(arguments.terrain, "height")
+        testbed = Testbed.of(dict(zip(names, opened, strict=True)), terrain, variable=variable)
     else:
         testbed = load_sample()
     words = {None: testbed.usual, "none": None, "other-days": "other-days"}
     choice = arguments.climatology
-    usual = words[choice] if choice in words else open_field(choice)
+    usual = words[choice] if choice in words else open_field(choice, variable.name)
     return dataclasses.replace(
         testbed, factor=arguments.factor, coarse_error=arguments.coarse_error, usual=usual
     )
@@ -123,9 +125,9 @@ def run_study(arguments: argparse.Namespace) -> tuple[Study, pd.DataFrame]:
     """Runs what the folder lacks, and writes scores.csv there."""
     runs = plan(arguments.methods, arguments.densities, arguments.guidance, arguments.mask_seeds)
     options = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Protocol)}
-    study = Study(
-        load_model(arguments.model), _testbed(arguments), Protocol(**options), arguments.out
-    )
+    downscaler = load_model(arguments.model)
+    testbed = _testbed(arguments, downscaler.model.variable)
+    study = Study(downscaler, testbed, Protocol(**options), arguments.out)
     regions = _regions(arguments.regions) if arguments.regions else study.testbed.tiles()
     table = study.run(
         list(study.cases(regions, arguments.dates, arguments.most_invalid / 100)), runs

@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     study, table = studies.run_study(arguments)
     path = study.folder / f"sweep.{arguments.format}"
     with replacing(path) as draft:
-        sweep_figure(table, arguments.score).savefig(draft, dpi=200)
+        sweep_figure(study, table, arguments.score).savefig(draft, dpi=200)
     best = best_guidance(macro_scores(table).reset_index(), arguments.score)
     columns = ["method", "density", "guidance", arguments.score]
     print(best[columns].to_string(index=False, float_format="{:.3g}".format))

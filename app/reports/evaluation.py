@@ -16,13 +16,13 @@ from finefield.files import replacing
 
 REFERENCES = ("drift-kriging", "nearest")
 SCORES = {
-    "rmse": "RMSE (K)",
-    "mae": "MAE (K)",
-    "crps": "Fair CRPS (K)",
+    "rmse": "RMSE ({})",
+    "mae": "MAE ({})",
+    "crps": "Fair CRPS ({})",
     "spread_skill": "Spread / skill",
-    "hot_rmse": "RMSE on the hottest 5% of cells (K)",
-    "hot_crps": "CRPS on the hottest 5% of cells (K)",
-    "misfit": "RMSE at the stations (K)",
+    "hot_rmse": "RMSE on the highest 5% of cells ({})",
+    "hot_crps": "CRPS on the highest 5% of cells ({})",
+    "misfit": "RMSE at the stations ({})",
     "diverged": "Runs that diverged",
 }
 
@@ -54,7 +54,7 @@ def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
     ratios = table.groupby(VARIANT, sort=False).apply(
         lambda rows: "{:.2f} to {:.2f}".format(*spectrum_ratios(study.total(rows, "spectra")))
     )
-    levels = [f"{level:g} °C" for level in study.protocol.thresholds]
+    levels = [f"{level:g} {study.testbed.variable.units}" for level in study.protocol.thresholds]
     first = table.loc[(table["density"] - 1).abs().idxmin()]
     name = figures.variant_name(first["method"], first["guidance"])
     mapped = table[(table[VARIANT] == first[VARIANT]).all(axis=1)]
@@ -74,8 +74,9 @@ def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
 
 def write_report(study: Study, table: pd.DataFrame, most_invalid: float) -> None:
     macro = macro_scores(table).astype({"diverged": int})
+    variable = study.testbed.variable
     briers = {
-        c: f"Fair Brier score {c[6:] and 'above ' + c[6:] + ' °C'}"
+        c: f"Fair Brier score {c[6:] and 'above ' + c[6:] + ' ' + variable.units}"
         for c in macro
         if c.startswith("brier")
     }
@@ -86,12 +87,13 @@ def write_report(study: Study, table: pd.DataFrame, most_invalid: float) -> None
     )
     page = template.render(
         study=study,
+        variable=variable,
         cases=len(table.groupby(["series", "date", "region"])),
         seeds=table["mask_seed"].nunique(),
         most_invalid=most_invalid,
-        densities=_image(figures.density_figure(table)),
+        densities=_image(figures.density_figure(study, table)),
         scores={
-            title: _by_density(macro[c])
+            title.format(variable.difference_units): _by_density(macro[c])
             for c, title in (SCORES | briers).items()
             if macro[c].notna().any()
         },

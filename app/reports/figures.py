@@ -15,7 +15,11 @@ from finefield.diagnostics.comparison import bootstrap_interval, by_case
 from finefield.experiments.measurements import WAVELENGTHS
 from finefield.experiments.study import Study
 
-LABELS = {"rmse": "Hidden-cell RMSE (K)", "crps": "Fair CRPS (K)", "misfit": "RMSE at stations (K)"}
+LABELS = {"rmse": "Hidden-cell RMSE", "crps": "Fair CRPS", "misfit": "RMSE at stations"}
+
+
+def with_units(label: str, study: Study) -> str:
+    return f"{label} ({study.testbed.variable.difference_units})"
 
 
 def variant_name(method: str, guidance: str) -> str:
@@ -60,7 +64,7 @@ def _band(axis: Axes, cases: pd.DataFrame, label: str, colour: str | None) -> No
     axis.fill_between(cases.columns, low, high, color=colour, alpha=0.15, linewidth=0)
 
 
-def density_figure(table: pd.DataFrame) -> Figure:
+def density_figure(study: Study, table: pd.DataFrame) -> Figure:
     figure, axes = _panels(2, 2, 5, 3.6)
     for axis, score in zip(axes, ("rmse", "crps"), strict=True):
         cases = by_case(table, score)
@@ -68,11 +72,11 @@ def density_figure(table: pd.DataFrame) -> Figure:
             own = cases.xs((method, guidance), axis=1, level=[1, 2])
             _band(axis, own, variant_name(method, guidance), LINES.get(method))
         _plain_log(axis, y=True)
-        axis.set(xlabel="Observed cells (%)", ylabel=LABELS[score])
+        axis.set(xlabel="Observed cells (%)", ylabel=with_units(LABELS[score], study))
     return _legend(figure)
 
 
-def sweep_figure(table: pd.DataFrame, score: str) -> Figure:
+def sweep_figure(study: Study, table: pd.DataFrame, score: str) -> Figure:
     """A panel per density. The axis stops at thrice the worst stable score; ✕ marks divergence."""
     figure, axes = _panels(table["density"].nunique(), 3, 2.7, 2.4)
     for axis, (density, rows) in zip(axes, table.groupby("density"), strict=True):
@@ -94,7 +98,7 @@ def sweep_figure(table: pd.DataFrame, score: str) -> Figure:
         bottom = max(0.85 * min(rows[score].min(), top / 2), 1e-3)
         axis.set(title=f"{density:g}% observed", ylim=(bottom, min(top, 1.15 * rows[score].max())))
         axis.set_xlabel("Guidance strength λ")
-    figure.supylabel(LABELS[score], fontsize="medium")
+    figure.supylabel(with_units(LABELS[score], study), fontsize="medium")
     return _legend(figure)
 
 
@@ -126,8 +130,8 @@ def spread_skill_figure(study: Study, table: pd.DataFrame) -> Figure:
     for axis, rows, style in ensembles:
         axis.plot(*spread_skill(study.total(rows, "spread")), ".-", **style)
         _diagonal(axis)
-        axis.set_xlabel("Spread (K)")
-    figure.axes[0].set_ylabel("RMSE of the members' mean (K)")
+        axis.set_xlabel(with_units("Spread", study))
+    figure.axes[0].set_ylabel(with_units("RMSE of the members' mean", study))
     return _legend(figure)
 
 
@@ -185,5 +189,5 @@ def error_figure(study: Study, rows: pd.DataFrame) -> Figure:
         image = axis.imshow(error, "RdBu_r", vmin=-limit, vmax=limit, origin="lower")
         axis.set(xticks=[], yticks=[], facecolor=MISSING)
         axis.set_title(str(name), parse_math=False)
-    figure.colorbar(image, ax=axes, label="Mean error (K)", shrink=0.8)
+    figure.colorbar(image, ax=axes, label=with_units("Mean error", study), shrink=0.8)
     return figure

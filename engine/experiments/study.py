@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from finefield.data.scene import cells_in
+from finefield.data.grids import grid_of
 from finefield.downscaler import Downscaler
 from finefield.errors import InputError
 from finefield.experiments.measurements import measure
@@ -29,8 +29,8 @@ DENSITIES = (0.01, 0.1, 1.0, 5.0, 10.0)  # percent; those of Avireddy et al. (20
 SWEEP_METHODS = ("sda", "kalman-sda")
 SWEEP_DENSITIES = (0.01, 0.1, 0.5, 1.0, 5.0, 10.0)
 SWEEP_STRENGTHS = (0.2, 0.5, 1.0, 2.0, 4.0, 8.0, 20.0, 50.0)
-EXACT_OBS_ERROR = 0.05  # K: what the methods assume of observations without noise
-PAPER_OBS_ERROR = 0.5  # K: what sda assumes even then, as in Avireddy et al. (2026)
+EXACT_OBS_ERROR = 0.05  # what the methods assume of observations without noise
+PAPER_OBS_ERROR = 0.5  # what sda and edm assume even then, as in Avireddy et al. (2026)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Protocol:
     estimate_coarse_error: bool = False
 
     def assumed_error(self, method: str) -> float:
-        exact = PAPER_OBS_ERROR if method == "sda" else EXACT_OBS_ERROR
+        exact = PAPER_OBS_ERROR if method in ("sda", "edm") else EXACT_OBS_ERROR
         return (self.noise or exact) if self.obs_error is None else self.obs_error
 
 
@@ -94,7 +94,7 @@ class Study:
             if not dates or date in dates:
                 missing = self.testbed.truth(index).isnull().values
                 for name, region in regions.items():
-                    share = missing[cells_in(self.testbed.terrain, region)].mean()
+                    share = missing[grid_of(self.testbed.terrain).cells_in(region)].mean()
                     if share <= most_invalid and share < 1:
                         yield index, name, region
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from finefield.data.scene import cells_in
+from finefield.data.grids import grid_of
 from finefield.diagnostics.skill import summarise
 from finefield.experiments.layouts import LAYOUTS
 from finefield.experiments.sample import BENCHMARK_REGIONS, REGIONS
@@ -44,7 +44,7 @@ def test_the_coarse_error_has_unit_variance():
 
 
 def test_the_benchmark_regions_are_the_stated_boxes(sample):
-    windows = [cells_in(sample.terrain, region) for region in BENCHMARK_REGIONS.values()]
+    windows = [grid_of(sample.terrain).cells_in(region) for region in BENCHMARK_REGIONS.values()]
     corners = [(205, 256), (340, 72), (215, 528), (165, 810)]
     assert windows == [(slice(r, r + 256), slice(c, c + 256)) for r, c in corners]
 
