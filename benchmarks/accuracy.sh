@@ -6,7 +6,7 @@ conus=$1 out=$2
 shift 2
 test=(--truth "$conus"/test/*.nc --terrain "$conus/elevation.nc" --regions benchmark)
 eight=("${test[@]}" --dates 2020-02-26 2018-07-02)
-held_out=${HELD_OUT_MODEL:-$out/temperature.stage2.safetensors}  # left by `finefield train`
+held_out=${HELD_OUT_MODEL:-$out/temperature.run/stage2.safetensors}  # left by `finefield train`
 
 default() { finefield evaluate "${test[@]}" --out "$out/benchmark" --methods kalman-sda drift-kriging kriging shepard nearest first-guess bilinear; }
 noisy() { finefield evaluate "${test[@]}" --out "$out/noisy" --noise 0.5 --methods kalman-sda drift-kriging; }

@@ -1,103 +1,114 @@
-"""One stage of training: the optimisation loop, with EMA and validation."""
+"""One stage of training: the optimisation loop, with EMA, validation and saved states."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import math
+import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
-from torch.optim import swa_utils
+from torch import Tensor, distributed, nn
 from tqdm import tqdm
 
-from finefield.checkpoint import Model
-from finefield.networks.background import predict
-from finefield.training.archive import Archive
+from finefield.checkpoint import Model, save_checkpoint
+from finefield.errors import InputError
+from finefield.files import replacing
+from finefield.noise import seed_from
+from finefield.training import charts, processes
+from finefield.training.batches import Pair, batches
 from finefield.training.losses import background_loss, denoiser_loss
-from finefield.training.optimiser import optimisers
-from finefield.training.pairs import Pair, batches, draw_patch, pick_archive
-from finefield.training.recipe import Box, Stage
+from finefield.training.pairs import Patches
+from finefield.training.recipe import Stage
+from finefield.training.state import State
+from finefield.training.validation import Validation
 
 LOSSES = {"background": background_loss, "denoiser": denoiser_loss}
-REUSE = {"background": 2, "denoiser": 4}  # a denoiser's patch costs a background pass too
 WARM_UP = 0.02  # of the steps
-EMA_SPAN = 0.02  # of the steps
-VALIDATIONS = 6
+SAVE_SECONDS = 60
 
 
-def _standardise(model: Model, patch: Pair) -> Pair:
-    """The same patch as the denoiser sees it."""
-    inputs, target, scalars, aspect = (part.to(model.device) for part in patch)
-    prediction = predict(model.background, inputs, scalars)
-    target = (target - prediction.correction[0]) / prediction.deviation[0]
-    inputs = model.background.denoiser_inputs(inputs[None], prediction)[0]
-    return Pair(inputs, target, scalars, aspect)
+class Objective(nn.Module):
+    """The loss as one forward pass, which is what DistributedDataParallel can follow."""
+
+    def __init__(self, model: Model, stage: Stage) -> None:
+        super().__init__()
+        self.model, self.stage = model.requires_grad_(False), stage
+        getattr(model, stage.network).requires_grad_()
+
+    def forward(self, batch: Pair, seed: int) -> Tensor:
+        generator = torch.Generator().manual_seed(seed)
+        return LOSSES[self.stage.network](self.model, batch, self.stage, generator)
 
 
-def _batches(
-    model: Model,
-    stage: Stage,
-    archives: Sequence[Archive],
-    rng: np.random.Generator,
-    *,
-    validation: bool = False,
-    without: Box | None = None,
-) -> Iterator[Pair]:
-    def draw() -> Pair:
-        archive = pick_archive(archives, rng)
-        chosen = archive.is_validation if validation else ~archive.is_validation | stage.refit
-        patch = draw_patch(archive, np.flatnonzero(chosen), rng, without)
-        return _standardise(model, patch) if stage.network == "denoiser" else patch
+def _validate(state: State, stage: Stage, validation: Validation, loss: float, path: Path) -> None:
+    """Writes the best checkpoint so far, the curves and some samples beside the state's file."""
+    model: Any = state.average.module
+    crps, ensembles = validation.score(model, stage.network)
+    # Once the validation days are trained on, they can no longer choose.
+    if is_best := crps < state.best_crps or stage.refit:
+        state.best_crps = crps
+        state.best.load_state_dict(model.state_dict())
+        save_checkpoint(state.best, path.with_suffix(".safetensors"))
+    state.curves.append({"step": state.step, "loss": loss, "crps": crps})
+    curves, units = pd.DataFrame(state.curves), model.variable.difference_units
+    with replacing(path.with_suffix(".csv")) as draft:
+        curves.to_csv(draft, index=False, float_format="%.5g")
+    charts.draw_curves(curves, units, path.with_suffix(".png"))
+    picture = path.with_name(f"{path.stem}-step{state.step}.png")
+    charts.draw_samples(validation.patches, ensembles, model.variable, picture)
+    remark = " (on days now trained on)" if stage.refit else ", the best so far" * is_best
+    tqdm.write(f"{stage.network}, step {state.step}: validation CRPS {crps:.4f} {units}{remark}")
 
-    for batch in batches(draw, stage.batch, rng, REUSE[stage.network]):
-        yield Pair(*(part.to(model.device) for part in batch))
 
-
-@torch.no_grad()
-def _validate(model: Any, stage: Stage, checks: Sequence[Pair]) -> str:
-    """The background's loss carries weights that move as it learns, so it gets plainer figures."""
-    if stage.network == "denoiser":
-        fixed = torch.Generator().manual_seed(0)
-        return f"loss {np.mean([float(denoiser_loss(model, b, fixed)) for b in checks]):.4f}"
-    squares = []
-    for batch in checks:
-        prediction = model.background(batch.inputs, batch.scalars)
-        maps = batch.target, batch.target - prediction.correction, prediction.deviation
-        squares.append(torch.stack(maps)[:, batch.target.isfinite()] ** 2)
-    guess, error, spread = torch.cat(squares, dim=1).mean(1).sqrt()
-    return f"RMSE {error:.3f} K (first guess {guess:.3f} K), spread / skill {spread / error:.2f}"
+def _descend(state: State, stage: Stage, loss: Tensor) -> None:
+    state.network.zero_grad()
+    loss.backward()
+    if not nn.utils.clip_grad_norm_(state.network.parameters(), 1.0).isfinite():
+        raise InputError(f"Training diverged at step {state.step}. Lower the learning_rate.")
+    rate = min((state.step + 1) / (WARM_UP * stage.steps), 1 - state.step / stage.steps)
+    for stepper in state.steppers:
+        stepper.param_groups[0]["lr"] = rate * stepper.defaults["lr"]
+        stepper.step()
+    state.average.update_parameters(state.model)
+    state.step += 1
 
 
 def run_stage(
-    model: Model, stage: Stage, archives: Sequence[Archive], held_out: Box | None, seed: int
+    model: Model,
+    stage: Stage,
+    patches: Patches,
+    validation: Validation,
+    path: Path,
+    saved: dict[str, Any] | None,
 ) -> None:
-    """Train one of the model's networks in place; it ends with the averaged weights."""
-    loss_of, network = LOSSES[stage.network], getattr(model, stage.network)
-    rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-    training = _batches(model, stage, archives, rng, without=None if stage.refit else held_out)
-    checks: list[Pair] = []
-    if held := [archive for archive in archives if archive.is_validation.any()]:
-        source = _batches(model, stage, held, np.random.default_rng(0), validation=True)
-        checks = list(itertools.islice(source, min(32, stage.steps)))
+    """Train one of the model's networks in place, from `saved` if given, saving to `path`.
 
-    decay = max(0.0, 1 - 1 / (EMA_SPAN * stage.steps))
-    average = swa_utils.AveragedModel(model, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(decay))
-    steppers = optimisers(network, stage.learning_rate)
+    The first process ends with the best weights; the others get them when the next stage starts.
+    """
+    objective: nn.Module = Objective(model, stage)
+    if distributed.is_initialized():
+        objective = nn.parallel.DistributedDataParallel(objective)
+    state, leads = State(model, stage), processes.rank() == 0
+    if saved:
+        state.restore(saved)
+    if leads and saved:
+        print(f"{stage.network}: resuming at step {state.step} of {stage.steps}")
+    elif leads and patches.recipe.start:  # so that fine-tuning never ends worse than it began
+        _validate(state, stage, validation, math.nan, path)
 
-    def rate(step: int) -> float:
-        return min((step + 1) / (WARM_UP * stage.steps), 1 - step / stage.steps)
-
-    schedules = [torch.optim.lr_scheduler.LambdaLR(stepper, rate) for stepper in steppers]
-    for step in tqdm(range(1, stage.steps + 1), desc=stage.network, mininterval=1):
-        network.zero_grad()
-        loss_of(model, next(training), generator).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)
-        for stepper, schedule in zip(steppers, schedules, strict=True):
-            stepper.step()
-            schedule.step()
-        average.update_parameters(model)
-        if checks and (stage.steps - step) % max(1, stage.steps // VALIDATIONS) == 0:
-            seen = " (now trained on)" if stage.refit else ""
-            tqdm.write(
-                f"step {step}, validation days{seen}: {_validate(average.module, stage, checks)}"
-            )
-    model.load_state_dict(average.module.state_dict())
+    checks = set(np.linspace(0, stage.steps, stage.validations + 1).round().tolist())
+    source, losses, last_saved = batches(model, stage, patches, state.step), [], time.monotonic()
+    for batch in tqdm(
+        source, stage.network, stage.steps, initial=state.step, mininterval=1, disable=not leads
+    ):
+        loss = objective(batch, seed_from(patches.seed, state.step))
+        _descend(state, stage, loss)
+        losses.append(loss.item())
+        if leads and state.step in checks:
+            _validate(state, stage, validation, float(np.mean(losses)), path)
+            losses = []
+        if leads and (state.step in checks or time.monotonic() - last_saved > SAVE_SECONDS):
+            state.save(path)
+            last_saved = time.monotonic()
+    model.load_state_dict(state.best.state_dict())

@@ -40,7 +40,9 @@ class Muon(torch.optim.Optimizer):
                 weight.sub_(update.view(weight.shape), alpha=group["lr"])
 
 
-def optimisers(network: nn.Module, learning_rate: float) -> list[torch.optim.Optimizer]:
+def optimisers(network: nn.Module, kind: str, learning_rate: float) -> list[torch.optim.Optimizer]:
+    if kind == "adamw":
+        return [torch.optim.AdamW(network.parameters(), learning_rate, fused=True)]
     weights = dict(network.named_parameters())
     hidden = {name for name, w in weights.items() if name.startswith("unet") and w.ndim == 4}
     rest = [weight for name, weight in weights.items() if name not in hidden]

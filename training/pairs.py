@@ -1,134 +1,142 @@
-"""Training pairs: a piece of a fine field, coarsened at random and conditioned by the engine."""
+"""Training pairs: a piece of a fine field and its coarse field, conditioned by the engine."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from finefield.conditioning import condition
+from finefield.conditioning import Conditioning, condition
 from finefield.errors import InputError
+from finefield.geometry import Place
+from finefield.observations import Window
 from finefield.regrid import CoarseMap
-from finefield.synthetic import smooth_error
 from finefield.training.archive import Archive
-from finefield.training.recipe import Box
+from finefield.training.climatologies import CLIMATOLOGIES, NoClimatology
+from finefield.training.coarse import RealCoarse, coarsened
+from finefield.training.recipe import Box, Recipe
+from finefield.variables import VARIABLES
 
-CROP = 64
-PATCH = 224  # cells conditioned at once: seven coarse cells at the largest factor
-POOL = 160  # patches that crops are drawn from
+OVERHANG = 64  # cells by which a piece may hang over the grid's edge, which is else seldom seen
 ATTEMPTS = 500
+UNKNOWN_STATISTIC = 0.15  # of the pairs; they serve `point`
+DRY_KEPT = 0.05  # of the pieces without any rain
 
 
-class Pair(NamedTuple):
-    """One patch, or with a leading batch dimension a batch of crops."""
+class Supply(NamedTuple):
+    """All that one source gives."""
 
-    inputs: Tensor  # (channel, y, x)
-    target: Tensor  # (y, x); NaN where missing
-    scalars: Tensor  # (SCALARS,)
-    aspect: Tensor  # (): a cell's width over its height
-
-
-def _random_factor(rng: np.random.Generator) -> tuple[float, float]:
-    """From 4 to 32, most often near 16; a third of the time unequal, so the grids do not align."""
-    along_y = 2 ** rng.triangular(1.5, 4, 5.3)
-    if rng.random() < 1 / 3:
-        return np.clip(along_y, 4, 32), np.clip(along_y * 2 ** rng.uniform(-0.8, 0.8), 4, 32)
-    return (round(np.clip(along_y, 4, 32)),) * 2
+    archive: Archive
+    climatology: NoClimatology
+    coarse: RealCoarse | None
 
 
-def _random_error(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Unit variance, shared at random between two smooth scales and a uniform offset."""
-    long, short, offset = np.sqrt(rng.dirichlet([5.0, 2.5, 1.0]))
-    parts = ((long, rng.uniform(14, 36)), (short, rng.uniform(5, 12)))
-    return smooth_error(shape, rng, parts) + float(offset * rng.normal())
+class Patch(NamedTuple):
+    truth: Tensor  # (y, x), in the variable's units; NaN where missing or held out
+    conditioning: Conditioning
+    grid: CoarseMap
+    aspect: float  # a cell's width over its height
+    coarse_error: float
 
 
-def _random_piece(archive: Archive, rng: np.random.Generator) -> tuple[slice, slice]:
-    """Pieces may hang over the grid's edge, or cells near it would seldom be seen."""
-    starts = [
-        rng.integers(-CROP, n - PATCH + CROP) if n > PATCH else 0 for n in archive.terrain.shape
-    ]
-    rows, columns = (slice(max(start, 0), start + PATCH) for start in starts)
+def open_supplies(recipe: Recipe, folder: Path) -> list[Supply]:
+    splits, supplies = not any(source.validation for source in recipe.sources), []
+    for source in recipe.sources:
+        archive = Archive(source, folder, VARIABLES[recipe.variable], splits)
+        coarse = RealCoarse(archive, recipe) if source.coarse else None
+        supplies.append(
+            Supply(archive, CLIMATOLOGIES[recipe.climatology_of(source)](archive), coarse)
+        )
+    return supplies
+
+
+def _random_piece(shape: tuple[int, ...], side: int, rng: np.random.Generator) -> Window:
+    overhang = min(OVERHANG, side // 3)
+    starts = [int(rng.integers(-overhang, n - side + overhang)) if n > side else 0 for n in shape]
+    rows, columns = (
+        slice(max(start, 0), min(start + side, n)) for start, n in zip(starts, shape, strict=True)
+    )
     return rows, columns
 
 
-def _inside(archive: Archive, box: Box | None) -> np.ndarray:
+def _inside(place: Place, box: Box | None) -> Tensor:
     west, south, east, north = box or (0, 0, -1, -1)
-    rows = (archive.lat >= south) & (archive.lat <= north)
-    return rows[:, None] & ((archive.lon - west) % 360 <= east - west)
+    return (place.lat >= south) & (place.lat <= north) & ((place.lon - west) % 360 <= east - west)
 
 
-def draw_patch(
-    archive: Archive, days: np.ndarray, rng: np.random.Generator, without: Box | None = None
-) -> Pair:
-    """A patch from one of `days`, whose target is the truth minus the first guess."""
-    for _ in range(ATTEMPTS):
-        day, piece = rng.choice(days), _random_piece(archive, rng)
-        truth = archive.fields[day][piece] + 0 * archive.terrain[piece]
-        hidden = _inside(archive, without)[piece]
-        if (np.isfinite(truth) & ~hidden).mean() > rng.uniform(0.05, 0.8):
-            break
-    else:
-        raise InputError(f"{archive.source.fields} has too few cells with values to train on.")
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """An endless series of patches. Each depends only on its number, so training can resume."""
 
-    terrain = archive.terrain[piece] * (rng.random() > 0.04)  # some users have no DEM
-    coarse_error = 0.0 if rng.random() < 0.35 else float(rng.triangular(0, 0.6, 2))
-    grid = CoarseMap.of_blocks(truth.shape, _random_factor(rng))
-    error = coarse_error * _random_error(truth.shape, rng) if coarse_error else 0
+    recipe: Recipe
+    supplies: Sequence[Supply]
+    days: Literal["training", "validation", "all"]
+    side: int
+    seed: tuple[int, ...]
 
-    # A day's neighbours share its weather, which a real climatology would not know.
-    others = days[np.abs(archive.days[days] - archive.days[day]) > np.timedelta64(1, "D")]
-    climatology = None
-    if len(others) and rng.random() < 0.4:
-        others = rng.permutation(others)[: rng.integers(2, 25)]
-        climatology = torch.from_numpy(archive.fields[others, *piece].mean(0))
+    def _times(self, archive: Archive) -> np.ndarray:
+        if self.days == "all":
+            return np.append(archive.training, archive.validation)
+        return getattr(archive, self.days)
 
-    conditioning = condition(
-        grid,
-        grid.block_mean(torch.from_numpy(truth + error)),
-        torch.from_numpy(terrain),
-        coarse_error=coarse_error,
-        statistic=archive.statistic if rng.random() > 0.15 else "point",
-        climatology=climatology,
-    )
-    target = torch.from_numpy(np.where(hidden, np.nan, truth)) - conditioning.guess
-    steps = np.diff(archive.lon).mean() / np.diff(archive.lat).mean()
-    aspect = steps * math.cos(math.radians(archive.lat[piece[0]].mean()))
-    inputs = conditioning.channels * torch.from_numpy(~hidden)
-    return Pair(inputs, target, conditioning.scalars, torch.tensor(float(aspect)))
+    @property
+    def shares(self) -> np.ndarray:
+        weights = [a.source.weight * (len(self._times(a)) > 0) for a, *_ in self.supplies]
+        return np.array(weights) / sum(weights)
 
-
-def _draw_crop(patch: Pair, rng: np.random.Generator) -> Pair:
-    for _ in range(ATTEMPTS):
-        rows, columns = (
-            slice(start := rng.integers(max(n - CROP, 0) + 1), start + CROP)
-            for n in patch.target.shape
+    def _attempt(self, supply: Supply, number: int, rng: np.random.Generator) -> Patch | None:
+        """None if the time and the piece that were drawn have too little to learn from."""
+        recipe, archive = self.recipe, supply.archive
+        index = int(rng.choice(self._times(archive)))
+        piece, wanted = _random_piece(archive.terrain.shape, self.side, rng), rng.uniform(0.05, 0.8)
+        terrain = torch.from_numpy(archive.terrain[piece])
+        if terrain.isfinite().float().mean() < wanted:
+            return None
+        truth, place = torch.from_numpy(archive.read(index, piece)), archive.place(index, piece)
+        hidden = _inside(place, recipe.held_out_box if self.days == "training" else None)
+        shown = truth.isfinite() & ~hidden
+        if shown.float().mean() < wanted or not (truth[shown].any() or rng.random() < DRY_KEPT):
+            return None
+        usual = {}
+        if recipe.needs_climatology or rng.random() < recipe.pairs.with_climatology:
+            usual = supply.climatology.at(index, piece, rng)
+        if recipe.needs_climatology and not usual:
+            return None
+        if supply.coarse:
+            coarse = supply.coarse.over(index, piece)
+        else:
+            # Patches are reused, so errors that did not cancel in pairs would teach a false offset.
+            twins, sign = np.random.default_rng([*self.seed, number // 2, 1]), (-1) ** (number % 2)
+            coarse = coarsened(truth, archive.variable, recipe.pairs, rng, twins, sign)
+            terrain = terrain * (rng.random() >= recipe.pairs.flat)
+        conditioning = condition(
+            coarse.grid,
+            coarse.values,
+            terrain,
+            config=recipe,
+            place=place,
+            coarse_error=coarse.error,
+            statistic=archive.statistic if rng.random() > UNKNOWN_STATISTIC else "point",
+            coarse_terrain=coarse.heights,
+            **{name: torch.tensor(field) for name, field in usual.items()},
         )
-        target = patch.target[rows, columns]
-        if target.isfinite().float().mean() > rng.uniform(0.05, 0.6):
-            break
-    padding = (0, CROP - target.shape[1], 0, CROP - target.shape[0])
-    flips = [axis for axis in (-1, -2) if rng.random() < 0.5]
-    return patch._replace(
-        inputs=torch.nn.functional.pad(patch.inputs[:, rows, columns], padding).flip(flips),
-        target=torch.nn.functional.pad(target, padding, value=math.nan).flip(flips),
-    )
+        conditioning.channels.masked_fill_(hidden, 0)
+        truth = truth.masked_fill(hidden, math.nan) + 0 * conditioning.guess
+        aspect = place.cell_km[1] / place.cell_km[0]
+        return Patch(truth, conditioning, coarse.grid, aspect, coarse.error)
 
-
-def batches(
-    draw: Callable[[], Pair], size: int, rng: np.random.Generator, reuse: int
-) -> Iterator[Pair]:
-    """Endless batches of crops. Patches are dear, so each serves about `reuse` batches' worth."""
-    pool = [draw() for _ in range(size)]
-    while True:
-        for _ in range(reuse):
-            crops = [_draw_crop(pool[i], rng) for i in rng.integers(len(pool), size=size)]
-            yield Pair(*map(torch.stack, zip(*crops, strict=True)))
-        pool = [*pool[-POOL:], draw()]
-
-
-def pick_archive(archives: Sequence[Archive], rng: np.random.Generator) -> Archive:
-    weights = np.array([archive.source.weight for archive in archives])
-    return archives[rng.choice(len(archives), p=weights / weights.sum())]
+    def __getitem__(self, number: int) -> Patch:
+        rng = np.random.default_rng([*self.seed, number, 0])
+        supply = self.supplies[rng.choice(len(self.supplies), p=self.shares)]
+        for _ in range(ATTEMPTS):
+            if (patch := self._attempt(supply, number, rng)) and patch.truth.isfinite().any():
+                return patch
+        raise InputError(
+            f"{supply.archive.label} has too few cells with values on its {self.days} days"
+            + ", or too few days in a month for a climatology" * self.recipe.needs_climatology
+            + ". Check its extent against the terrain's, and its dates."
+        )

@@ -1,56 +1,178 @@
-"""A recipe: the data, the architecture and the stages that make a model. It is a TOML file."""
+"""A recipe: the design, the data and the stages that make a model. It is a TOML file."""
 
 import datetime
 import tomllib
 from importlib import resources
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import pydantic
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from finefield.config import Architecture
+from finefield.config import Design, Strict
+from finefield.downscaler import load_model
 from finefield.errors import InputError
+from finefield.settings import Preparation
 
 Box = tuple[float, float, float, float]  # west, south, east, north
+Share = Annotated[float, Field(ge=0, le=1)]
+FILES = ("truth", "terrain", "land", "coarse", "coarse_terrain", "coarse_land")
 
 
-class Source(pydantic.BaseModel, frozen=True, extra="forbid"):
-    """One file of fine fields. Paths are relative to the data folder."""
+class Days(Strict, frozen=True):
+    """The days that meet every condition given."""
 
-    fields: str
-    terrain: str
-    weight: PositiveFloat = 1.0  # how often it is drawn, whatever its number of days
-    statistic: Literal["mean", "maximum", "minimum", "point"] | None = None
+    first: datetime.date = datetime.date.min
+    last: datetime.date = datetime.date.max
     days_of_month: tuple[int, int] = (1, 31)
-    validation: tuple[datetime.date, ...] = ()
+    dates: tuple[datetime.date, ...] = ()
+
+    def among(self, days: np.ndarray) -> np.ndarray:
+        """`days` are texts such as 2020-02-30, which serve every calendar."""
+        of_month = np.array([int(day[-2:]) for day in days])
+        chosen = (days >= str(self.first)) & (days <= str(self.last))
+        chosen &= (of_month >= self.days_of_month[0]) & (of_month <= self.days_of_month[1])
+        return chosen & np.isin(days, list(map(str, self.dates))) if self.dates else chosen
 
 
-class Stage(pydantic.BaseModel, frozen=True, extra="forbid"):
+class File(Strict, frozen=True):
+    """One or more paths or patterns, and the arguments of `open_field`."""
+
+    paths: tuple[str, ...] = Field(min_length=1)
+    variable: str | None = None
+    units: str | None = None
+    crs: str | None = None
+    start: Annotated[str, BeforeValidator(str)] | None = None  # TOML may have read it as a date
+    step: str | None = None
+
+
+class Source(Strict, frozen=True):
+    """One series of fine fields. Paths are relative to the data folder."""
+
+    truth: File
+    terrain: File
+    land: File | None = None
+    coarse: File | None = None  # real coarse fields, in place of the truth's block means
+    coarse_terrain: File | None = None
+    coarse_land: File | None = None
+    preparation: Preparation = Preparation()
+    weight: PositiveFloat = 1.0  # how often it is drawn, whatever its number of days
+    statistic: Literal["mean", "maximum", "minimum", "point", "sum"] | None = None
+    climatology: Literal["other-days", "month-hour", "none"] | None = None
+    training: Days = Days()  # less the validation days
+    validation: Days | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _gather_files(cls, keys: Any) -> Any:
+        """Keys are spelt as the flags are: `truth = "a.tif"` and `truth-units = "degC"`."""
+        if not isinstance(keys, dict):
+            return keys
+        keys = {key.replace("-", "_"): value for key, value in keys.items()}
+        for role in FILES:
+            if isinstance(paths := keys.get(role), str | list):
+                facts = [fact for fact in File.model_fields if f"{role}_{fact}" in keys]
+                keys[role] = {fact: keys.pop(f"{role}_{fact}") for fact in facts}
+                keys[role]["paths"] = [paths] if isinstance(paths, str) else paths
+        return keys
+
+
+class Pairs(Strict, frozen=True):
+    """How fine fields are coarsened. Each `Share` is of the pairs."""
+
+    factors: tuple[Annotated[float, Field(ge=2, le=64)], ...] = Field(
+        (4, 16, 32), min_length=3, max_length=3
+    )  # the least, the usual and the most
+    exact: Share = 0.35
+    flat: Share = 0.04  # some users have no DEM
+    with_climatology: Share = 0.4
+    flips: bool = True
+
+    @pydantic.field_validator("factors")
+    @classmethod
+    def _ascend(cls, factors: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted(factors))
+
+
+class Stage(Strict, frozen=True):
     network: Literal["background", "denoiser"]
     steps: PositiveInt
     learning_rate: PositiveFloat = 0.007
-    batch: PositiveInt = 8
+    optimiser: Literal["muon", "adamw"] = "muon"
+    batch: PositiveInt = 8  # per process
+    crop: int = Field(64, ge=64, multiple_of=32)
+    jitter: NonNegativeFloat = 0.04  # keeps smooth plains from ruling the likelihood
+    validations: PositiveInt = 6
     refit: bool = False  # train on the validation days and the held-out box too
 
 
-class Recipe(pydantic.BaseModel, frozen=True, extra="forbid"):
-    sources: tuple[Source, ...] = pydantic.Field(min_length=1)
-    stages: tuple[Stage, ...] = pydantic.Field(min_length=1)
-    architecture: Architecture = Architecture()
+class Recipe(Design, frozen=True):
+    start: str | None = None  # a model to fine-tune
+    sources: tuple[Source, ...] = Field(min_length=1)
+    pairs: Pairs = Pairs()
+    stages: tuple[Stage, ...] = Field(min_length=1)
     held_out_box: Box | None = None
-    guidance: tuple[tuple[PositiveFloat, PositiveFloat], ...] = ()
+    validation_cases: PositiveInt = 24
     seed: pydantic.NonNegativeInt = 0
 
+    @pydantic.model_validator(mode="after")
+    def _has_each_stages_network(self) -> "Recipe":
+        if not self.has_background and any(s.network == "background" for s in self.stages):
+            raise ValueError(f"the {self.target} target has no background network to train")
+        return self
 
-def load_recipe(name: str) -> Recipe:
-    """A shipped recipe by its name, or any other by its path."""
-    shipped = Path(str(resources.files("finefield.training") / "recipes" / f"{name}.toml"))
-    path = shipped if shipped.is_file() else Path(name)
+    @property
+    def needs_climatology(self) -> bool:
+        return self.target == "anomaly" or any(c.startswith("climatology") for c in self.channels)
+
+    def climatology_of(self, source: Source) -> str:
+        return source.climatology or ("month-hour" if self.needs_climatology else "other-days")
+
+
+def shipped_recipes() -> dict[str, Path]:
+    folder = Path(str(resources.files("finefield.training") / "recipes"))
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def read_recipe(name: str) -> dict[str, Any]:
+    """The keys of a shipped recipe, by its name, or of any other, by its path."""
+    shipped = shipped_recipes()
+    path = shipped.get(name, Path(name))
     try:
-        return Recipe(**tomllib.loads(path.read_text("utf-8-sig")))
-    except pydantic.ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise InputError(f"The recipe {path} is not valid. {'; '.join(faults)}.") from None
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the recipe {path}: {error}") from None
+        raise InputError(
+            f"Cannot read the recipe {path}: {error}. Give a TOML file, or {', '.join(shipped)}."
+        ) from None
+
+
+def load_recipe(name: str, *, steps: int | None = None, **changes: Any) -> Recipe:
+    """`changes` replace its keys, and `steps` those of every stage.
+
+    A recipe that starts from a model takes its design, as far as it is for the same variable.
+    """
+    keys = read_recipe(name) | changes
+    if "sources" not in keys:
+        raise InputError(f"The recipe {name} names no data. Give --truth and --terrain.")
+    if isinstance(start := keys.get("start"), str):
+        config = load_model(start).model.config
+        same = keys.get("variable", config.variable) == config.variable
+        keys = (
+            config.model_dump(include=set(Design.model_fields) if same else {"architecture"}) | keys
+        )
+        if "stages" not in keys:
+            keys["stages"] = read_recipe("fine-tune")["stages"]
+    try:
+        recipe = Recipe(**keys)
+        if steps is not None:
+            stages = [stage.model_dump() | {"steps": steps} for stage in recipe.stages]
+            recipe = Recipe(**keys | {"stages": stages})
+    except pydantic.ValidationError as error:
+        faults = (
+            f"{'.'.join(map(str, e['loc']))}: {e['msg']}".removeprefix(": ")
+            for e in error.errors()
+            if e["type"] != "default_factory_not_called"
+        )
+        raise InputError(f"The recipe {name} is not valid. {'; '.join(faults)}.") from None
+    return recipe

@@ -7,7 +7,7 @@ from finefield.diffusion import match_detail
 from finefield.guidance import LikelihoodGuidance
 from finefield.methods import kalman, sda
 from finefield.observations import Observations
-from finefield.samplers import dpm_solver, heun, noise_levels
+from finefield.samplers import dpm_solver, heun, noise_levels, stochastic_heun
 
 MEAN, DEVIATION = 0.7, 0.6
 
@@ -71,3 +71,17 @@ def test_likelihood_guidance_is_the_papers_formula():
     score = jacobian * (2.0 - expected.diagonal(dim1=1, dim2=2)) / (0.25 + 0.001 * sigma**2)
     expected += torch.diag_embed(3.0 * sigma**2 * score)
     torch.testing.assert_close(LikelihoodGuidance(exact, seen, 3.0)(noisy, sigma), expected)
+
+
+def test_the_stochastic_sampler_takes_40_steps_and_forgets_where_it_started():
+    passes, first = [], start(80)
+
+    def counted(noisy, sigma):
+        passes.append(sigma)
+        return exact(noisy, sigma)
+
+    members = stochastic_heun(counted, first, sda.EDM_LEVELS, lambda _: torch.randn(first.shape))
+    assert len(passes) == 2 * 40 - 1
+    assert members.mean() == pytest.approx(MEAN, abs=0.01)
+    assert members.std() == pytest.approx(DEVIATION, rel=0.07)
+    assert abs(torch.corrcoef(torch.stack([first, members]).flatten(1))[0, 1]) < 0.1

@@ -1,85 +1,228 @@
+import os
+import socket
+import subprocess
+import sys
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import xarray as xr
 
 import finefield
 from finefield.app.cli import main
+from finefield.checkpoint import Model, load_checkpoint
+from finefield.config import ModelConfig
 from finefield.kernels import distance, matern
 from finefield.networks.background import Prediction
-from finefield.training import losses
-from finefield.training.archive import load_archive
-from finefield.training.pairs import draw_patch
-from finefield.training.recipe import Source, load_recipe
-
-RECIPE = """
-[architecture]
-background_widths = [8, 12]
-denoiser_widths = [8, 12]
-lengths = [2, 10]
-
-[[sources]]
-fields = "fine.nc"
-terrain = "terrain.nc"
-validation = [2011-10-03]
-
-[[stages]]
-network = "background"
-steps = 40
-batch = 4
-
-[[stages]]
-network = "denoiser"
-steps = 40
-batch = 4
-"""
+from finefield.training import loop, losses, validation
+from finefield.training import train as training
+from finefield.training.recipe import load_recipe
+from finefield.training.starting import take_weights
 
 
-@pytest.fixture
-def folder(tmp_path, sample, window, terrain):
-    xr.concat([sample.truth(day)[window] for day in range(4)], "time").to_netcdf(
-        tmp_path / "fine.nc"
+@pytest.fixture(autouse=True)
+def no_reports(request, monkeypatch):
+    """They take longer than these few steps do, and one test looks at them."""
+    if "pictures" not in request.node.name:
+        monkeypatch.setattr(loop.charts, "draw_curves", lambda *_: None)
+        monkeypatch.setattr(loop.charts, "draw_samples", lambda *_: None)
+        monkeypatch.setattr(validation, "BASELINES", {False: ("bilinear",)})
+        monkeypatch.setattr(validation, "MEMBERS", 1)
+
+
+def fingerprint(folder, name):
+    return finefield.load_model(folder / f"{name}.safetensors").fingerprint
+
+
+def test_training_leaves_a_checkpoint_curves_pictures_and_a_verdict(folder, run, capsys):
+    assert run() == 0
+    config = load_checkpoint(folder / "model.safetensors").config
+    assert "fine.nc: 8 fields, 2021-12-24 to 2021-12-31" in config.training_data[0]
+    assert (config.step_hours, config.factors) == ((24, 24), (4, 32))
+    assert config.cell_km == pytest.approx((4.1, 4.1), abs=0.1)
+    assert pd.read_csv(folder / "model.run/stage1.csv")["step"].tolist() == [3, 6]
+    for picture in ("stage1.png", "stage1-step3.png", "stage2-step6.png"):
+        assert (folder / "model.run" / picture).read_bytes().startswith(b"\x89PNG")
+    verdict = (folder / "model.run/verdict.txt").read_text()
+    assert "drift-kriging" in verdict
+    assert verdict in capsys.readouterr().out
+    assert run() == 2
+    assert "--overwrite" in capsys.readouterr().err
+
+
+def test_a_run_killed_in_mid_stage_resumes_to_the_same_weights(folder, run, monkeypatch, capsys):
+    assert run("calm") == 0
+    descend, taken = loop._descend, []
+
+    def fragile(state, stage, loss):
+        taken.append((stage.network, state.step))
+        if len(taken) in (5, 10):
+            raise KeyboardInterrupt
+        descend(state, stage, loss)
+
+    monkeypatch.setattr(loop, "_descend", fragile)
+    monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+    assert [run(), run()] == [130, 130]
+    assert not (folder / "model.safetensors").exists()
+    assert run("model", "--steps", "13") == 2
+    assert "another recipe" in capsys.readouterr().err
+    assert run() == 0
+    assert len(taken) == 12 + 2
+    assert fingerprint(folder, "model") == fingerprint(folder, "calm")
+
+
+def test_the_weights_with_the_lowest_validation_crps_are_kept(folder, run, monkeypatch):
+    scores, seen = iter([1.0, 2.0, 1.0]), []
+
+    def score(self, model, network):
+        seen.append(model.background.stem.weight.clone())
+        return next(scores), []
+
+    monkeypatch.setattr(validation.Validation, "score", score)
+    assert run() == 0
+    kept = load_checkpoint(folder / "model.safetensors").background.stem.weight
+    assert torch.equal(kept, seen[0])
+    assert not torch.equal(kept, seen[1])
+
+
+def test_the_verdict_names_the_baseline_that_wins():
+    rows = [(0, False, "own", 1.0), (0, False, "b", 2.0), (0, True, "own", 1.0)]
+    rows += [(0, True, "b", 3.0), (0, True, "c", 0.5)]
+    table = pd.DataFrame(rows, columns=["patch", "stations", "method", "crps"])
+    lines = validation.verdict(table, "K").splitlines()
+    assert "Without stations, the model beats the baselines" in lines[0]
+    assert "does NOT beat c" in lines[2]
+
+
+def test_fine_tuning_on_real_pairs_learns_the_coarse_models_bias(folder, fine, model):
+    (folder / "few.toml").write_text(
+        'start = "temperature"\nvalidation_cases = 2\n'
+        '[[stages]]\nnetwork = "background"\nsteps = 20\nbatch = 2\nvalidations = 1\n'
     )
-    terrain.to_netcdf(tmp_path / "terrain.nc")
-    (tmp_path / "recipe.toml").write_text(RECIPE)
-    return tmp_path
+    files = ["--truth", "fine.nc", "--terrain", "terrain.nc", "--coarse", "coarse.nc"]
+    out = folder / "tuned.safetensors"
+    arguments = [str(folder / "few.toml"), "--data", str(folder), *files, "--out", str(out)]
+    assert main(["train", *arguments, "--validate-from", "2022-01-01"]) == 0
+    tuned = finefield.load_model(out)
+    config = tuned.model.config
+    assert (config.coarse_error, config.factors) == (2.0, (8, 8))
+    assert config.training_data[0] == f"fine-tuned from {model.fingerprint}"
+    inputs = xr.load_dataarray(folder / "coarse.nc")[-1], xr.load_dataarray(folder / "terrain.nc")
+    before, after = (
+        float((m.downscale(*inputs, members=1).posterior_mean - fine[-1]).mean())
+        for m in (model, tuned)
+    )
+    assert before == pytest.approx(-2, abs=0.2)
+    assert abs(after) < 1
 
 
-def test_training_learns_resumes_and_gives_a_usable_checkpoint(folder, capsys, coarse, terrain):
-    out = folder / "model.safetensors"
-    command = ["train", str(folder / "recipe.toml"), "--data", str(folder), "--out", str(out)]
-    assert main(command) == 0
-    log = capsys.readouterr().out.splitlines()
-    denoiser_losses = [float(line.split()[-1]) for line in log if ": loss" in line]
-    assert denoiser_losses[-1] < 0.9 * denoiser_losses[0]
-    trained = finefield.load_model(out)
-    assert "fine.nc: 4 fields, 2011-09-30 to 2011-10-03" in trained.model.config.training_data[0]
-    assert np.isfinite(trained.downscale(coarse, terrain, members=2).spread).all()
-
-    assert main(command) == 2
-    assert main([*command, "--overwrite"]) == 0
-    assert "validation" not in capsys.readouterr().out
-    assert finefield.load_model(out).fingerprint == trained.fingerprint
+def test_a_new_channel_starts_without_effect(model):
+    old = model.model
+    new = Model(ModelConfig(channels=("sun", *reversed(old.config.channels))))
+    take_weights(new, old.cpu())
+    channels, scalars = torch.randn(1, 12, 16, 16), torch.rand(1, 7)
+    shuffled = torch.cat([torch.randn(1, 1, 16, 16), channels.flip(1)], dim=1)
+    ours, theirs = new.background(shuffled, scalars), old.background(channels, scalars)
+    torch.testing.assert_close(ours.correction, theirs.correction, atol=0.05, rtol=0.05)
 
 
-def test_a_misspelt_recipe_key_is_named(folder):
-    (folder / "recipe.toml").write_text(RECIPE.replace("batch", "bach"))
-    with pytest.raises(finefield.InputError, match=r"stages\.0\.bach"):
-        load_recipe(str(folder / "recipe.toml"))
+def test_two_processes_under_torchrun_share_the_work(folder, command, run):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    launch += ["--master-addr", "127.0.0.1", "--master-port", str(port), "-m", "finefield.app"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    done = subprocess.run(
+        [*launch, *command("both", "--steps", "1")],
+        env=os.environ | loopback | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Wrote") == 1
+    # The first process has the same batches as a lone one, so any difference is the second's.
+    assert run("alone", "--steps", "1") == 0
+    alone, both = (load_checkpoint(folder / f"{n}.safetensors") for n in ("alone", "both"))
+    assert (alone.background.stem.weight - both.background.stem.weight).abs().max() > 1e-4
 
 
-def test_held_out_days_and_boxes_never_reach_a_target(folder):
-    archive = load_archive(Source(fields="fine.nc", terrain="terrain.nc"), folder)
-    archive.fields[3] = np.nan  # would spoil any climatology that took it in
-    rng, box = np.random.default_rng(0), (-107.5, 38.0, -106.0, 39.0)
-    inside = (np.abs(archive.lat - 38.5) <= 0.5)[:, None] & (np.abs(archive.lon + 106.75) <= 0.75)
-    patches = [draw_patch(archive, np.arange(3), rng, box) for _ in range(12)]
-    for patch in patches:
-        np.testing.assert_array_equal(patch.target.isnan(), inside)
-        assert not patch.inputs[:, inside].any()
-    with_climatology = [patch for patch in patches if patch.scalars[3]]
-    assert with_climatology
-    assert all(patch.inputs[2].any() for patch in with_climatology)
+@pytest.mark.parametrize(("name", "method"), [("sda-paper", "sda"), ("alpine-paper", "edm")])
+def test_each_papers_recipe_trains_and_samples(folder, fine, name, method, monkeypatch):
+    source = {"truth": "fine.nc", "terrain": "terrain.nc"}
+    source |= {"coarse": "coarse.nc"} if name == "sda-paper" else {}
+    recipe = load_recipe(name, sources=[source], validation_cases=1)
+    narrow = recipe.architecture.model_copy(update={"denoiser_widths": (4, 4, 8), "blocks": 1})
+    short = {"steps": 3, "crop": 64, "batch": 2, "validations": 1}
+    stages = tuple(stage.model_copy(update=short) for stage in recipe.stages)
+    monkeypatch.setattr(training, "MEASURED_PATCHES", 4)
+    monkeypatch.setattr(validation, "BASELINES", {})
+    monkeypatch.setattr(training, "verdict", lambda *_: "")
+    out = folder / "paper.safetensors"
+    training.train(
+        recipe.model_copy(update={"architecture": narrow, "stages": stages}), folder, out
+    )
+
+    model = finefield.load_model(out)
+    inputs = xr.load_dataarray(folder / "coarse.nc")[-1], xr.load_dataarray(folder / "terrain.nc")
+    options = {"method": method, "members": 2}
+    if name == "sda-paper":
+        with pytest.raises(finefield.InputError, match="needs a climatology"):
+            model.downscale(*inputs, **options)
+        table = xr.load_dataarray(folder / "paper.run/climatology1.nc")
+        np.testing.assert_allclose(table.sel(month=12), fine[:8].mean("time"), atol=1e-4)
+        assert table["month"].values.tolist() == [12]  # January is held out
+        options["climatology"] = table
+    result = model.downscale(*inputs, **options)
+    # Untrained, the denoiser is that of white noise with the target's deviation.
+    spread = float((result.spread**2).mean() ** 0.5)
+    assert spread == pytest.approx(model.model.config.deviation, rel=0.3)
+    with pytest.raises(finefield.InputError, match="sda or edm"):
+        model.downscale(*inputs, **options | {"method": "kalman-sda"})
+
+
+def test_the_first_papers_network_has_its_size_and_attends_at_32_cells():
+    recipe = load_recipe("sda-paper")
+    with torch.device("meta"):
+        model = Model(
+            ModelConfig(**recipe.model_dump(include={"target", "channels", "architecture"}))
+        )
+    assert sum(p.numel() for p in model.parameters()) == pytest.approx(69_324_125, rel=0.02)
+    assert len(recipe.channels) == 12
+    sides = set()
+    for module in model.modules():
+        if type(module).__name__ == "Attention":
+            module.register_forward_hook(lambda _, maps, __: sides.add(maps[0].shape[2:]))
+    crop = recipe.stages[0].crop
+    maps = torch.empty(1, recipe.architecture.denoiser_widths[0], crop, crop, device="meta")
+    model.denoiser.unet(maps, torch.empty(1, 15, device="meta"))
+    assert sides == {(32, 32)}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("batch", "bach", r"stages.0.bach"),
+        ("validation_cases", 'channels = ["mask", "snow"]\nseed', "there is no 'snow'"),
+        ("validation_cases", 'variable = "wind"\nseed', "there is no 'wind'"),
+        ("validation_cases", 'target = "anomaly"\nseed', "no background network"),
+        ("validation_cases", 'transform = "log"\nseed', "can be negative"),
+        ("validation_cases", 'start = "temperature"\nseed', "its own architecture"),
+        ('"fine.nc"', '"absent.nc"', "no file"),
+        ('"fine.nc"', '"fine.nc"\nvalidation.dates = [2020-01-01]', "validation day 2020-01-01"),
+        ('"fine.nc"', '"fine.nc"\ntraining.last = 2020-01-01', "no day left"),
+        ('"fine.nc"', '"fine.nc"\ntruth-units = "K"', "runs from"),
+    ],
+)
+def test_a_faulty_recipe_gets_a_message_that_names_the_cause(
+    folder, run, capsys, old, new, message
+):
+    path = folder / "recipe.toml"
+    path.write_text(path.read_text().replace(old, new))
+    assert run() == 2
+    assert message in capsys.readouterr().err
 
 
 def test_the_joint_loss_has_the_gradient_of_a_multivariate_normal():
@@ -90,11 +233,17 @@ def test_the_joint_loss_has_the_gradient_of_a_multivariate_normal():
     ]
     cells = torch.tensor([[0, 0], [1, 3], [2, 2], [7, 5], [4, 4]])
     ours = losses.joint_loss(
-        Prediction(error, amplitudes, nugget), error, lengths, cells[None], 0.8
+        Prediction(error, amplitudes, nugget),
+        error,
+        torch.ones(1, 8, 8),
+        lengths,
+        cells[None],
+        0.8,
+        0.04,
     )
 
     at, apart = cells.unbind(1), distance(cells[:, None] - cells, 0.8)
-    covariance = torch.diag(nugget[0][at] ** 2 + losses.JITTER**2)
+    covariance = torch.diag(nugget[0][at] ** 2 + 0.04**2)
     for phi, length in zip(amplitudes[0], lengths, strict=True):
         covariance = covariance + torch.outer(phi[at], phi[at]) * matern(apart, length)
     normal = torch.distributions.MultivariateNormal(torch.zeros(5), covariance)
@@ -103,9 +252,12 @@ def test_the_joint_loss_has_the_gradient_of_a_multivariate_normal():
     torch.testing.assert_close(torch.autograd.grad(ours, inputs), expected, atol=1e-5, rtol=1e-3)
 
 
-def test_the_shipped_weights_name_the_shipped_recipe_and_no_test_data(model):
-    recipe, config = load_recipe("temperature"), model.model.config
+@pytest.mark.parametrize("name", ["temperature"])
+def test_the_shipped_weights_name_the_shipped_recipe_and_no_test_data(name):
+    recipe, config = load_recipe(name), finefield.load_model(name).model.config
     assert config.recipe == recipe.model_copy(update={"guidance": ()}).model_dump(mode="json")
     assert config.guidance == recipe.guidance
     for source in recipe.sources:
-        assert source.fields.startswith("conus/train/") or source.days_of_month == (1, 20)
+        (path,) = source.truth.paths
+        is_oregon = path.startswith("oregon") and source.training.days_of_month == (1, 20)
+        assert is_oregon or path.startswith(("conus/train/", "conus/precipitation-train/"))

@@ -1,0 +1,91 @@
+"""Batches of crops, cut from a moving pool of patches."""
+
+import math
+import os
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from finefield.checkpoint import Model
+from finefield.networks.background import predict
+from finefield.training.pairs import Patch, Patches
+from finefield.training.recipe import Stage
+
+POOL = 160  # patches
+MARGIN = 160  # cells by which a patch exceeds a crop: five coarse cells at a factor of 32
+# How often a cell of a patch is seen. Patches are dear; the denoiser's cost a background pass too.
+REUSE = {"background": 1.5, "denoiser": 3.0}
+READERS = min(8, max(1, (os.cpu_count() or 1) // 2))  # threads that prepare patches ahead
+ATTEMPTS = 50
+
+
+class Pair(NamedTuple):
+    """One patch as a network sees it or, with a leading dimension, a batch of crops."""
+
+    inputs: Tensor  # (channel, y, x)
+    target: Tensor  # (y, x); NaN where missing
+    scalars: Tensor  # (SCALARS,)
+    aspect: Tensor  # (): a cell's width over its height
+
+
+def pair_for(network: str, model: Model, patch: Patch) -> Pair:
+    known = patch.conditioning
+    target = model.config.space.encode(patch.truth) - known.base
+    pair = Pair(known.channels, target, known.scalars, torch.tensor(patch.aspect))
+    if network == "background":
+        return pair
+    inputs, target, scalars, aspect = (part.to(model.device) for part in pair)
+    prediction = predict(model.background, inputs, scalars)
+    target = (target - prediction.correction[0]) / prediction.deviation[0]
+    inputs = model.background.denoiser_inputs(inputs[None], prediction)[0]
+    return Pair(*(part.cpu() for part in (inputs, target, scalars, aspect)))
+
+
+def _crop(pair: Pair, worth: Tensor, side: int, flips: bool, rng: np.random.Generator) -> Pair:
+    for _ in range(ATTEMPTS):
+        rows, columns = (
+            slice(start := rng.integers(max(n - side, 0) + 1), start + side) for n in worth.shape
+        )
+        if worth[rows, columns].float().mean() > rng.uniform(0.05, 0.6):
+            break
+    target = pair.target[rows, columns]
+    padding = (0, side - target.shape[1], 0, side - target.shape[0])
+    axes = [axis for axis in (-1, -2) if flips and rng.random() < 0.5]
+    return pair._replace(
+        inputs=functional.pad(pair.inputs[:, rows, columns], padding).flip(axes),
+        target=functional.pad(target, padding, value=math.nan).flip(axes),
+    )
+
+
+def batches(model: Model, stage: Stage, patches: Patches, first: int) -> Iterator[Pair]:
+    """Endless batches from step `first` on. Each depends only on its step."""
+    areas = [np.minimum(s.archive.terrain.shape, patches.side).prod() for s in patches.supplies]
+    crops_per_patch = REUSE[stage.network] * max(patches.shares @ areas / stage.crop**2, 1)
+
+    def prepare(number: int) -> tuple[Pair, Tensor]:
+        """Also the cells worth a crop: those with values, and for rain the wet ones."""
+        patch = patches[number]
+        worth = patch.truth.abs() + patch.conditioning.guess.abs() > 0
+        return pair_for(stage.network, model, patch), worth
+
+    pool: dict[int, Future[tuple[Pair, Tensor]]] = {}
+    readers = ThreadPoolExecutor(READERS)
+    try:
+        for step in range(first, stage.steps):
+            rng = np.random.default_rng([*patches.seed, step, 2])
+            newest = 2 * stage.batch + int(step * stage.batch / crops_per_patch)
+            chosen = rng.integers(max(0, newest - POOL), newest, stage.batch).tolist()
+            pool = {number: held for number, held in pool.items() if number >= newest - POOL}
+            for number in (*chosen, *range(newest, newest + READERS)):
+                if number not in pool:
+                    pool[number] = readers.submit(prepare, number)
+            flips = patches.recipe.pairs.flips
+            crops = [_crop(*pool[number].result(), stage.crop, flips, rng) for number in chosen]
+            yield Pair(*(torch.stack(parts).to(model.device) for parts in zip(*crops, strict=True)))
+    finally:
+        readers.shutdown(cancel_futures=True)

@@ -1,0 +1,32 @@
+"""A new model's first weights: random, or another model's."""
+
+import torch
+
+from finefield.checkpoint import Model
+from finefield.errors import InputError
+
+# Their second dimension starts with the channels.
+INPUT_LAYERS = ("background.stem.weight", "denoiser.context.weight")
+
+
+@torch.no_grad()
+def take_weights(model: Model, start: Model) -> None:
+    """Channels are matched by name, and a new one starts with no effect."""
+    ours, theirs = model.config, start.config
+    if (ours.architecture, ours.target) != (theirs.architecture, theirs.target):
+        raise InputError(
+            "A model can be fine-tuned only with its own architecture and target. Leave those "
+            "out of the recipe, or leave out `start`."
+        )
+    weights, shapes = dict(start.state_dict()), model.state_dict()
+    for name in weights.keys() & INPUT_LAYERS:
+        old, new = weights[name], torch.zeros_like(shapes[name])
+        for place, channel in enumerate(ours.channels):
+            if channel in theirs.channels:
+                new[:, place] = old[:, theirs.channels.index(channel)]
+        new[:, len(ours.channels) :] = old[:, len(theirs.channels) :]
+        weights[name] = new
+    model.load_state_dict(weights)
+    if ours.variable != theirs.variable and ours.has_background:
+        for head in model.background.heads:  # the features carry over, but not the correction
+            head.weight[0], head.bias[0] = 0, 0

@@ -1,0 +1,120 @@
+"""Scoring a model on the validation days, through the engine's own methods."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from finefield.case import Case
+from finefield.checkpoint import Model
+from finefield.diagnostics.skill import fair_crps
+from finefield.diffusion import Diffusion
+from finefield.methods import solve
+from finefield.methods.base import member_batches
+from finefield.methods.restoring import restorer
+from finefield.observations import Observations
+from finefield.problem import Problem
+from finefield.samplers import dpm_solver, noise_levels
+from finefield.settings import Settings
+from finefield.training.pairs import Patch
+
+SIDE = 128  # cells of a validation patch, unless the crops are larger
+MEMBERS = 4
+DENSITY = 0.01  # of the cells, revealed as stations
+QUICK_LEVELS = noise_levels(20.0, 0.02, 8)
+BASELINES = {False: ("bilinear", "first-guess"), True: ("nearest", "kriging", "drift-kriging")}
+
+
+def _problem(model: Model, patch: Patch, number: int, *, stations: bool) -> Problem:
+    whole = slice(0, patch.truth.shape[0]), slice(0, patch.truth.shape[1])
+    case = Case(
+        model=model,
+        conditioning=patch.conditioning.cut(whole, model.device),
+        grid=patch.grid,
+        bilinear=patch.grid.interpolate(patch.conditioning.coarse, "bilinear").to(model.device),
+        origin=(0, 0),
+        region=whole,
+        aspect=patch.aspect,
+        time="",
+        minute=number,
+        coarse_error=patch.coarse_error,
+    )
+    cells = patch.truth.isfinite().nonzero()
+    order = np.random.default_rng(number).permutation(len(cells))
+    cells = cells[order[: round(DENSITY * len(cells)) * stations]]
+    values = patch.truth[*cells.T]
+    # As in `finefield evaluate`: the first paper's guidance needs its 0.5 to stay stable.
+    error = torch.full_like(values, 0.05 if model.config.has_background else 0.5)
+    return Problem(case, Observations(*(t.to(model.device) for t in (cells, values, error**2))))
+
+
+def _crps(members: Tensor, patch: Patch, problem: Problem) -> float:
+    hidden = patch.truth.isfinite()
+    hidden[*problem.observations.cells.cpu().T] = False
+    return fair_crps(members[:, hidden].numpy(), patch.truth[hidden].numpy())
+
+
+def _diffused(problem: Problem) -> Tensor:
+    """Members from pure noise, in few steps: they show what the denoiser alone has learned."""
+    case, restore = problem.case, restorer(problem.posterior(0.0))
+    diffusion = Diffusion(case, case.covariance)
+    draws = (
+        dpm_solver(diffusion, QUICK_LEVELS[0] * diffusion.white(noise), QUICK_LEVELS)
+        for noise in member_batches(case, Settings(members=MEMBERS), lambda _: None)
+    )
+    return torch.stack([restore(field) for u in draws for field in diffusion.decode(u, case.mean)])
+
+
+@dataclass(frozen=True)
+class Validation:
+    patches: Sequence[Patch]
+
+    @torch.no_grad()
+    def score(self, model: Model, network: str) -> tuple[float, list[Tensor]]:
+        """The mean CRPS of what `network` makes, and the members for each patch.
+
+        Every other patch gives the background stations, since its covariance counts too.
+        """
+        scores, ensembles = [], []
+        for number, patch in enumerate(self.patches):
+            is_background = network == "background"
+            problem = _problem(model, patch, number, stations=is_background and number % 2 == 1)
+            settings = Settings("kalman", MEMBERS)
+            members = solve(problem, settings).members if is_background else _diffused(problem)
+            scores.append(_crps(members, patch, problem))
+            ensembles.append(members)
+        return float(np.mean(scores)), ensembles
+
+    @torch.no_grad()
+    def compare(self, model: Model) -> pd.DataFrame:
+        """The CRPS of the model, which comes first, and of the baselines: a row for each patch."""
+        own = "kalman-sda" if model.config.has_background else "sda"
+        rows = []
+        for number, patch in enumerate(self.patches):
+            for stations, baselines in BASELINES.items():
+                problem = _problem(model, patch, number, stations=stations)
+                for method in (own, *baselines):
+                    members = solve(problem, Settings(method, MEMBERS)).members
+                    rows.append((number, stations, method, _crps(members, patch, problem)))
+        return pd.DataFrame(rows, columns=["patch", "stations", "method", "crps"])
+
+
+def verdict(table: pd.DataFrame, units: str) -> str:
+    """Whether the model beats the best baseline, without stations and with them."""
+    lines = []
+    for stations, rows in table.groupby("stations"):
+        scores = rows.pivot(index="patch", columns="method", values="crps")[rows["method"].unique()]
+        means = scores.mean()
+        own, rival = means.index[0], means.iloc[1:].idxmin()
+        outcome = "beats the baselines" if means[own] < means[rival] else f"does NOT beat {rival}"
+        lines += [
+            f"{f'With {DENSITY:.0%} of cells as' if stations else 'Without'} stations, the model "
+            f"{outcome}; it is ahead of {rival} in {(scores[own] < scores[rival]).sum()} of "
+            f"{len(scores)} cases.",
+            f"  CRPS in {units}: "
+            + ", ".join(f"{name} {crps:.3f}" for name, crps in means.items()),
+        ]
+    return "\n".join(lines)
