@@ -10,6 +10,7 @@ from finefield.errors import InputError
 COMMANDS = {
     "serve": "Open the dashboard.",
     "downscale": "Turn a coarse field, terrain and stations into a fine ensemble.",
+    "hazard": "Map the chances, spells and exposure beyond a threshold in a result.",
     "evaluate": "Score the methods against fine fields, and write a report.",
     "sweep": "Score guidance strengths against station densities, and draw a figure.",
     "train": "Train a model from a recipe.",
