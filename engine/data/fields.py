@@ -9,13 +9,10 @@ import xarray as xr
 
 from finefield.data import times
 from finefield.data.axes import layout_of
-from finefield.data.grids import SAME_CELL, Curvilinear, Projected, grid_of, spacing
-from finefield.data.times import statistic_of
+from finefield.data.grids import SAME_CELL, Curvilinear, Projected, grid_of
 from finefield.data.units import convert, is_rate
 from finefield.errors import InputError
 from finefield.variables import Variable
-
-__all__ = ["spacing", "statistic_of"]
 
 ROUNDING = 0.05  # in a variable's units: packing and spectral models leave rain just below zero
 
@@ -161,8 +158,4 @@ def cell_areas(field: xr.DataArray) -> xr.DataArray:
     return xr.DataArray(areas, flat.coords, flat.dims, "cell_area", {"units": "km2"})
 
 
-def open_field(path, standard_name="air_temperature", variable=None):  # type: ignore[no-untyped-def]
-    from finefield.data import reading
-
-    quantity = "height" if standard_name == "surface_altitude" else "temperature"
-    return reading.open_field(path, quantity, variable=variable)
+statistic_of = times.statistic_of

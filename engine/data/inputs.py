@@ -98,11 +98,7 @@ def at_times_of(field: xr.DataArray, coarse: xr.DataArray, label: str) -> xr.Dat
     count = coarse.sizes.get("time", 1)
     if times.is_dated(field) and times.is_dated(coarse):
         period = coarse["period"].values.min() if "period" in coarse.coords else times.DAY
-        if (
-            daily.is_hourly(field)
-            and period >= times.DAY
-            and fields.statistic_of(coarse) != "point"
-        ):
+        if daily.is_hourly(field) and period >= times.DAY and times.statistic_of(coarse) != "point":
             raise InputError(f"{label} has several times a day, and the coarse field does not.")
         by_day = period >= times.DAY and not daily.is_hourly(field)
         theirs = {key: step for step, key in enumerate(_keys(field, by_day))}

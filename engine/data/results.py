@@ -96,10 +96,6 @@ def to_dataset(
     table: pd.DataFrame | None = None,
 ) -> xr.Dataset:
     """One estimate for each of the scene's times. `table` is the checked one that has `fates`."""
-    if isinstance(settings, xr.DataArray):
-        from finefield.downscaler import load_model
-
-        settings, downscaler, table = downscaler, load_model(), None
     inputs, variable, statistic = scene.inputs, scene.inputs.variable, scene.statistic(settings)
     value = {"standard_name": variable.standard_names[0], "units": variable.units}
     difference = {"units": variable.difference_units}

@@ -29,10 +29,6 @@ HEIGHTS = (-11_000.0, 9_000.0)  # m: the deepest sea and the highest peak
 STRIP = 1 << 18  # cells placed at once
 
 
-def cells_in(terrain: xr.DataArray, region: Region | None) -> Window:
-    return grid_of(terrain).cells_in(region)
-
-
 def _heights(field: xr.DataArray, label: str) -> Tensor:
     values = fields.read_values(field, "m", label)
     if ((values < HEIGHTS[0]) | (values > HEIGHTS[1])).any() or (values == -9999).any():
@@ -97,17 +93,7 @@ class Scene:
     heights: Tensor  # of the surroundings, m
 
     @classmethod
-    def of(
-        cls,
-        inputs: Inputs,
-        terrain: xr.DataArray | None = None,
-        *,
-        region: Region | None,
-        stride: int,
-        climatology: xr.DataArray | None = None,
-    ) -> "Scene":
-        if terrain is not None:
-            inputs = Inputs.of(inputs, terrain, climatology=climatology)  # type: ignore[arg-type]
+    def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> "Scene":
         fine = inputs.grid
         window = fine.cells_in(region)
         if (size := inputs.terrain.variable[window].size) > MOST_CELLS:
@@ -245,7 +231,7 @@ class Scene:
     def statistic(self, settings: Settings) -> str:
         if self.inputs.variable.accumulates:
             return "sum"
-        return settings.statistic or fields.statistic_of(self.coarse)
+        return settings.statistic or times.statistic_of(self.coarse)
 
     def case(self, model: Model, settings: Settings, step: int = 0) -> Case:
         coarse, stated = self.coarse_at(step), settings.coarse_error

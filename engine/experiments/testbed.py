@@ -89,7 +89,7 @@ class Testbed:
         if index not in self._coarse:
             truth = self.truth(index)
             rng = np.random.default_rng(
-                seed_from(fields.date_of(truth), fields.statistic_of(truth))
+                seed_from(fields.date_of(truth), times.statistic_of(truth))
             )
             error = self.coarse_error * smooth_error(truth.shape, rng)
             wrong = spoil(truth.values, error, self.variable, rng)

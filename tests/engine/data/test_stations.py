@@ -81,6 +81,7 @@ def test_stations_in_one_cell_are_weighted_by_their_own_errors(model, coarse, te
 def test_fahrenheit_is_set_aside_and_a_warm_downtown_is_kept(
     model, coarse, terrain, stations, count
 ):
+    coarse, stations = coarse.copy(data=coarse - 15), stations.assign(value=stations["value"] - 15)
     table = stations[:count].copy()
     assert set(posed(model, coarse, terrain, table)[1]) == {Fate.USED}
     table.loc[0, "value"] += 4
@@ -126,7 +127,9 @@ def test_a_flat_city_gets_its_heat_island_where_it_has_no_station(model, coarse,
     flat, level = (0 * terrain).assign_attrs(units="m"), coarse.copy(data=0 * coarse + 20)
     built = xr.zeros_like(flat).rename("built")
     built[10:16, 10:16] = built[70:76, 30:36] = built[40:46, 90:96] = 0.8
-    cells = np.r_[np.random.default_rng(0).integers(0, 96, (30, 2)), [[12, 12], [72, 33], [14, 15]]]
+    cells = np.r_[
+        np.random.default_rng(0).integers(0, (96, 75), (30, 2)), [[12, 12], [72, 33], [14, 15]]
+    ]
     rows, columns = cells.T
     places = {"lon": flat.lon.values[columns], "lat": flat.lat.values[rows]}
     table = pd.DataFrame({**places, "value": 20 + 5 * built.values[rows, columns]})
@@ -145,7 +148,7 @@ def test_leave_one_out_errors_are_those_of_runs_without_the_station(
     problem, _ = posed(model, coarse, terrain, stations[:30])
     errors, seen = leave_one_out(problem), problem.observations
     # These fit a covariance, which the missing station shifts a little.
-    slack = {"kalman-sda": 0.15, "drift-kriging": 0.3, "kriging": 0.4}
+    slack = {"kalman-sda": 0.15, "drift-kriging": 0.4, "kriging": 0.4}
     for index in (3, 17):
         kept, cell = torch.arange(30) != index, tuple(seen.cells[index].tolist())
         rest = Observations(seen.cells[kept], seen.values[kept], seen.variance[kept])

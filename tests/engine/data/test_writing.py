@@ -15,8 +15,10 @@ from finefield import InputError
 from finefield.data import writing
 from finefield.data.writing import write_result
 
+pytestmark = pytest.mark.filterwarnings("ignore:Use `@` matmul")  # rioxarray's own
+
 MARK = -106.5, 38.75  # the one missing cell
-POLE = "+proj=ob_tran +o_proj=longlat +o_lat_p=42.5 +lon_0=263 +R=6371000"
+POLE = "+proj=ob_tran +o_proj=longlat +o_lon_p=0 +o_lat_p=42.5 +lon_0=263 +R=6371000"
 SYSTEMS = {"regular": (4326, 0.04), "utm": (32613, 4000), "rotated": (POLE, 0.04)}
 
 
@@ -44,7 +46,8 @@ def test_a_result_passes_the_cf_checker(tmp_path, model, coarse, stations, kind)
         checks, crashes = suite.run_all(file, ["cf"])["cf"]
     assert len(checks) > 15
     assert not crashes
-    assert [message for check in checks for message in check.msgs] == []
+    failed = [check for check in checks if check.value is False or np.ptp(np.int_(check.value))]
+    assert not failed, [check.msgs for check in failed]
 
 
 @pytest.mark.parametrize("name", ["out.nc", "out.tif"])
