@@ -95,7 +95,7 @@ def open_grids(arguments: argparse.Namespace, variable: Variable) -> dict[str, A
             apart = role == "covariates"
             grids[role] = [opened(role, [p]) for p in paths] if apart else opened(role, paths)
     if "coarse" in grids and "coarse_land" not in grids and not variable.accumulates:
-        grids["coarse_land"] = find_field(arguments.coarse[0], "land")
+        grids["coarse_land"] = find_field(arguments.coarse[0], "land", arguments.coarse_crs)
     return grids
 
 

@@ -1,5 +1,6 @@
 """Files of each format as lazy datasets. A file is known by its first bytes, not by its name."""
 
+import functools
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -30,6 +31,11 @@ def _zarr(path: Path) -> list[xr.Dataset]:
 
 
 def _grib(path: Path) -> list[xr.Dataset]:
+    return _indexed(path.resolve(), path.stat().st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=1)  # indexing is slow, and a file may also serve as its own land mask
+def _indexed(path: Path, version: int) -> list[xr.Dataset]:
     """One dataset for each kind of level and step, with no index file left beside it."""
     from cfgrib import xarray_store
 

@@ -16,6 +16,7 @@ from finefield.settings import Region
 
 EARTH_RADIUS = 6371.0  # km
 SAME_CELL = 0.02  # cells: coordinates this close differ only by rounding, as in float32
+MOST_PLACED = 30_000_000  # cells searched for a region; far more than one may hold
 Pair = tuple[np.ndarray, np.ndarray]
 
 
@@ -137,14 +138,17 @@ class Grid(abc.ABC):
     def describe(self) -> str:
         return "{0:g} to {2:g} east and {1:g} to {3:g} north".format(*self.extent())
 
-    def within(self, region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Whether each cell's centre lies in the region."""
+    def _between(self, region: Region, lon: np.ndarray, lat: np.ndarray) -> Pair:
+        """Whether each latitude, and each longitude, is within the region's."""
         west, south, east, north = region
-        lon, lat = self.lonlat_at(rows, columns)
         slack = SAME_CELL * np.degrees(self.cell_km()[0] / EARTH_RADIUS)
         width = east - west if east > west else (east - west) % 360
         between = (lat >= south - slack) & (lat <= north + slack)
-        return between & ((lon - west + slack) % 360 <= width + 2 * slack)
+        return between, (lon - west + slack) % 360 <= width + 2 * slack
+
+    def within(self, region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Whether each cell's centre lies in the region."""
+        return np.logical_and(*self._between(region, *self.lonlat_at(rows, columns)))
 
     def _candidates(self, region: Region) -> Window:
         """A window that holds the region, found without placing every cell of a large grid."""
@@ -163,15 +167,24 @@ class Grid(abc.ABC):
         )
         return down, across
 
+    def _occupied(self, region: Region) -> Pair:
+        """The rows and the columns that have a cell in the region."""
+        rows, columns = self.cells(self._candidates(region))
+        if rows.size * columns.size > MOST_PLACED:
+            raise InputError(
+                f"The region has over {MOST_PLACED:,} cells. Choose a smaller one, or average "
+                "the terrain with --resolution."
+            )
+        inside = self.within(region, rows, columns)
+        return rows[inside.any(1), 0], columns[0, inside.any(0)]
+
     def cells_in(self, region: Region | None) -> Window:
         """The smallest window that holds the cells whose centres lie in the region."""
         if region is None:
             return slice(0, len(self.y)), slice(0, len(self.x))
-        rows, columns = self.cells(self._candidates(region))
-        inside = self.within(region, rows, columns)
-        if not inside.any():
+        down, across = self._occupied(region)
+        if not len(down) or not len(across):
             raise InputError(f"The region {region} is empty: the terrain covers {self.describe()}.")
-        down, across = rows[inside.any(1), 0], columns[0, inside.any(0)]
         if across[-1] - across[0] >= len(across):
             raise InputError(
                 f"The region {region} takes in both ends of the terrain, which covers "
@@ -195,8 +208,9 @@ class Geographic(Grid):
         low, high = (np.sin(np.radians(edge.clip(-90, 90))) for edge in (south, north))
         return EARTH_RADIUS**2 * (high - low) * np.radians(east - west)
 
-    def _candidates(self, region: Region) -> Window:
-        return slice(None), slice(None)
+    def _occupied(self, region: Region) -> Pair:
+        rows, columns = self._between(region, self.x, self.y)
+        return np.flatnonzero(rows), np.flatnonzero(columns)
 
 
 @lru_cache(maxsize=16)

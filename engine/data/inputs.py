@@ -82,8 +82,7 @@ def _coarse_series(coarse: xr.DataArray, variable: Variable, how: Preparation) -
         coarse = daily.from_running_totals(coarse, how.running_total, COARSE)
     elif variable.accumulates:
         daily.check_not_running(coarse, variable, COARSE)
-    coarse = times.with_periods(_by_day(coarse, variable, how, COARSE))
-    return coarse if how.dates is None else times.between(coarse, *how.dates, COARSE)
+    return times.with_periods(_by_day(coarse, variable, how, COARSE))
 
 
 def _keys(field: xr.DataArray, by_day: bool) -> list[str]:
@@ -191,7 +190,7 @@ class Inputs:
             coarse_terrain = fields.static(coarse_terrain, "The coarse terrain")
         if coarse_land is not None:
             coarse_land = _as_fraction(coarse_land, "The coarse land mask")
-        return cls(
+        inputs = cls(
             variable=variable,
             coarse=coarse,
             terrain=heights,
@@ -211,6 +210,7 @@ class Inputs:
             ),
             truth=truth,
         )
+        return inputs if how.dates is None else inputs.at(times.between(coarse, *how.dates, COARSE))
 
     @cached_property
     def grid(self) -> Grid:
@@ -224,8 +224,8 @@ class Inputs:
     def seconds(self) -> np.ndarray:
         return times.seconds_of(self.coarse)
 
-    def at(self, step: int) -> "Inputs":
-        """The same job for one of its times."""
+    def at(self, step: int | list[int]) -> "Inputs":
+        """The same job for one or some of its times."""
         series = {
             name: field[step]
             for name in ("coarse", "climatology", "climatology_spread", "truth")

@@ -148,7 +148,7 @@ def _first_present(field: xr.DataArray, label: str) -> xr.DataArray:
 def _open_one(path: Path, request: _Request, optional: bool = False) -> xr.DataArray | None:
     if (found := _choose(path, request, optional)) is None:
         return None
-    field = _with_bounds(_placed(*found, path, request), found[1])
+    field = _with_bounds(_placed(*found, path, request), found[1]).copy(deep=False)
     field.encoding = {"source": str(path)}
     if request.units is not None:
         field.attrs["units"] = request.units
@@ -223,9 +223,9 @@ def _expand(paths: str | Path | Sequence[str | Path]) -> list[Path]:
     return found
 
 
-def find_field(path: Path, quantity: str) -> xr.DataArray | None:
+def find_field(path: Path, quantity: str, crs: str | None = None) -> xr.DataArray | None:
     """A quantity that a file holds under a name that leaves no doubt, if it does."""
-    request = _Request(quantity, None, None, None, None, None)
+    request = _Request(quantity, None, None, crs, None, None)
     return _open_one(_expand(path)[0], request, optional=True)
 
 

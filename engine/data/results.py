@@ -37,7 +37,7 @@ def untrained(scene: Scene, config: ModelConfig, settings: Settings) -> list[str
     coarse, hours = scene.coarse, []
     if "period" in coarse.coords:
         hours = [float(np.median(coarse["period"].values)) / times.HOUR]
-    elif scene.statistic(settings) == "point" and coarse.attrs.get("GRIB_stepType") == "instant":
+    elif settings.statistic == "point" or times.is_instant(coarse):
         hours = [1.0]
     side = math.sqrt(math.prod(scene.fine.cell_km(scene.region)))
     checks = [

@@ -37,25 +37,27 @@ def _nearest(moments: np.ndarray, stamps: np.ndarray, window: float) -> np.ndarr
 
 
 def _cadences(moments: np.ndarray, stations: np.ndarray) -> np.ndarray:
-    """For each row, the usual time between its station's readings; NaN if it has only one."""
+    """For each row, the usual time between its station's readings, or else the others'."""
     order = np.lexsort((moments, stations))
     gaps = np.diff(moments[order])
     own = (np.diff(stations[order]) == 0) & (gaps > 0)
     usual = pd.Series(gaps[own]).groupby(stations[order][1:][own]).median()
-    return usual.reindex(stations).to_numpy()
+    return usual.reindex(stations, fill_value=usual.median()).to_numpy()
 
 
 def schedule(
-    table: pd.DataFrame, coarse: xr.DataArray, statistic: str, window: float
+    table: pd.DataFrame, coarse: xr.DataArray, statistic: str | None, window: float
 ) -> pd.DataFrame:
     """For each row: its `step`, its `fate`, and whether it is a `part` of its step's statistic.
 
-    `table` has the columns time, value and station (a number). `window` is in seconds.
+    `table` has the columns time, value and station (a number). `window` is in seconds. `statistic`
+    is None if nothing says what the coarse values are.
     """
     stamps = table["time"].to_numpy()
     moments = np.where(np.isnat(stamps), np.nan, times.to_seconds(stamps))
     known = moments[np.isfinite(moments)]
     plain_dates = len(known) > 0 and not (known % DAY).any()
+    may_be_daily = "period" in coarse.coords or not (times.seconds_of(coarse) % DAY).any()
     if "period" not in coarse.coords:  # a lone field, or days far apart
         coarse = times.with_periods(coarse, DAY)
     period, stations = float(np.median(coarse["period"].values)), table["station"].to_numpy()
@@ -69,6 +71,12 @@ def schedule(
         )
 
     cadence = _cadences(moments, stations)
+    if statistic is None and may_be_daily and period >= DAY and (cadence * CLEARLY < DAY).any():
+        raise InputError(
+            "The stations have several readings a day, and the coarse field does not say what "
+            "its values are. Give --statistic mean, maximum, minimum or point."
+        )
+    statistic = statistic or "point"
     part = (cadence * CLEARLY < period) & (statistic != "point")
     is_whole_day = period > DAY / CLEARLY and (plain_dates or statistic != "point")
     if not is_whole_day:

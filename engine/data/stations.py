@@ -76,11 +76,13 @@ def checked_table(
 
     if len(table) and "time" in table and times.is_dated(scene.coarse):
         sound = table.assign(value=np.where(fate == Fate.USED, values, np.nan))
-        when = schedule(sound, scene.coarse, scene.statistic(settings), 60 * settings.time_window)
-        fate = np.where(when["fate"] == Fate.USED, fate, when["fate"])
-        return table.assign(step=when["step"], part=when["part"], fate=fate).pipe(
-            _reduced, scene.statistic(settings)
+        statistic = scene.statistic(settings)
+        known = statistic != "point" or settings.statistic or times.is_instant(scene.coarse)
+        when = schedule(
+            sound, scene.coarse, statistic if known else None, 60 * settings.time_window
         )
+        fate = np.where(when["fate"] == Fate.USED, fate, when["fate"])
+        return _reduced(table.assign(step=when["step"], part=when["part"], fate=fate), statistic)
     if len(table) and scene.steps > 1:
         raise InputError(
             f"The coarse field has {scene.steps} times: give the observations a time, and the "

@@ -74,6 +74,12 @@ def statistic_of(field: xr.DataArray) -> str:
     return next(word for word in said if word in STATISTICS)
 
 
+def is_instant(field: xr.DataArray) -> bool:
+    """Whether it says that its values are those of a moment."""
+    said = "time: point" in str(field.attrs.get("cell_methods"))
+    return said or field.attrs.get("GRIB_stepType") == "instant"
+
+
 def step_of(field: xr.DataArray) -> int | None:
     """The shortest time from one stamp to the next."""
     gaps = np.diff(np.unique(seconds_of(field))) if is_dated(field) else []
@@ -147,7 +153,7 @@ def zone(name: str) -> datetime.tzinfo:
         ) from None
 
 
-def between(field: xr.DataArray, first: str, last: str, label: str) -> xr.DataArray:
+def between(field: xr.DataArray, first: str, last: str, label: str) -> list[int]:
     """The steps from the start of `first` to the end of `last`, such as 2018-05 or 2018-05-31."""
     if not is_dated(field):
         raise InputError(f"{label} has no dates to choose from.")
@@ -160,4 +166,4 @@ def between(field: xr.DataArray, first: str, last: str, label: str) -> xr.DataAr
             f"{label} runs from {min(dates)} to {max(dates)}, and has nothing from {first} to "
             f"{last}. Choose other dates."
         )
-    return field.isel(time=kept) if "time" in field.dims else field
+    return kept

@@ -1,5 +1,6 @@
 """A result as a file, in the format that its name asks for."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,9 @@ def _geotiff(result: xr.Dataset, path: Path) -> None:
     packing = {"interleave": "band", "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
     with rasterio.open(path, "w", dtype="float32", nodata=np.nan, **profile, **packing) as file:
         file.update_tags(**{k: v for k, v in result.attrs.items() if k != "Conventions"})
+        if "unused_station" in result:
+            unused = [result[f"unused_{name}"].values.tolist() for name in ("station", "reason")]
+            file.update_tags(unused_station=json.dumps(list(zip(*unused, strict=True))))
         bands = iter(file.indexes)
         for name, layer in layers.items():
             for date, values in zip(dates, layer.values.reshape(-1, *grid.shape), strict=True):

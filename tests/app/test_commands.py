@@ -1,9 +1,11 @@
+import json
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import xarray as xr
 
 from finefield.app.cli import main
@@ -54,6 +56,11 @@ def test_an_existing_file_is_replaced_only_on_request(command, tmp_path, capsys)
         ("--variable wind", "Its grids are: tasmax"),
         ("--stations stations.csv", "--station-units"),
         ("--model coarse.nc", "not a whole checkpoint"),
+        ("--out out.png", "must end in .nc"),
+        ("--daily maximum", "no more than one value a day"),
+        ("--resolution 0.1", "cannot be averaged"),
+        ("--dates 2020-01-01 2020-01-02", "runs from 2011-09-30"),
+        ("--land terrain.nc", "must run from 0"),
         ("--out coarse.nc/out.nc", "Cannot write"),
     ],
 )
@@ -62,6 +69,45 @@ def test_bad_input_gives_one_line_and_no_file(command, tmp_path, capsys, flags, 
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert not (tmp_path / "out.nc").exists()
+
+
+def test_the_command_reports_stations_scores_and_inputs(command, stations, capsys):
+    stations.assign(name=["Code", *range(99)], value=[999, *stations["value"][1:]]).to_csv("s.csv")
+    flags = "--stations s.csv --station-units degC --method kalman --members 1"
+    assert main([*command, *flags.split()]) == 0
+    out, err = capsys.readouterr()
+    assert "Code: implausible value" in err
+    result = xr.load_dataset("out.nc")
+    assert f"{json.loads(result.leave_one_out)['drift-kriging']['rmse']:.2f}" in out
+    files = {"coarse": "coarse.nc", "terrain": "terrain.nc", "stations": "s.csv"}
+    assert json.loads(result.inputs) == files
+
+
+def test_real_era5_and_a_national_grid_give_a_geotiff_in_one_command(shared, tmp_path, capsys):
+    folder, out = shared / "cornwall-2018-05", tmp_path / "out.tif"
+    files = {"coarse": "data_stream-oper_stepType-instant.nc", "terrain": "dtmm.tif"}
+    command = ["downscale", *(f"--{role}={folder / name}" for role, name in files.items())]
+    command += f"--out {out} --daily maximum --dates 2018-05-07 2018-05-08 --members 2".split()
+    assert main(command) == 2
+    assert "--terrain-units" in capsys.readouterr().err
+    assert main([*command, "--terrain-units", "m"]) == 0
+    assert "The cells are 0.998 km wide; the model was trained on" in capsys.readouterr().err
+    with rasterio.open(out) as result, rasterio.open(folder / "dtmm.tif") as dem:
+        assert result.descriptions[1] == "posterior_mean 2018-05-08"
+        assert result.crs == dem.crs
+        np.testing.assert_allclose(result.bounds, dem.bounds, atol=0.01)
+        np.testing.assert_array_equal(np.isnan(result.read(1)), np.isnan(dem.read(1)))
+        assert "coarse_land" in result.tags()["inputs"]
+
+
+def test_a_plain_job_imports_no_projection_or_raster_library(command):
+    command = [sys.executable, "-X", "importtime", "-m", "finefield.app", *command]
+    done = subprocess.run(
+        [*command, "--method=bilinear"], capture_output=True, text=True, check=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "xarray" in imported
+    assert not imported & {"pyproj", "rasterio", "cfgrib", "zarr", "dask.array"}
 
 
 def test_help_does_not_import_the_numerical_libraries():

@@ -55,6 +55,17 @@ def test_hourly_readings_give_a_daily_field_their_own_maximum(model, coarse, ter
     assert fates == [Fate.USED] * 24 + [Fate.AT_ANOTHER_TIME] * 2 + [Fate.TOO_FEW_READINGS] * 6
 
 
+def test_hourly_readings_need_to_know_what_a_daily_field_is(model, coarse, terrain):
+    unknown = coarse.drop_attrs().assign_attrs(units="degC")
+    hours = pd.date_range("2011-09-30", periods=24, freq="h")
+    table = pd.DataFrame({**PLACE, "value": np.linspace(15, 21, 24), "time": hours})
+    with pytest.raises(InputError, match="--statistic"):
+        posed(model, unknown, terrain, table)
+    for statistic, value in (("point", 15), ("mean", 18)):
+        seen = posed(model, unknown, terrain, table, statistic=statistic)[0].observations
+        assert seen.values.item() == pytest.approx(value)
+
+
 def test_a_gauges_hour_that_ends_at_midnight_counts_for_the_day_before():
     days = xr.DataArray([0, 0], {"time": pd.date_range("2020-01-01", periods=2)})
     hours = pd.date_range("2020-01-01 01:00", periods=47, freq="h")
