@@ -13,6 +13,7 @@ COMMANDS = {
     "hazard": "Map the chances, spells and exposure beyond a threshold in a result.",
     "evaluate": "Score the methods against fine fields, and write a report.",
     "sweep": "Score guidance strengths against station densities, and draw a figure.",
+    "project": "Downscale a climate projection, and report on its change signal.",
     "train": "Train a model from a recipe.",
     "fetch": "Cut a box and a period from public archives into a folder.",
 }

@@ -21,9 +21,6 @@ from finefield.variables import Variable
 GRAVITY = 9.80665
 MOST_CELLS = 4_000_000  # two chunks of AORC's hours then take 2.3 GB
 HOUR = pd.Timedelta(hours=1)
-# A total is stamped at the end of its hour, so a day's totals run from 01:00 to 24:00.
-FIRST_HOUR = {"temperature": 0, "precipitation": 1}
-CELL_METHODS = {"temperature": "time: point", "precipitation": "time: sum"}
 SURFACE = {
     "orography": ("geopotential_at_surface", GRAVITY, netcdf.HEIGHT),
     "land": ("land_sea_mask", 1.0, {"standard_name": "land_area_fraction", "units": "1"}),
@@ -114,7 +111,8 @@ def _valid_hours(store: xr.Dataset) -> tuple[pd.Timestamp, pd.Timestamp]:
 
 
 def _hours(day: datetime.date, variable: Variable) -> pd.DatetimeIndex:
-    return pd.date_range(pd.Timestamp(day) + FIRST_HOUR[variable.name] * HOUR, periods=24, freq="h")
+    """A total is stamped at the end of its hour, so a day's totals run from 01:00 to 24:00."""
+    return pd.date_range(pd.Timestamp(day) + int(variable.accumulates) * HOUR, periods=24, freq="h")
 
 
 def _loaded(field: xr.DataArray) -> xr.DataArray:
@@ -163,12 +161,12 @@ def _day_reader(
 def _as_dataset(field: xr.DataArray, archive: Archive, variable: Variable) -> xr.Dataset:
     attributes = {
         "standard_name": archive.fields[variable.name][1],
-        "cell_methods": CELL_METHODS[variable.name],
+        "cell_methods": "time: sum" if variable.accumulates else "time: point",
         **{key: field.attrs[key] for key in ("units", "long_name") if key in field.attrs},
     }
     day = field.drop_attrs().assign_attrs(attributes).to_dataset(name=variable.name)
     day["time"].attrs = {"standard_name": "time", "axis": "T"}
-    if FIRST_HOUR[variable.name]:
+    if variable.accumulates:
         stamps = day.indexes["time"]
         day["time_bnds"] = ("time", "bnds"), np.stack([stamps - HOUR, stamps], axis=1)
         day["time"].attrs["bounds"] = "time_bnds"

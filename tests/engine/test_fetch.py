@@ -2,9 +2,11 @@
 
 import collections
 import http.server
+import re
 import sys
 import threading
 import urllib.parse
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -332,3 +334,16 @@ def test_a_folder_never_mixes_two_orders_or_takes_over_other_files(fetch, tmp_pa
 def test_a_missing_extra_is_named(fetch, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "finefield[fetch]" in fetch(f"ghcn-daily {GREENWICH} --start 2020-01-01")
+
+
+def test_the_manuals_fetch_gives_files_that_downscale_reads(fetch):
+    page = (Path(__file__).parents[2] / "docs" / "fetch.md").read_text("utf-8")
+    block = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("\\\n", " ")
+    fetching, downscaling = block.splitlines()
+    assert not fetch(fetching.removeprefix("finefield fetch"))
+    evening = "--dates 2020-01-02T21:00 2020-01-02T21:00 --members 2"
+    assert main(f"{downscaling} {evening}".split()[1:]) == 0
+    result = xr.load_dataset("result.nc")
+    assert (result["observation_fate"] == 0).sum() == 1
+    station = result["posterior_mean"].sel(lat=50.1, lon=-0.2, method="nearest")
+    assert result["posterior_mean"].shape == (1, 120, 120) and np.isfinite(station)

@@ -9,8 +9,10 @@ from finefield.errors import InputError
 
 BLANK = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "m", "-", "--", "—", "–", "?")
 # Not 999 or -99: in tenths, both are real readings.
-MISSING_CODES = (-99999, -32768, -32767, -9999.9, -9999, -999.9, -999, -99.9)
-MISSING_CODES += (99.99, 999.9, 9999, 9999.9, 99999)
+MISSING_CODES = (
+    *(-99999, -32768, -32767, -9999.9, -9999, -999.9, -999, -99.9),
+    *(99.99, 999.9, 9999, 9999.9, 99999),
+)
 
 
 def distinct(

@@ -69,7 +69,8 @@ def bare(heading: str) -> str:
 def patterns(variable: Variable) -> dict[str, str]:
     stems, units = _STEMS[variable.name]
     named = rf"(?:{_STATISTIC} ?)*(?:{stems})(?: ?{_STATISTIC})*"
-    return {**ROLES, "value": f"(?:(?:data ?)?value|{named}){units}"}
+    usual = "|".join(map(words, variable.usual_names))
+    return {**ROLES, "value": f"(?:(?:data ?)?value|{usual}|{named}){units}"}
 
 
 def stated_units(heading: str, variable: Variable) -> str | None:

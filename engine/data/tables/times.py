@@ -3,10 +3,10 @@
 import datetime
 import re
 import warnings
-import zoneinfo
 
 import pandas as pd
 
+from finefield.data import times
 from finefield.data.tables.cells import distinct, is_blank, refuse
 from finefield.data.tables.headings import words
 from finefield.data.tables.hints import Hints
@@ -22,19 +22,6 @@ DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
 CLOCK = r"(?i)\d:\d\d|\dT\d|\d ?[ap]m"
 OFFSET = r"(?i)(?::\d\d|T\d+|[ap]m)(?:\.\d+)? ?(?:z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)$"
 LOCAL = r"\b(local|lst|lt|[cew]es?t|[ecmp][sd]t|bst|mez|mesz|(utc|gmt) \d+)\b"
-
-
-def _zone(name: str) -> datetime.tzinfo:
-    offset = re.fullmatch(r"(?i)(?:utc|gmt)?(?:([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?)?", name.strip())
-    if offset:
-        shift = datetime.timedelta(hours=int(offset[2] or 0), minutes=int(offset[3] or 0))
-        return datetime.timezone(-shift if offset[1] == "-" else shift)
-    try:
-        return zoneinfo.ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise InputError(
-            f"--station-time-zone {name[:40]} is unknown. Give one like Europe/Zurich or UTC-5."
-        ) from None
 
 
 def _year_first(text: pd.Series, label: str, order: str | None) -> pd.Series:
@@ -89,7 +76,7 @@ def _to_utc(
         if not universal:
             notes.append(f"Times in {label} were read as UTC; --station-time-zone gives another.")
         return stamps
-    zone = _zone(hints.time_zone)
+    zone = times.zone(hints.time_zone)
     if universal and zone.utcoffset(None) != datetime.timedelta(0):
         raise InputError(f"{text.name!r} in {label} and --station-time-zone disagree.")
     skipped = stamps.dt.tz_localize(zone, ambiguous=True, nonexistent="NaT").isna()
@@ -125,9 +112,9 @@ def time_cells(sheet: Sheet) -> pd.Series | None:
         date = (distinct(year) + "-" + distinct(month) + "-" + distinct(day)).rename("date")
     if date[:1000].str.contains(CLOCK).any() and time is None:
         return date
-    if time is None and (time := sheet.find("hour")) is not None:
-        minute = sheet.find("minute")
-        if minute is not None:
+    if time is None:
+        time, minute = sheet.find("hour"), sheet.find("minute")
+        if time is not None and minute is not None:
             time = (distinct(time) + ":" + distinct(minute).str.zfill(2)).rename(time.name)
     if time is None:
         return date

@@ -17,7 +17,7 @@ UNIT_CHOICES = {
     "temperature": "degC, degF, K or '0.1 degC'",
     "precipitation": "mm, inch or '0.1 mm'",
 }
-TRACE = {"precipitation": ("t", "tr", "trace")}
+TRACE = ("t", "tr", "trace")
 GOOD_WORDS = ("", "ok", "good", "pass", "passed", "valid")
 RUNNING_TOTALS = ("p01i", "p01m")
 
@@ -26,7 +26,7 @@ def _converted(values: np.ndarray, units: str, variable: Variable, label: str) -
     plain, tenths = re.subn(
         r"^(0[.,]1|1/10|tenths?([ _-]of)?( a)?)[ _*-]*", "", units.strip().lower()
     )
-    plain = {"kg m-2": "mm", "kg/m2": "mm", "l/m2": "mm"}.get(plain, plain)
+    plain = {"l/m2": "mm"}.get(plain, plain)
     try:
         return convert(values / 10 if tenths else values, plain, variable.units, label=label)
     except InputError:
@@ -65,7 +65,7 @@ def find_units(sheet: Sheet, heading: str, variable: Variable, hints: Hints) -> 
 def read_values(
     cells: pd.Series, units: str, variable: Variable, label: str, hints: Hints
 ) -> np.ndarray:
-    trace = TRACE.get(variable.name, ())
+    trace: tuple[str, ...] = TRACE if variable.accumulates else ()
     if bare(str(cells.name)) in RUNNING_TOTALS:
         trace += ("0.0001",)
     values = numbers(cells, label, missing=hints.missing, zero=trace, thousands=",")

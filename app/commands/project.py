@@ -1,0 +1,145 @@
+"""`finefield project`: a projection's periods in, one report out."""
+
+import argparse
+import dataclasses
+import sys
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+from tqdm import tqdm
+
+from finefield.app.commands import flags, inputs
+from finefield.app.reports.projection import write_report
+from finefield.data.inputs import Inputs
+from finefield.data.reading import find_field
+from finefield.data.writing import write_result
+from finefield.downscaler import load_model
+from finefield.errors import InputError
+from finefield.files import check_writable
+from finefield.methods import METHODS
+from finefield.projections import periods, sample
+from finefield.projections.global_mean import read_global_mean
+from finefield.projections.run import DEFAULTS, mean_maps, project
+from finefield.variables import Variable
+
+SETTINGS: dict[str, dict[str, Any]] = {
+    "method": {"choices": METHODS},
+    "members": {"type": int},
+    "seed": {"type": int},
+    "coarse_error": {"type": float},
+    "region": {"type": float, "nargs": 4, "metavar": tuple("WSEN")},
+}
+
+
+def _choice(text: str) -> tuple[str, list[str]]:
+    name, _, labels = text.partition("=")
+    return name, labels.split(",")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    inputs.add_flags(parser, required=False)
+    add = parser.add_argument
+    add("--sample", choices=sample.SCENARIOS, help="The embedded projection, in place of files.")
+    add(
+        "--model",
+        nargs="+",
+        default=["temperature"],
+        help="Shipped names or checkpoints. Of several, each takes its own files of --coarse.",
+    )
+    flags.add_output_file(parser, "The HTML report to write.")
+    add("--maps", type=Path, metavar="FILE", help="Also write each period's mean maps, as NetCDF.")
+    add("--every", type=int, default=1, metavar="N", help="Downscale only every Nth time.")
+    for field in dataclasses.fields(DEFAULTS):
+        if field.name in SETTINGS:
+            default = getattr(DEFAULTS, field.name)
+            meaning = field.metadata["help"] + ("" if default is None else " Here: %(default)s.")
+            flag = f"--{field.name.replace('_', '-')}"
+            add(flag, default=default, help=meaning, **SETTINGS[field.name])
+    add = parser.add_argument_group("periods", "The first is the reference.").add_argument
+    add("--periods", nargs="+", default=[], metavar="NAME=YEARS", help="Such as now=2001-2020.")
+    add("--levels", type=float, nargs="+", default=[], metavar="K", help="Of global warming.")
+    add("--global-mean", type=Path, metavar="FILE", help="The driving model's, as NetCDF or CSV.")
+    add("--global-mean-units", metavar="UNITS", help="K, degC or degF, if the file has none.")
+    add(
+        "--global-mean-select",
+        type=_choice,
+        nargs="+",
+        default=[],
+        metavar="NAME=LABEL",
+        help="One series of several, as in model=EC-EARTH scen=historical,rcp85.",
+    )
+    add("--baseline", default="1850-1900", metavar="YEARS", help="Default: %(default)s.")
+
+
+def _periods(arguments: argparse.Namespace) -> list[periods.Period]:
+    named = [periods.Period.parse(text) for text in arguments.periods]
+    if arguments.sample and not named and not arguments.levels:
+        named = list(sample.PERIODS)
+    if arguments.global_mean is None:
+        if arguments.levels:
+            raise InputError("Warming levels are found from a series. Give it with --global-mean.")
+        return named
+    choices = dict(arguments.global_mean_select)
+    annual = read_global_mean(arguments.global_mean, arguments.global_mean_units, choices)
+    anomalies = periods.warming(annual, periods.parse_years(arguments.baseline))
+    return [
+        *(periods.with_warming(period, anomalies) for period in named),
+        *(periods.at_level(anomalies, level) for level in arguments.levels),
+    ]
+
+
+def _inputs(arguments: argparse.Namespace, variable: Variable) -> Inputs:
+    own = argparse.Namespace(**vars(arguments))
+    if len(arguments.model) > 1 and arguments.coarse:
+        own.coarse = [p for p in arguments.coarse if find_field(p, variable.name) is not None]
+        if not own.coarse:
+            raise InputError(
+                f"No file of --coarse holds {variable.name}. Add one, or drop a model."
+            )
+    job = inputs.open_inputs(own, variable)
+    if (job is None) == (arguments.sample is None):
+        raise InputError("Give either --coarse and --terrain, or --sample.")
+    return job or sample.load_projection(arguments.sample)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings = dataclasses.replace(DEFAULTS, **{n: getattr(arguments, n) for n in SETTINGS})
+    for path, suffix in ((arguments.out, ".html"), (arguments.maps, ".nc")):
+        if path is not None:
+            check_writable(path, overwrite=arguments.overwrite)
+            if path.suffix.lower() != suffix:
+                raise InputError(f"{path} must end in {suffix}.")
+    chosen = _periods(arguments)
+    models = [load_model(name) for name in arguments.model]
+    jobs = [_inputs(arguments, downscaler.model.variable) for downscaler in models]
+    if len({job.variable.name for job in jobs}) < len(jobs):
+        raise InputError("Give one model for each variable.")
+    for job in jobs:
+        periods.steps_of(
+            chosen, job.coarse, arguments.every
+        )  # before the first variable has taken its hours
+    assessments = []
+    for downscaler, job in zip(models, jobs, strict=True):
+        shape = "{l_bar}{bar}| {elapsed}<{remaining}"
+        with tqdm(total=1, delay=2, desc=job.variable.name, bar_format=shape) as bar:
+            assessment = project(
+                downscaler,
+                job,
+                chosen,
+                settings,
+                every=arguments.every,
+                progress=lambda done: bar.update(done - bar.n),
+            )
+        assessments.append(assessment)
+        for note in assessment.notes:
+            print(note, file=sys.stderr)
+        print(
+            f"Change of the domain mean of {job.variable.name}, in {job.variable.difference_units}:"
+        )
+        print(assessment.signals().to_string(float_format="{:+.4f}".format))
+    if arguments.maps:
+        maps = xr.merge(map(mean_maps, assessments, jobs), join="exact", compat="override")
+        write_result(maps, arguments.maps, overwrite=arguments.overwrite)
+    write_report(assessments, arguments.out)
+    print(f"Wrote {arguments.out}")

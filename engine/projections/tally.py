@@ -1,0 +1,97 @@
+"""Sums that take one time after another, so that memory does not grow with the dates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+BINS = 1 << 16
+FIELDS = ("native", "interpolated", "downscaled")
+
+
+class Step(NamedTuple):
+    """One time on the fine grid. `native` has each coarse value on all of its fine cells."""
+
+    date: str
+    native: np.ndarray  # (y, x)
+    interpolated: np.ndarray  # (y, x)
+    members: np.ndarray  # (member, y, x)
+
+    def fields(self) -> np.ndarray:
+        """(field, y, x), in the order of `FIELDS`. A cell missing in one is missing in all."""
+        stack = np.stack([self.native, self.interpolated, self.members.mean(0, dtype=float)])
+        return np.where(np.isfinite(stack).all(0), stack, np.nan)
+
+
+def domain_mean(maps: np.ndarray, area: np.ndarray) -> np.ndarray:
+    """(..., y, x) -> (...), over the cells that have a value."""
+    return np.nansum(maps * area, (-2, -1)) / (np.isfinite(maps) * area).sum((-2, -1))
+
+
+def _root(values: np.ndarray) -> np.ndarray:
+    return np.copysign(np.sqrt(np.abs(values)), values)
+
+
+class Histogram:
+    """Bins are even in the square root, so both drizzle and cloudbursts are resolved."""
+
+    def __init__(self, limits: tuple[float, float]) -> None:
+        self.low, high = _root(np.array(limits))
+        self.width = (high - self.low) / BINS
+        self.weights = np.zeros(BINS)
+
+    def add(self, values: np.ndarray, weights: np.ndarray | float = 1.0) -> None:
+        known = np.isfinite(values)
+        bins = ((_root(values[known]) - self.low) / self.width).clip(0, BINS - 1).astype(int)
+        self.weights += np.bincount(bins, np.broadcast_to(weights, values.shape)[known], BINS)
+
+    def _values(self, bins: np.ndarray) -> np.ndarray:
+        """Lower edges, so that a dry cell stays exactly 0."""
+        roots = self.low + self.width * bins
+        return roots * np.abs(roots)
+
+    def percentiles(self, percents: np.ndarray) -> np.ndarray:
+        below = self.weights.cumsum()
+        return self._values(np.searchsorted(below, np.asarray(percents) / 100 * below[-1]))
+
+    def root_mean_square(self) -> float:
+        return float(np.average(self._values(np.arange(BINS)) ** 2, weights=self.weights) ** 0.5)
+
+    def shares(self, edges: np.ndarray) -> np.ndarray:
+        """The share of the weight between each two edges."""
+        counted, _ = np.histogram(self._values(np.arange(BINS)), edges, weights=self.weights)
+        return counted / self.weights.sum()
+
+
+class Tally:
+    """What the diagnostics need of one period."""
+
+    def __init__(self, area: np.ndarray, limits: tuple[float, float]) -> None:
+        self.area, self.steps = area, 0
+        self._sums, self._counts = np.zeros((len(FIELDS), *area.shape)), np.zeros(area.shape, int)
+        self.values = {"native": Histogram(limits), "downscaled": Histogram(limits)}
+        self.spread = Histogram((0, limits[1] - limits[0]))  # of each time, over the domain
+        self.highest: Step | None = None  # the time with the highest native domain mean
+        self._record = -np.inf
+
+    def add(self, step: Step) -> None:
+        fields = step.fields()
+        present = np.isfinite(fields[0])
+        self.steps += 1
+        self._sums += np.nan_to_num(fields)
+        self._counts += present
+        self.values["native"].add(fields[0], self.area)
+        self.values["downscaled"].add(step.members, self.area * present)
+        if len(step.members) > 1:
+            self.spread.add(domain_mean(step.members.var(0, ddof=1)[None], self.area) ** 0.5)
+        if (mean := float(domain_mean(fields[0], self.area))) > self._record:
+            self.highest, self._record = step, mean
+
+    @property
+    def means(self) -> np.ndarray:
+        """(field, y, x): the mean over the period's times."""
+        return self._sums / np.where(self._counts, self._counts, np.nan)
+
+    @property
+    def nbytes(self) -> int:
+        kept = sum(maps.nbytes for maps in self.highest[1:]) if self.highest else 0
+        return self._sums.nbytes + self._counts.nbytes + kept + 3 * self.spread.weights.nbytes
