@@ -59,7 +59,7 @@ class Archive:
         assert self.inputs.truth is not None
         self.truth = self.inputs.truth
         self.terrain = fields.read_values(self.inputs.terrain, "m", source.terrain.paths[0])
-        self.statistic = source.statistic or fields.statistic_of(self.inputs.coarse)
+        self.statistic = source.statistic or times.statistic_of(self.inputs.coarse)
         self.hours = self.inputs.seconds / times.HOUR
         self.days = np.array([date[:10] for date in self.inputs.dates])
         has_truth = np.isin(times.days_of(self.truth), times.days_of(times.with_periods(series)))
