@@ -86,7 +86,8 @@ def raw_values(field: xr.DataArray | xr.Variable, label: str) -> np.ndarray:
     try:
         return field.values
     except (OSError, RuntimeError) as error:
-        raise InputError(f"{label} is damaged ({error}). Fetch the file again.") from None
+        cause = error.__cause__ or error
+        raise InputError(f"{label} is damaged ({cause}). Fetch the file again.") from None
 
 
 def read_values(field: xr.DataArray, units: str, label: str) -> np.ndarray:

@@ -37,8 +37,6 @@ def untrained(scene: Scene, config: ModelConfig, settings: Settings) -> list[str
     coarse, hours = scene.coarse, []
     if "period" in coarse.coords:
         hours = [float(np.median(coarse["period"].values)) / times.HOUR]
-    elif settings.statistic == "point" or times.is_instant(coarse):
-        hours = [1.0]
     side = math.sqrt(math.prod(scene.fine.cell_km(scene.region)))
     checks = [
         ("The coarse cells are {} fine cells", scene.grid.factor, config.factors),
@@ -50,9 +48,15 @@ def untrained(scene: Scene, config: ModelConfig, settings: Settings) -> list[str
         if trained and not all(
             trained[0] / TOLERATED <= v <= trained[1] * TOLERATED for v in values
         ):
-            found = sentence.format(" x ".join(f"{value:.3g}" for value in values))
+            found = sentence.format(" x ".join(f"{v:.{4 if v > 999 else 3}g}" for v in values))
             span = " to ".join(f"{end:.3g}" for end in dict.fromkeys(trained))
             notes.append(f"{found}; the model was trained on {span}.")
+    is_daily = config.step_hours is not None and config.step_hours[0] >= 24
+    if is_daily and scene.statistic(settings) == "point":
+        notes.append(
+            "The coarse values are taken as those of a moment; the model was trained on whole "
+            "days. See the settings daily and statistic."
+        )
     return notes
 
 
