@@ -5,4 +5,4 @@ from finefield.app import hosting
 
 
 def on_server_loaded(server_context: object) -> None:
-    hosting.warm_up(hosting.service())
+    hosting.warm_up(next(iter(hosting.services().values())))

@@ -1,5 +1,7 @@
 """The page: controls beside the table of tabs."""
 
+from urllib.parse import parse_qsl
+
 import panel as pn
 from panel import widgets
 
@@ -16,6 +18,7 @@ from finefield.app.views.display import DisplayView
 from finefield.app.views.export import ExportView
 from finefield.app.views.hazard import HazardView
 from finefield.app.views.maps import MapsView
+from finefield.app.views.projections import ProjectionsView
 from finefield.app.views.scores import ScoresView
 from finefield.app.views.status import StatusView
 from finefield.app.views.sweep import SweepView
@@ -32,6 +35,7 @@ TABS: dict[str, type[Tab]] = {
     "Scores and spectra": ScoresView,
     "Calibration": CalibrationView,
     "λ × density": SweepView,
+    "Projections": ProjectionsView,
     "Export": ExportView,
 }
 
@@ -46,7 +50,7 @@ class TabSwitch:
 
     def switch(self, *_: object) -> None:
         chosen = self.visit.state.tab
-        with pn.io.hold(self.document):
+        with pn.io.unlocked():
             for name, tab in self.opened.items():
                 self.holders[name].visible = tab.visible = name == chosen
             if chosen not in self.opened:
@@ -56,9 +60,11 @@ class TabSwitch:
                     self.holders[chosen].param.update(objects=[tab], visible=True)
 
 
-def serve_page(service: Service) -> None:
+def serve_page(services: dict[str, Service]) -> None:
     """Fill the present visitor's document."""
-    document, state = pn.state.curdoc, State(service.source, list(TABS))
+    asked = dict(parse_qsl(pn.state.location.search.removeprefix("?"))).get("variable", "")
+    service = services.get(asked, next(iter(services.values())))
+    document, state = pn.state.curdoc, State(service.source, list(TABS), list(services))
     complaint = follow_address(state, pn.state.location)
     visit = Visit(state, service)
     visit.complaint = complaint

@@ -74,7 +74,15 @@ def exposure(service: Service, question: Question, errand: Errand) -> Iterator[E
             }
         times = [source.seconds[request.day] for request in requests]
         found = {
-            k: assess(v, times, threshold, weights, below=question.below) for k, v in steps.items()
+            k: assess(
+                v,
+                times,
+                threshold,
+                weights,
+                below=question.below,
+                gaussian=not source.variable.accumulates,
+            )
+            for k, v in steps.items()
         }
         return Exposure(question, outcomes[0], found)
 

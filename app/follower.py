@@ -91,7 +91,8 @@ class Follower(param.Parameterized):
 
         def update() -> None:
             if not errand.cancelled:
-                with pn.io.hold(self._document):
+                # One message, painted once. `hold` would drop it while the page is being built.
+                with pn.io.unlocked():
                     self.param.update(**values)
 
         if not errand.cancelled:

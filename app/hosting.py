@@ -8,30 +8,34 @@ import platformdirs
 
 from finefield.app.runner import Errand, Runner
 from finefield.app.service import Service
-from finefield.app.sources import Source, sample_source
+from finefield.app.sources import SAMPLES, Source, sample_source
 from finefield.app.state import State
 from finefield.app.store import Store
 from finefield.app.views.geography import chart_of
 from finefield.errors import InputError
 
-_hosted: list[Service] = []
+_hosted: dict[str, Service] = {}  # by variable; the first is the opening page's
 
 
 def host(source: Source | None = None, cache: Path | None = None) -> Service:
-    """Decide what is served, before the first visitor comes."""
-    folder = cache or platformdirs.user_cache_path("finefield")
+    """Decide what is served, before the first visitor comes. Returns the opening page's service."""
+    folder, source = cache or platformdirs.user_cache_path("finefield"), source or sample_source()
     try:
-        store = Store(folder)
+        store, runner = Store(folder), Runner()
     except OSError as error:
-        raise InputError(
-            f"Cannot keep results in {folder} ({error}). Give another --cache."
-        ) from None
-    _hosted[:] = [Service(source or sample_source(), Runner(), store)]
-    return _hosted[0]
+        raise InputError(f"Cannot keep results in {folder}: {error}. Give --cache.") from None
+    others = [name for name in SAMPLES if source.is_sample and name != source.variable.name]
+    others = [n for n in others if (Path(__file__).parents[1] / "assets" / f"{n}.safetensors").exists()]  # TEMP
+    _hosted.clear()
+    for each in (source, *map(sample_source, others)):
+        _hosted[each.variable.name] = Service(each, runner, store)
+    return _hosted[source.variable.name]
 
 
-def service() -> Service:
-    return _hosted[0] if _hosted else host()
+def services() -> dict[str, Service]:
+    if not _hosted:
+        host()
+    return _hosted
 
 
 @functools.cache

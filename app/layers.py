@@ -161,7 +161,9 @@ def _estimate(outcome: Outcome, display: Display) -> np.ndarray:
 def _chance(outcome: Outcome, display: Display) -> np.ndarray:
     sign, estimate = -1 if display.below else 1, outcome.estimate
     members, mean = sign * estimate.members.numpy(), sign * estimate.mean.numpy()
-    return 100 * chance_above(members, mean, sign * display.threshold)
+    return 100 * chance_above(
+        members, mean, sign * display.threshold, gaussian=not display.variable.accumulates
+    )
 
 
 LAYERS = {

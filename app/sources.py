@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -17,10 +18,28 @@ from finefield.experiments.trial import Table
 from finefield.settings import Region
 from finefield.variables import Variable
 
-ABOUT = """NOAA forecasts of the daily maximum serve as the truth; the model never trained on them.
-The coarse field is their 16 × 16 block mean plus a seeded smooth error of 0.8 K. A day's
-climatology is the mean of the other three, which knows more than a real one would."""
-CODE = "model, data = finefield.load_model({model!r}), finefield.load_sample()"
+CODE = "model, data = finefield.load_model({model!r}), finefield.load_sample({variable!r})"
+SAMPLES: dict[str, dict[str, Any]] = {
+    "temperature": {
+        "about": "NOAA forecasts of the daily maximum serve as the truth; the model never trained "
+        "on them. The coarse field is their 16 × 16 block mean plus a seeded smooth error of "
+        "0.8 K. A day's climatology is the mean of the other three, which knows more than a real "
+        "one would.",
+        "regions": REGIONS,
+        "threshold": 28.0,
+        "threshold_range": (0.0, 45.0),
+        "scenes": SCENES,
+    },
+    "precipitation": {
+        "about": "Hurricane Florence, from NOAA's Stage IV analysis. The coarse field is its 4 × 4 "
+        "block mean with a seeded error. The model trained on daily totals only, which are "
+        "smoother than these hours.",
+        "regions": {"Carolinas": (-81.0, 32.0, -74.5, 38.0)},
+        "threshold": 10.0,
+        "threshold_range": (0.0, 60.0),
+        "opening_day": 16,
+    },
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +56,7 @@ class Source:
     regions: dict[str, Region]  # the first is the opening view's
     threshold: float
     threshold_range: tuple[float, float]
+    opening_day: int = 0
     archive: xr.DataArray | None = None  # the truths, for local percentiles
     stations: Table | None = None
     population: xr.DataArray | None = None  # people per cell
@@ -82,20 +102,19 @@ class Source:
         return [kind for kind, available in kinds.items() if available] or ["None"]
 
 
-def sample_source(downscaler: Downscaler | None = None) -> Source:
-    downscaler, sample = downscaler or load_model(), load_sample()
-    archive = xr.concat(sample.truths.values(), "time")
+def sample_source(model: str = "temperature") -> Source:
+    """The sample of a model's variable."""
+    downscaler = load_model(model)
+    variable = downscaler.model.variable.name
+    sample = load_sample(variable)
+    archive = xr.concat(sample.truths.values(), "time", coords="different", compat="equals")
     return Source(
         downscaler,
         sample,
-        identity=f"sample {downscaler.fingerprint}",
-        code=CODE.format(model=Path(downscaler.name).name),
-        about=ABOUT,
+        identity=f"sample {downscaler.fingerprint} {downscaler.model.config!r}",
+        code=CODE.format(model=Path(model).name, variable=variable),
         dates=[date for _, date in sample.keys],
         seconds=seconds_of(archive).tolist(),
-        regions=REGIONS,
-        threshold=28.0,
-        threshold_range=(0.0, 45.0),
         archive=archive,
-        scenes=SCENES,
+        **SAMPLES[variable],
     )

@@ -74,6 +74,7 @@ class State(param.Parameterized):
     """A parameter's `doc` is its control's line of help. Values are in the engine's units."""
 
     # The case
+    variable = _choice([""], "Sample", "Open the other sample and its model, in a fresh page.")
     day = _choice([0], "Date", "The date to downscale. Zoom and colour limits hold as it changes.")
     region = _choice(
         [DRAWN], "Region", "The place to downscale. Drag on the small map to draw one."
@@ -200,10 +201,13 @@ class State(param.Parameterized):
     )
     metric = _choice(METRICS, "Score", "The score that fills the tables; lower is better.")
 
-    def __init__(self, source: Source, tabs: Sequence[str] = ("Maps",)) -> None:
+    def __init__(
+        self, source: Source, tabs: Sequence[str] = ("Maps",), variables: Sequence[str] = ()
+    ) -> None:
         super().__init__()
         self.source = source
         objects = {
+            "variable": list(variables or [source.variable.name]),
             "day": {date or "Undated": day for day, date in enumerate(source.dates)},
             "region": [*source.regions, DRAWN],
             "stations": [*source.station_kinds, "Uploaded"],
@@ -219,6 +223,8 @@ class State(param.Parameterized):
         self.param.threshold.bounds = source.variable.plausible
         self.param.span.bounds = 1, min(len(source.dates), limits.MOST_DATES)
         self.param.update(
+            day=source.opening_day,
+            add_noise=not source.variable.accumulates,  # it would turn dry gauges wet
             box=source.regions[self.region],
             threshold=source.threshold,
             span=min(len(source.dates), self.span),

@@ -19,7 +19,7 @@ import numpy as np
 from playwright.sync_api import Browser, Locator, expect
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-PATIENCE = 120_000  # ms
+PATIENCE = 1000 * int(os.environ.get("PATIENCE", "120"))  # ms
 MODEL = "(name => Bokeh.documents[0]?.get_model_by_name(name))"
 DATA = f"""((plot, part) =>
     {MODEL}(plot)?.renderers.find(r => !part || r.name == part).data_source.data)"""

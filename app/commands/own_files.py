@@ -87,16 +87,16 @@ def open_source(**options: Any) -> Source:
             "Stations and rasters need fields to go with: give --coarse and --terrain."
         )
     if data is None:
-        return sample_source(downscaler)
+        return sample_source(arguments.model)
 
-    regions = _regions(data)
+    regions, downscaler.name = _regions(data), Path(downscaler.name).name
     low, high = Backdrop.of(Trial(downscaler, data, 0, next(iter(regions.values())))).usual_range
     shown = chosen | ({"model": Path(chosen["model"])} if Path(arguments.model).is_file() else {})
     names = {role: Path(source).name for role, source in data.sources.items()}
     return Source(
         downscaler,
         replace(data, sources=names),
-        identity=f"{downscaler.fingerprint} {_identity(chosen)}",
+        identity=f"{downscaler.fingerprint} {downscaler.model.config!r} {_identity(chosen)}",
         code=CODE.format(", ".join(f"{name}={_spelled(value)}" for name, value in shown.items())),
         about="; ".join(f"{role}: {name}" for role, name in names.items()),
         dates=data.dates,

@@ -12,6 +12,8 @@ from finefield.app.visit import Visit
 from finefield.methods import METHODS
 
 TITLE = '<b style="font-size: 20px">Finefield</b> &nbsp;kilometre-scale ensembles'
+OTHER_SAMPLE = """const dark = location.search.includes('dark=true')
+location.search = `variable=${cb_obj.value}` + (dark ? '&dark=true' : '')"""
 
 
 class ThresholdView(pn.viewable.Viewer):
@@ -69,6 +71,14 @@ class ControlsView(pn.viewable.Viewer):
             control(widgets.Toggle, visit.param.playing, width=46),
         )
 
+    def _places(self) -> pn.Row:
+        choice = self.state.param
+        row = toolbar(control(widgets.Select, choice.region, label=""))
+        if len(choice.variable.objects) > 1:
+            row.insert(0, sample := control(widgets.Select, choice.variable, label=""))
+            sample.jscallback(value=OTHER_SAMPLE)
+        return row
+
     def _scenes(self) -> list[pn.Row]:
         buttons = [
             button(
@@ -89,7 +99,7 @@ class ControlsView(pn.viewable.Viewer):
             pn.pane.HTML(TITLE, margin=(4, 5, 0, 5), disable_math=True),
             *self._scenes(),
             self._dates(),
-            control(widgets.Select, choice.region, label=""),
+            self._places(),
             OverviewView(self.visit),
             StationsView(self.visit),
             toolbar(self.guidance, self.automatic),

@@ -66,7 +66,7 @@ class MapSet:
 
     def _refresh(self, *_: object) -> None:
         if self._shown and self.tab.visible:
-            with pn.io.hold():
+            with pn.io.unlocked():
                 self.show(*self._shown)
 
     def _place(self, extent: Extent) -> None:

@@ -25,7 +25,7 @@ class Tab(pn.viewable.Viewer):
 
     def redraw(self, *_: object) -> None:
         if self.visible:
-            with pn.io.hold():
+            with pn.io.unlocked():
                 self.draw()
 
     def depends(self, *choices: str, on_session: bool = True) -> None:

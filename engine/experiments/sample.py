@@ -1,10 +1,13 @@
-"""The embedded sample: four days of maximum temperature over the contiguous United States."""
+"""The embedded samples: four days of maximum temperature, and Hurricane Florence's rain."""
 
 import xarray as xr
 
+from finefield.data import fields, times
 from finefield.downscaler import asset
+from finefield.errors import InputError
 from finefield.experiments.testbed import Testbed
 from finefield.settings import Region
+from finefield.variables import PRECIPITATION
 
 # Each is 256 x 256 cells of the sample's grid.
 BENCHMARK_REGIONS: dict[str, Region] = {
@@ -23,10 +26,23 @@ REGIONS: dict[str, Region] = {
 }
 
 
-def load_sample() -> Testbed:
-    """`truth(day)`, `coarse(day)` and `climatology(day)` for days 0 to 3, and `terrain`.
-
-    A day's climatology is the mean of the other three, which knows more than a real one would.
-    """
+def _temperature() -> Testbed:
+    """A day's climatology is the mean of the other three, which knows more than a real one."""
     sample = xr.load_dataset(asset("temperature-sample.nc"))
     return Testbed.of({"sample": sample["tasmax"]}, sample["elevation"], climatology="other-days")
+
+
+def _precipitation() -> Testbed:
+    sample = xr.load_dataset(asset("precipitation-sample.nc"), decode_coords="all")
+    hours = times.with_periods(fields.canonical(sample["pr"], "Florence"))
+    return Testbed.of({"Florence": hours}, sample["elevation"], factor=4, variable=PRECIPITATION)
+
+
+SAMPLES = {"temperature": _temperature, "precipitation": _precipitation}
+
+
+def load_sample(name: str = "temperature") -> Testbed:
+    """`terrain`, and by the number of a date `truth`, `coarse` and any `climatology`."""
+    if name not in SAMPLES:
+        raise InputError(f"There is no sample {name!r}. Choose {' or '.join(SAMPLES)}.")
+    return SAMPLES[name]()

@@ -88,9 +88,7 @@ class Testbed:
         """Block means over the whole grid, with a smooth error seeded by the date and statistic."""
         if index not in self._coarse:
             truth = self.truth(index)
-            rng = np.random.default_rng(
-                seed_from(fields.date_of(truth), times.statistic_of(truth))
-            )
+            rng = np.random.default_rng(seed_from(fields.date_of(truth), times.statistic_of(truth)))
             error = self.coarse_error * smooth_error(truth.shape, rng)
             wrong = spoil(truth.values, error, self.variable, rng)
             grid = CoarseMap.of_blocks(truth.shape, (self.factor, self.factor))

@@ -23,7 +23,6 @@ from finefield.noise import seed_from
 from finefield.problem import Problem
 from finefield.settings import Region, Settings, check_number
 
-DATED = ("coarse", "climatology", "climatology_spread", "truth")  # of the inputs
 BYTES_PER_CELL = 400  # about 100 maps: inputs, amplitudes, kernels and padded spectra
 BYTES_PER_STATION = 2200  # its neighbours and their covariances
 
@@ -112,12 +111,8 @@ class Trial:
     @cached_property
     def inputs(self) -> Inputs:
         """Of this date alone."""
-        if isinstance(self.data, Testbed):
-            inputs = self.data.inputs(self.index)
-        else:
-            fields = {name: getattr(self.data, name) for name in DATED}
-            dated = {n: f for n, f in fields.items() if f is not None and "time" in f.dims}
-            inputs = replace(self.data, **{n: f[[self.index % len(f)]] for n, f in dated.items()})
+        data = self.data
+        inputs = data.inputs(self.index) if isinstance(data, Testbed) else data.at(self.index)
         if self.use_climatology:
             return inputs
         return replace(inputs, climatology=None, climatology_spread=None)
@@ -196,7 +191,8 @@ class Trial:
         added = added[((added[:, :2] >= 0) & (added[:, :2] < self.heights.shape)).all(axis=1)]
         if len(added):
             at, truth = tuple(added[:, :2].astype(int).T), self.known_truth
-            base = self.case.finish(self.case.mean).numpy() if truth is None else truth.values
+            prior = self.case.model.config.space.decode(self.case.mean)[self.case.region]
+            base = prior.cpu().numpy() if truth is None else truth.values
             new = self._stations_at(at, base[at] + added[:, 2]).assign(name="Added")
             stations = pd.concat([stations, new], ignore_index=True)
         return stations

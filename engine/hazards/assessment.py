@@ -32,6 +32,7 @@ def assess(
     weights: Mapping[str, np.ndarray],
     *,
     below: bool = False,
+    gaussian: bool = True,
 ) -> xr.Dataset:
     """Maps on the dimensions y and x, and each of `weights` summed over the cells affected.
 
@@ -49,7 +50,7 @@ def assess(
         raise InputError("The population is negative in places. Check its value for missing cells.")
     for gap, (members, mean) in zip([None, *gaps], steps, strict=True):
         excess = sign * (members - threshold)
-        chances.append(chance_above(excess, sign * (mean - threshold), 0.0))
+        chances.append(chance_above(excess, sign * (mean - threshold), 0.0, gaussian=gaussian))
         totals.append(summarise((excess > 0).reshape(len(excess), -1) @ flat.T))
         spells = spells or Spells(excess.shape)
         spells.add(excess, follows=gap is not None and gap < 1.5 * length)

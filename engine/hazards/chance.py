@@ -11,9 +11,11 @@ ANGLES = np.linspace(-np.pi / 2, np.pi / 2, 2049)  # t is tabulated at their tan
 
 
 def chance_above(
-    members: np.ndarray, mean: np.ndarray, threshold: np.ndarray | float
+    members: np.ndarray, mean: np.ndarray, threshold: np.ndarray | float, *, gaussian: bool = True
 ) -> np.ndarray:
     """(member, ...) and their expectation, (...) -> probabilities. Missing cells stay missing."""
+    if not gaussian:  # rain has a skew, and an atom at zero
+        return np.heaviside(members - threshold, 0).mean(axis=0)
     count, departures = len(members), members - mean
     variance, freedom = np.square(departures).mean(axis=0), count
     if not (np.abs(departures.mean(axis=0)) > 1e-4).any():  # the mean is the members' own average

@@ -116,7 +116,14 @@ def hazard(
                 maps = heat_index(maps[0], relative), heat_index(maps[1], relative)
             yield maps
 
-    found = assess(steps(), grid.seconds.tolist(), level, weights, below=below)
+    found = assess(
+        steps(),
+        grid.seconds.tolist(),
+        level,
+        weights,
+        below=below,
+        gaussian=not variable.accumulates,
+    )
     words = {
         "side": "below" if below else "above",
         "time": found.attrs.pop("time_unit", ""),

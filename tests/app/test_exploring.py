@@ -54,6 +54,8 @@ def test_zoom_and_limits_hold_while_dates_are_stepped_and_played(small):
     visitor.press("Play")
     visitor.settle()
     assert (limits(visitor, "mean"), view(visitor, "mean")) == (scale, zoom)
+    visitor.choose("day", "2011-10-03")
+    visitor.settle("2011-10-03")
     visitor.press("Automatic")
     visitor.until("mean", f"plot.renderers[0].glyph.color_mapper.high != {scale[1]}")
 

@@ -1,0 +1,127 @@
+"""`finefield serve` on a user's files, and opened to a room."""
+
+import socket
+
+import numpy as np
+import pandas as pd
+import pyproj
+import pytest
+import rioxarray  # noqa: F401  # for .rio
+import xarray as xr
+from browser import serving
+from playwright.sync_api import expect
+
+from finefield.app.commands.own_files import open_source
+from finefield.app.exports import snippet
+from finefield.app.runner import Runner
+from finefield.app.service import Service
+from finefield.app.state import State
+
+UTM = "EPSG:32613"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, sample, window):
+    """Two days without a truth, on a projected terrain of 60 x 70 cells of 4 km."""
+    folder = tmp_path_factory.mktemp("files")
+    x, y = 250_000 + 4000.0 * np.arange(70), 4_420_000 - 4000.0 * np.arange(60)
+    lon, lat = pyproj.Transformer.from_crs(UTM, 4326, always_xy=True).transform(*np.meshgrid(x, y))
+    at = {"lon": xr.DataArray(lon, dims=("y", "x")), "lat": xr.DataArray(lat, dims=("y", "x"))}
+    terrain = xr.DataArray(sample.terrain.interp(at).values, {"y": y, "x": x}, attrs={"units": "m"})
+    terrain.rio.write_crs(UTM).rio.to_raster(folder / "dem.tif")
+    xr.full_like(terrain, 10).assign_attrs(units="1").rio.write_crs(UTM).rio.to_raster(
+        folder / "people.tif"
+    )
+    coarse = xr.concat([sample.coarse(day) for day in range(2)], "time")
+    coarse.to_netcdf(folder / "coarse.nc")
+    xr.full_like(coarse, 80).assign_attrs(units="%", standard_name="relative_humidity").to_netcdf(
+        folder / "humid.nc"
+    )
+    places = {name: axis[5::10, 5::10].to_numpy().ravel() for name, axis in at.items()}
+    points = {name: xr.DataArray(values) for name, values in places.items()}
+    days = [
+        pd.DataFrame(places | {"value": truth.interp(points).values, "time": truth.time.values})
+        for truth in map(sample.truth, range(2))
+    ]
+    table = pd.concat(days).assign(name=[f"<b>{n % 42}</b>" for n in range(84)])
+    table.iloc[0, 2] = 999
+    table.to_csv(folder / "stations.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def room(folder, chromium):
+    files = {"coarse": "coarse.nc", "terrain": "dem.tif", "stations": "stations.csv"}
+    files |= {"population": "people.tif", "humidity": "humid.nc"}
+    flags = [f"--{flag}={folder / name}" for flag, name in files.items()]
+    command = "finefield.app", "serve", "--room", "--station-units=degC", *flags
+    with serving(folder, *command) as server:
+        yield server
+
+
+def test_without_a_truth_the_views_say_so_and_scores_leave_stations_out(arrive, room, folder):
+    visitor = arrive(room).open(members=4)
+    page = visitor.page
+    expect(page.locator(".headline")).to_contain_text("no truth")
+    expect(page.locator(".stations")).to_contain_text("41 stations")
+    expect(page.locator(".stations")).to_contain_text("1 implausible value")
+    assert visitor.image("terrain").shape == (60, 70)
+    visitor.page.mouse.move(
+        *visitor.pixel("mean", *(visitor.column("mean", a, "stations")[20] for a in "xy"))
+    )
+    expect(page.get_by_text("<b>21</b>")).to_be_visible()
+    visitor.choose("layer", "Error")
+    visitor.until("large", "plot.center.some(note => note.text?.includes('needs a truth'))")
+    visitor.press("Scores and spectra")
+    expect(page.locator(".scores tbody th")).to_have_count(7)
+    expect(page.locator(".scores tbody th").last).to_have_text("bilinear")
+    visitor.press("λ × density")
+    expect(page.locator(".failure")).to_contain_text("from a truth")
+    visitor.press("Export")
+    expect(page.locator(".snippet")).to_contain_text("dem.tif")
+    assert str(folder) not in page.locator(".snippet pre").inner_text()
+
+
+def test_people_and_the_heat_index(arrive, room):
+    visitor = arrive(room).open(tab="Hazard", members=4, threshold=27)
+    area, people = (np.array(visitor.column(f"hazard-{n}", "Members")) for n in ("area", "people"))
+    np.testing.assert_allclose(people / 10, area / 16, rtol=0.02)
+    visitor.tick("heat_index")
+    visitor.until("hazard-area", "plot.title.text.includes('heat index')")
+    assert sum(visitor.column("hazard-area", "Members")) > 1.1 * area.sum() > 0
+
+
+def test_an_upload_is_used_by_its_visitor_alone(arrive, room):
+    visitor = arrive(room).open(members=2, stations="Uploaded")
+    expect(visitor.page.locator(".stations")).to_have_text("No stations")
+    table = b"My garden\nLon;Lat;Temp\n-106,5;39,0;60\n-106,0;38,5;70\n"
+    visitor.control("upload", "input").set_input_files(
+        {"name": "mine.csv", "mimeType": "text/csv", "buffer": table}
+    )
+    expect(visitor.page.locator(".complaint")).to_contain_text("units")
+    visitor.choose("upload-units", "degF")
+    expect(visitor.page.locator(".stations")).to_contain_text("2 stations")
+    assert visitor.column("mean", "value", "stations") == pytest.approx([15.56, 21.11], abs=0.01)
+    other = arrive(room)
+    other.page.goto(visitor.page.evaluate("location.href"))
+    expect(other.page.locator(".stations")).to_have_text("No stations")
+
+
+def test_only_the_room_flag_opens_the_server_beyond_its_loopback_address(room, tmp_path):
+    socket.create_connection(("127.0.0.2", room.port)).close()
+    assert "The room can open http://" in room.log.read_text()
+    with serving(tmp_path, "finefield.app", "serve") as closed, pytest.raises(ConnectionError):
+        socket.create_connection(("127.0.0.2", closed.port))
+
+
+def test_the_snippet_for_own_files_gives_what_downscale_gives(folder, model, monkeypatch):
+    files = {"coarse": [folder / "coarse.nc"], "terrain": [folder / "dem.tif"]}
+    source = open_source(**files, stations=folder / "stations.csv", station_units="degC")
+    state = State(source)
+    state.param.update(day=1, members=2)
+    monkeypatch.chdir(folder)
+    exec(snippet(source, state.request), names := {})
+    shown = Service(source, Runner()).dataset(state.request)
+    xr.testing.assert_equal(names["result"], shown)
+    whole = model.run(source.data, state.request.settings, source.stations.rows)
+    np.testing.assert_allclose(shown.ensemble, whole.ensemble[:, 1], atol=1e-4)
