@@ -76,7 +76,7 @@ class Case:
     @cached_property
     def added_terms(self) -> list[tuple[Tensor, float]]:
         """Maps and lengths of the terms that come before the network's own."""
-        rasters = [] if self.covariates is None else self.covariates
+        rasters = [] if self.covariates is None else list(self.covariates)
         terms = [(size * raster, length) for raster in rasters for size, length in COVARIATE_TERMS]
         if self.coast is not None:
             terms.append((self.coast, COAST_LENGTH * max(self.grid.factor)))

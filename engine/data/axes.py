@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from finefield.data.grids import Projected, eastward, mapping_text, near
+from finefield.data.grids import Projected, mapping_text
+from finefield.data.places import eastward, near
 from finefield.data.units import scale_between
 from finefield.errors import InputError
 

@@ -1,5 +1,7 @@
 """Days from hours."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -12,7 +14,12 @@ from finefield.errors import InputError
 from finefield.observations import Window
 from finefield.variables import Variable
 
-REDUCTIONS = {"mean": np.mean, "maximum": np.max, "minimum": np.min, "sum": np.sum}
+REDUCTIONS: dict[str, Callable[..., np.ndarray]] = {
+    "mean": np.mean,
+    "maximum": np.max,
+    "minimum": np.min,
+    "sum": np.sum,
+}
 FEWEST_RISES = 8  # hours in a row without a fall anywhere, which real rain never gives
 PROBED_STEPS = 72
 

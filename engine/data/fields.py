@@ -9,7 +9,8 @@ import xarray as xr
 
 from finefield.data import times
 from finefield.data.axes import layout_of
-from finefield.data.grids import SAME_CELL, Curvilinear, Projected, grid_of
+from finefield.data.grids import Curvilinear, Projected, grid_of
+from finefield.data.places import SAME_CELL
 from finefield.data.units import convert, is_rate
 from finefield.errors import InputError
 from finefield.variables import Variable
@@ -75,8 +76,8 @@ def static(field: xr.DataArray, label: str) -> xr.DataArray:
     field = canonical(field, label)
     if field.sizes.get("time", 1) > 1:
         middle = [slice(max(0, n // 2 - 128), n // 2 + 128) for n in field.shape[1:]]
-        ends = (field.variable[step, *middle].values for step in (0, -1))
-        if not np.allclose(*ends, rtol=1e-3, atol=1e-3, equal_nan=True):
+        first, last = (field.variable[step, *middle].values for step in (0, -1))
+        if not np.allclose(first, last, rtol=1e-3, atol=1e-3, equal_nan=True):
             raise InputError(f"{label} must be one map, but it has {field.sizes['time']} times.")
     field = field.isel(time=0, missing_dims="ignore")
     return field.drop_vars(times.COORDINATES, errors="ignore")
@@ -157,6 +158,3 @@ def cell_areas(field: xr.DataArray) -> xr.DataArray:
     areas = np.zeros(flat.shape)
     areas[np.ix_(*layout.order)] = grid_of(canonical(flat, "The field")).areas()
     return xr.DataArray(areas, flat.coords, flat.dims, "cell_area", {"units": "km2"})
-
-
-statistic_of = times.statistic_of

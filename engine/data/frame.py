@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from finefield.data.axes import layout_of, mapping_of
-from finefield.data.grids import Geographic, Projected, near
+from finefield.data.grids import Geographic, Projected
+from finefield.data.places import near
 from finefield.data.scene import Scene
 
 LATITUDE = {"standard_name": "latitude", "units": "degrees_north"}

@@ -9,8 +9,9 @@ import xarray as xr
 
 from finefield.data import climatology as usual
 from finefield.data import daily, fields, times
-from finefield.data.grids import Grid, grid_of
+from finefield.data.grids import grid_of
 from finefield.data.lazy import derived, map_at
+from finefield.data.places import Grid
 from finefield.data.resampling import coarsen, onto
 from finefield.data.units import scale_between
 from finefield.errors import InputError

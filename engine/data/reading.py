@@ -13,10 +13,9 @@ import xarray as xr
 from finefield.data import fields, times
 from finefield.data.axes import UnplacedError, layout_of, mapping_of
 from finefield.data.formats import open_datasets
-from finefield.data.lazy import derived, map_at
+from finefield.data.series import join, merge_versions
 from finefield.data.units import convert, is_rate
 from finefield.errors import InputError
-from finefield.observations import Window
 from finefield.variables import VARIABLES
 
 
@@ -132,19 +131,6 @@ def _placed(
     return field
 
 
-def _first_present(field: xr.DataArray, label: str) -> xr.DataArray:
-    """Old ERA5 downloads keep final and preliminary data apart, each missing where the other is."""
-    versions = [fields.canonical(field.isel(expver=i), label) for i in range(field.sizes["expver"])]
-
-    def read(step: int, window: Window) -> np.ndarray:
-        values = map_at(versions[0], step, window)
-        for later in versions[1:]:
-            values = np.where(np.isnan(values), map_at(later, step, window), values)
-        return values
-
-    return derived(read, versions[0], versions[0], versions[0])
-
-
 def _open_one(path: Path, request: _Request, optional: bool = False) -> xr.DataArray | None:
     if (found := _choose(path, request, optional)) is None:
         return None
@@ -161,41 +147,7 @@ def _open_one(path: Path, request: _Request, optional: bool = False) -> xr.DataA
     if target:
         label = f"{field.name} in {path}"
         convert(np.zeros(1), field.attrs["units"], target, label=label, period=np.ones(1))
-    return _first_present(field, str(path)) if "expver" in field.dims else field
-
-
-def _series(parts: list[xr.DataArray], paths: list[Path], request: _Request) -> xr.DataArray:
-    """Each file keeps its own packing and units. Files without dates stay in the order given."""
-    parts = [fields.canonical(part, str(path)) for part, path in zip(parts, paths, strict=True)]
-    first, units = parts[0], parts[0].attrs.get("units")
-    parts = [fields.on_grid_of(p, first, str(path)) for p, path in zip(parts, paths, strict=True)]
-    kinds = {times.is_dated(p) and (times.calendar_of(p), p["time"].dtype.kind) for p in parts}
-    if len(kinds) > 1:
-        raise InputError(f"{paths[0]} and the files after it are not all in one calendar.")
-    steps = [(part, step) for part in parts for step in range(part.sizes.get("time", 1))]
-    coords = {}
-    for name in times.COORDINATES if times.is_dated(first) else ():
-        if all(name in part.coords for part in parts):
-            values = np.concatenate([np.atleast_1d(part[name].values) for part in parts])
-            coords[name] = "time", values, first[name].attrs
-    timeline = xr.DataArray(np.arange(len(steps)), coords, "time")
-    if coords:
-        timeline = timeline.sortby("time")
-        if (twice := timeline.indexes["time"].duplicated()).any():
-            raise InputError(
-                f"{times.dates_of(timeline)[twice.argmax()]} is in two of the files given with "
-                f"{paths[0]}. A series takes each time once."
-            )
-
-    def read(step: int, window: Window) -> np.ndarray:
-        part, own = steps[timeline.values[step]]
-        values, theirs = map_at(part, own, window), part.attrs.get("units")
-        label = part.encoding["source"]
-        return values if theirs == units else convert(values, theirs, str(units), label=label)
-
-    series = derived(read, first, timeline, first)
-    series.encoding["source"] = f"{paths[0]} to {paths[-1]} ({len(paths)} files)"
-    return series
+    return merge_versions(field, str(path)) if "expver" in field.dims else field
 
 
 def _dated(field: xr.DataArray, start: str, request: _Request) -> xr.DataArray:
@@ -261,7 +213,7 @@ def open_field(
     period = None if step is None else times.duration(step, f"{flag}-step" if flag else "step")
     request, files = _Request(quantity, variable, units, crs, period, flag), _expand(paths)
     parts = [part for path in files if (part := _open_one(path, request)) is not None]
-    field = parts[0] if len(parts) == 1 else _series(parts, files, request)
+    field = parts[0] if len(parts) == 1 else join(parts, files)
     label = field.encoding["source"]
     if start is not None:
         field = _dated(field, start, request)

@@ -7,8 +7,9 @@ import xarray as xr
 from scipy import ndimage
 
 from finefield.data import fields
-from finefield.data.grids import SAME_CELL, Grid, Pair, grid_of, near, spacing
+from finefield.data.grids import grid_of, spacing
 from finefield.data.lazy import derived, map_at
+from finefield.data.places import SAME_CELL, Grid, Pair, near
 from finefield.errors import InputError
 from finefield.observations import Window
 
@@ -51,7 +52,7 @@ def coarsen(field: xr.DataArray, factors: tuple[int, int]) -> xr.DataArray:
     ground = xr.Dataset(coords=field.coords)
     if "lat" in field.coords and field["lat"].ndim == 2:
         ground = ground.assign_coords(lon=(field.dims, grid_of(field).lonlat()[0]))
-    coords = ground.coarsen(blocks, boundary="trim").mean().coords  # type: ignore[attr-defined]
+    coords = ground.coarsen(blocks, boundary="trim").mean().coords
     shape = [field.sizes[dim] // factor for dim, factor in blocks.items()]
 
     def read(step: int, window: Window) -> np.ndarray:

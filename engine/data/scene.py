@@ -13,8 +13,9 @@ from finefield.checkpoint import Model
 from finefield.coast import SHARE_DEVIATION, SHARE_OF_GAP, gap_to_land
 from finefield.conditioning import condition
 from finefield.data import fields, times
-from finefield.data.grids import Grid, grid_of, near
+from finefield.data.grids import grid_of
 from finefield.data.inputs import Inputs
+from finefield.data.places import Grid, near
 from finefield.data.resampling import centred, covering, onto, strides
 from finefield.errors import InputError
 from finefield.geometry import Place
@@ -26,6 +27,7 @@ HALO = 24  # cells around the region whose terrain and stations count
 COARSE_HALO = 3  # further coarse cells, for the lapse rate and the interpolation
 MOST_CELLS = 4_000_000
 HEIGHTS = (-11_000.0, 9_000.0)  # m: the deepest sea and the highest peak
+LARGEST_COARSE = 700  # km, beyond any climate model's cells
 STRIP = 1 << 18  # cells placed at once
 
 
@@ -53,6 +55,11 @@ def _factor(coarse: Grid, fine: Grid, window: Window) -> tuple[float, float]:
         raise _uncovered(coarse, fine)
     if min(down, across) < 0.99:
         raise InputError("The coarse cells are smaller than the terrain's; they must be larger.")
+    if (side := float(down * fine.cell_km(window)[0])) > LARGEST_COARSE:
+        raise InputError(
+            f"The coarse cells are {side:,.0f} km high, too far apart to show a lapse rate. "
+            f"The limit is {LARGEST_COARSE} km."
+        )
     return round(float(down), 3), round(float(across), 3)
 
 

@@ -6,7 +6,7 @@ import torch
 
 from finefield.case import Case
 from finefield.data import times
-from finefield.data.grids import SAME_CELL
+from finefield.data.places import SAME_CELL
 from finefield.data.scene import Scene
 from finefield.data.schedule import schedule
 from finefield.data.station_report import Fate

@@ -82,7 +82,7 @@ def is_instant(field: xr.DataArray) -> bool:
 
 def step_of(field: xr.DataArray) -> int | None:
     """The shortest time from one stamp to the next."""
-    gaps = np.diff(np.unique(seconds_of(field))) if is_dated(field) else []
+    gaps = np.diff(np.unique(seconds_of(field))) if is_dated(field) else np.zeros(0)
     return int(min(gaps)) if len(gaps) else None
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 
 from finefield.data import fields, times
-from finefield.data.grids import Curvilinear, Grid, Projected, grid_of, spacing
+from finefield.data.grids import Curvilinear, Projected, grid_of, spacing
+from finefield.data.places import Grid
 from finefield.errors import InputError
 from finefield.files import check_writable, replacing
 

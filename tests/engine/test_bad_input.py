@@ -47,6 +47,7 @@ def test_a_bad_setting_is_named(model, coarse, terrain, options, cause):
         (lambda c: c.assign_coords(lat=c.lat - 30), "does not cover"),
         (lambda c: c.rename(lat="row").drop_vars("row"), "no latitude axis"),
         (lambda c: c.expand_dims(level=[850, 500]), "extra dimension, 'level'"),
+        (lambda c: c.assign_coords(lat=39 + 15 * (c.lat - 39)), "limit is 700 km"),
         (lambda c: c.values, "DataArray"),
     ],
 )

@@ -133,6 +133,7 @@ def test_hourly_values_get_a_note_and_dates_choose_among_them(model):
     result = model.downscale(series(np.arange(60)), FLAT, dates=dates, method="bilinear")
     np.testing.assert_allclose(result.posterior_mean[:, 0, 0], np.arange(27, 48), atol=1e-4)
     assert "The time step is 1 h; the model was trained on 24." in result.notes
+    assert "those of a moment" in result.notes
 
 
 @pytest.mark.parametrize(
