@@ -18,11 +18,8 @@ from finefield.data.writing import write_result
 from finefield.errors import InputError
 from finefield.experiments.trial import Network
 
-SNIPPET = """from pathlib import Path
-
-import finefield
-from finefield.data.tables import Hints, read_stations
-from finefield.experiments.trial import Edits, Network, Table, Trial
+SNIPPET = """{imports}import finefield
+from finefield.experiments.trial import {names}
 
 {source.code}
 trial = Trial(model, data, {request.day}, {settings.region}, {request.use_climatology})
@@ -36,12 +33,18 @@ result = trial.downscale(
     obs_error={settings.obs_error},
 )
 """
+FOR_FILES = "from pathlib import Path\n\nfrom finefield.data.tables import Hints, read_stations\n"
 
 
 def snippet(source: Source, request: Request) -> str:
-    network = request.network if isinstance(request.network, Network) else request.network.code
+    network = request.network
     return SNIPPET.format(
-        source=source, request=request, settings=request.settings, network=network
+        imports="" if source.is_sample and isinstance(network, Network) else FOR_FILES,
+        names=f"Edits, {type(network).__name__}, Trial",
+        network=network if isinstance(network, Network) else network.code,
+        source=source,
+        request=request,
+        settings=request.settings,
     )
 
 

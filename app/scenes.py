@@ -42,7 +42,7 @@ SCENES = {
         {
             "region": "Colorado",
             "tab": "Cell",
-            "layer": "terrain",
+            "cell_layer": "terrain",
             "use_climatology": False,
             "cell": (355, 418),
             "zoom": (-108.6, 38.3, -106.6, 39.5),

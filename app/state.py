@@ -176,6 +176,7 @@ class State(param.Parameterized):
         {"Six maps": OVERVIEW} | LAYER_NAMES, "Layer", "Show six maps, or one of them large."
     )
     member = _member("Member")
+    cell_layer = _choice(LAYER_NAMES, "Layer", "The map beside the influence.", default="mean")
     zoom = param.Parameter(None)
     limits = param.Dict({}, doc="By scale, the colour limits that are not automatic.")
     fahrenheit = _choice({"°C": False, "°F": True}, "Units", "The units of every map and figure.")

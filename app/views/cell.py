@@ -12,7 +12,6 @@ from finefield.app import palette
 from finefield.app.layers import Picture, picture
 from finefield.app.request import Request
 from finefield.app.runner import Errand
-from finefield.app.state import OVERVIEW
 from finefield.app.views import plots
 from finefield.app.views.map_set import MapSet
 from finefield.app.views.tab import DISPLAY, Tab
@@ -80,10 +79,10 @@ class CellView(Tab):
         plots.legend_below(self.through)
         self.notes: list[models.Label] = [plots.note_on(plot) for plot in (self.now, self.through)]
         self.top = [self.maps.add(name).plot for name in ("cell-map", "influence")]
-        self.depends(*DISPLAY, "cell", "layer", "member", "threshold", "below")
+        self.depends(*DISPLAY, "cell", "cell_layer", "member", "threshold", "below")
 
     def __panel__(self) -> pn.viewable.Viewable:
-        layer = control(widgets.Select, self.state.param.layer, width=150, label="")
+        layer = control(widgets.Select, self.state.param.cell_layer, width=150, label="")
         span = (
             control(widgets.IntSlider, self.state.param.span, width=170)
             if self.state.source.has_period
@@ -153,7 +152,7 @@ class CellView(Tab):
             state.cell = outcome.backdrop.middle  # and that draws again
             return
         values = _values(outcome, state.cell)
-        layer = picture("mean" if state.layer == OVERVIEW else state.layer, outcome, state.display)
+        layer = picture(state.cell_layer, outcome, state.display)
         self.maps.show(outcome, [layer, self._influence(request, bool(values))])
         self._draw_members(values)
         self._draw_series(bool(values))

@@ -13,6 +13,7 @@ from finefield.app.views import plots
 SHADOWS = [f"#000000{alpha:02x}" for alpha in range(0, 170, 5)]
 IMAGE = {name: name for name in ("image", "x", "y", "dw", "dh")}
 BORDER = 58  # pixels; room for a colour bar
+CLEAR = ":host { background: none !important }"
 DEGREES = """const east = tick - 360 * Math.round(tick / 360)
 return +Math.abs(east).toFixed(2) + '°' + sides[+(east < 0)]"""
 
@@ -30,7 +31,7 @@ class Shared:
         digits = {"anchor": "center", "text_font_size": "11px", "text_color": "black"}
         self.ground = {
             "shadows": (self.shadows, models.Image(color_mapper=darkness, **IMAGE)),
-            "outlines": (self.outlines, models.Line(line_color="#4a525a", line_width=0.7)),
+            "outlines": (self.outlines, models.Line(line_color="#5c656e", line_width=0.7)),
             "contour": (self.contour, models.Line(line_color="#101820", line_width=0.7)),
         }
         self.pins = {
@@ -97,7 +98,9 @@ class MapPlot:
             x_range=shared.x_range,
             y_range=shared.y_range,
             renderers=list(self.parts.values()),
-            toolbar=models.Toolbar(tools=tools, active_scroll=zoom, logo=None, autohide=True),
+            toolbar=models.Toolbar(
+                tools=tools, active_scroll=zoom, logo=None, autohide=True, stylesheets=[CLEAR]
+            ),
             toolbar_inner=True,
             below=[models.LinearAxis(**shared.axes["below"])],
             # Upright labels, so that zooming cannot widen the axis.

@@ -46,7 +46,13 @@ class Strip:
             major_tick_line_color=None,
             major_tick_out=0,
         )
-        self.bar = models.ColorBar(color_mapper=self.colours, width=10, padding=4, visible=False)
+        self.bar = models.ColorBar(
+            color_mapper=self.colours,
+            width=10,
+            padding=4,
+            visible=False,
+            ticker=models.BasicTicker(desired_num_ticks=4),
+        )
         plot.add_layout(self.bar, "right")
 
     def label(self, title: str, labels: list[str]) -> None:
