@@ -104,9 +104,7 @@ class Case:
             total.addcmul_(phi, field.draw(noise, f"term {term}"))
         return total
 
-    def finish(self, field: Tensor, *, conserve: bool = True) -> Tensor:
-        """A map cut to the region; under an exact coarse field, with its block means restored."""
-        field = field.where(self.conditioning.guess.isfinite(), math.nan).cpu()
-        if conserve and self.coarse_error == 0:
-            field = self.grid.conserve(field, self.conditioning.coarse)
-        return field[self.region].clone()
+    def finish(self, field: Tensor, *, conserve: bool = False) -> Tensor:
+        """A map cut to the region, on the CPU, and missing where there is no output."""
+        field = field.where(self.conditioning.guess.isfinite(), math.nan)
+        return field[self.region].to("cpu", copy=True)

@@ -24,6 +24,7 @@ from finefield.training.pairs import Patch
 SIDE = 128  # cells of a validation patch, unless the crops are larger
 MEMBERS = 4
 DENSITY = 0.01  # of the cells, revealed as stations
+NEGLIGIBLE = 0.01  # a CRPS, in K or mm
 QUICK_LEVELS = noise_levels(20.0, 0.02, 8)
 BASELINES = {False: ("bilinear", "first-guess"), True: ("nearest", "kriging", "drift-kriging")}
 
@@ -74,9 +75,10 @@ class Validation:
 
     @torch.no_grad()
     def score(self, model: Model, network: str) -> tuple[float, list[Tensor]]:
-        """The mean CRPS of what `network` makes, and the members for each patch.
+        """The CRPS of what `network` makes, and the members for each patch.
 
-        Every other patch gives the background stations, since its covariance counts too.
+        Every other patch gives the background stations, since its covariance counts too. The mean
+        is geometric, or the luck of one downpour would choose the weights.
         """
         scores, ensembles = [], []
         for number, patch in enumerate(self.patches):
@@ -86,7 +88,7 @@ class Validation:
             members = solve(problem, settings).members if is_background else _diffused(problem)
             scores.append(_crps(members, patch, problem))
             ensembles.append(members)
-        return float(np.mean(scores)), ensembles
+        return float(np.exp(np.log(np.add(scores, NEGLIGIBLE)).mean())) - NEGLIGIBLE, ensembles
 
     @torch.no_grad()
     def compare(self, model: Model) -> pd.DataFrame:

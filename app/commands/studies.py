@@ -53,7 +53,7 @@ def add_flags(
         metavar="PERCENT",
         help="Drop cases with more missing cells (the paper: 5). Default: mask them.",
     )
-    add("--factor", type=int, default=Testbed.factor, help=f"Fine cells per coarse cell. {shown}")
+    add("--factor", type=int, help="Fine cells per coarse cell. Default: 16, or the sample's.")
     add("--coarse-error", type=float, default=Testbed.coarse_error, help=f"Added to it. {shown}")
     add("--estimate-coarse-error", action="store_true", help="Do not tell the methods its size.")
     add("--methods", nargs="+", choices=METHODS, default=methods, metavar="METHOD", help=shown)
@@ -87,12 +87,13 @@ def _testbed(arguments: argparse.Namespace, variable: Variable) -> Testbed:
         terrain = open_field(arguments.terrain, "height")
         testbed = Testbed.of(dict(zip(names, opened, strict=True)), terrain, variable=variable)
     else:
-        testbed = load_sample()
+        testbed = load_sample(variable.name)
     words = {None: testbed.usual, "none": None, "other-days": "other-days"}
     choice = arguments.climatology
     usual = words[choice] if choice in words else open_field(choice, variable.name)
+    factor = testbed.factor if arguments.factor is None else arguments.factor
     return dataclasses.replace(
-        testbed, factor=arguments.factor, coarse_error=arguments.coarse_error, usual=usual
+        testbed, factor=factor, coarse_error=arguments.coarse_error, usual=usual
     )
 
 

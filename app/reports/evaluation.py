@@ -1,18 +1,12 @@
 """A study as one self-contained HTML page."""
 
-import base64
-import io
-from pathlib import Path
-
-import jinja2
 import pandas as pd
-from matplotlib.figure import Figure
 
 from finefield.app.reports import figures
+from finefield.app.reports.page import image, write_page
 from finefield.diagnostics.comparison import VARIANT, macro_scores, paired
 from finefield.experiments.measurements import spectrum_ratios
 from finefield.experiments.study import Study
-from finefield.files import replacing
 
 REFERENCES = ("drift-kriging", "nearest")
 SCORES = {
@@ -25,12 +19,6 @@ SCORES = {
     "misfit": "RMSE at the stations ({})",
     "diverged": "Runs that diverged",
 }
-
-
-def _image(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 def _by_density(values: pd.Series) -> str:
@@ -59,15 +47,15 @@ def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
     name = figures.variant_name(first["method"], first["guidance"])
     mapped = table[(table[VARIANT] == first[VARIANT]).all(axis=1)]
     return {
-        "spread_skill": _image(figures.spread_skill_figure(study, table)),
-        "ranks": _image(figures.rank_figure(study, table)),
-        "spectra": _image(figures.spectra_figure(study, table)),
+        "spread_skill": image(figures.spread_skill_figure(study, table)),
+        "ranks": image(figures.rank_figure(study, table)),
+        "spectra": image(figures.spectra_figure(study, table)),
         "spectrum_ratios": _by_density(ratios),
         "reliability": {
-            level: _image(figures.reliability_figure(study, table, place))
+            level: image(figures.reliability_figure(study, table, place))
             for place, level in enumerate(levels or ["each case's 90th percentile"])
         },
-        "error": _image(figures.error_figure(study, mapped)),
+        "error": image(figures.error_figure(study, mapped)),
         "mapped": f"{name} at {first['density']:g}%",
     }
 
@@ -82,16 +70,15 @@ def write_report(study: Study, table: pd.DataFrame, most_invalid: float) -> None
     }
     ensembles = table[table["spread"].notna()]
     methods = set(table["method"])
-    template = jinja2.Template(
-        Path(__file__).with_name("evaluation.html").read_text("utf-8"), autoescape=True
-    )
-    page = template.render(
+    write_page(
+        "evaluation.html",
+        study.folder / "report.html",
         study=study,
         variable=variable,
         cases=len(table.groupby(["series", "date", "region"])),
         seeds=table["mask_seed"].nunique(),
         most_invalid=most_invalid,
-        densities=_image(figures.density_figure(study, table)),
+        densities=image(figures.density_figure(study, table)),
         scores={
             title.format(variable.difference_units): _by_density(macro[c])
             for c, title in (SCORES | briers).items()
@@ -104,5 +91,3 @@ def write_report(study: Study, table: pd.DataFrame, most_invalid: float) -> None
         },
         ensembles=None if ensembles.empty else _ensemble_sections(study, ensembles),
     )
-    with replacing(study.folder / "report.html") as draft:
-        draft.write_text(page, "utf-8")

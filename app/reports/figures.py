@@ -1,6 +1,5 @@
 """Figures of a study, drawn by matplotlib."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from finefield.app.palette import LINES, MISSING
+from finefield.app.reports.page import legend, panels
 from finefield.diagnostics.calibration import reliability, spread_skill
 from finefield.diagnostics.comparison import bootstrap_interval, by_case
 from finefield.experiments.measurements import WAVELENGTHS
@@ -24,25 +24,6 @@ def with_units(label: str, study: Study) -> str:
 
 def variant_name(method: str, guidance: str) -> str:
     return method if guidance == "auto" else f"{method}, λ = {float(guidance):g}"
-
-
-def _panels(
-    count: int, columns: int, width: float = 2.5, height: float = 2.5
-) -> tuple[Figure, list[Axes]]:
-    columns = min(columns, count)
-    rows = math.ceil(count / columns)
-    figure = Figure((width * columns + 0.5, height * rows + 0.6), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
-
-
-def _legend(figure: Figure, columns: int = 5) -> Figure:
-    entries = {
-        t: h for a in figure.axes for h, t in zip(*a.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
-    )
-    return figure
 
 
 def _plain_log(axis: Axes, *, y: bool = False) -> None:
@@ -65,7 +46,7 @@ def _band(axis: Axes, cases: pd.DataFrame, label: str, colour: str | None) -> No
 
 
 def density_figure(study: Study, table: pd.DataFrame) -> Figure:
-    figure, axes = _panels(2, 2, 5, 3.6)
+    figure, axes = panels(2, 2, 5, 3.6)
     for axis, score in zip(axes, ("rmse", "crps"), strict=True):
         cases = by_case(table, score)
         for method, guidance in cases.columns.droplevel("density").unique():
@@ -73,12 +54,12 @@ def density_figure(study: Study, table: pd.DataFrame) -> Figure:
             _band(axis, own, variant_name(method, guidance), LINES.get(method))
         _plain_log(axis, y=True)
         axis.set(xlabel="Observed cells (%)", ylabel=with_units(LABELS[score], study))
-    return _legend(figure)
+    return legend(figure)
 
 
 def sweep_figure(study: Study, table: pd.DataFrame, score: str) -> Figure:
     """A panel per density. The axis stops at thrice the worst stable score; ✕ marks divergence."""
-    figure, axes = _panels(table["density"].nunique(), 3, 2.7, 2.4)
+    figure, axes = panels(table["density"].nunique(), 3, 2.7, 2.4)
     for axis, (density, rows) in zip(axes, table.groupby("density"), strict=True):
         stable = rows[rows["diverged"] == 0].groupby(["method", "guidance"])[score].mean()
         top = 3 * stable.max() if len(stable) else rows[score].max()
@@ -99,14 +80,14 @@ def sweep_figure(study: Study, table: pd.DataFrame, score: str) -> Figure:
         axis.set(title=f"{density:g}% observed", ylim=(bottom, min(top, 1.15 * rows[score].max())))
         axis.set_xlabel("Guidance strength λ")
     figure.supylabel(with_units(LABELS[score], study), fontsize="medium")
-    return _legend(figure)
+    return legend(figure)
 
 
 def _ensembles(
     table: pd.DataFrame, height: float = 2.5
 ) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame, dict]]]:
     """A panel per density; and for each ensemble in each panel, its rows and its line's style."""
-    figure, axes = _panels(table["density"].nunique(), 5, height=height)
+    figure, axes = panels(table["density"].nunique(), 5, height=height)
 
     def each() -> Iterator[tuple[Axes, pd.DataFrame, dict]]:
         for axis, (density, rows) in zip(axes, table.groupby("density"), strict=True):
@@ -132,7 +113,7 @@ def spread_skill_figure(study: Study, table: pd.DataFrame) -> Figure:
         _diagonal(axis)
         axis.set_xlabel(with_units("Spread", study))
     figure.axes[0].set_ylabel(with_units("RMSE of the members' mean", study))
-    return _legend(figure)
+    return legend(figure)
 
 
 def rank_figure(study: Study, table: pd.DataFrame) -> Figure:
@@ -146,7 +127,7 @@ def rank_figure(study: Study, table: pd.DataFrame) -> Figure:
         axis.set_xlabel("Rank of the truth")
         axis.set_ylim(0, max(1.5, axis.get_ylim()[1], 1.05 * counts.max() / counts.mean()))
     figure.axes[0].set_ylabel("Frequency over the ideal")
-    return _legend(figure)
+    return legend(figure)
 
 
 def reliability_figure(study: Study, table: pd.DataFrame, threshold: int) -> Figure:
@@ -156,7 +137,7 @@ def reliability_figure(study: Study, table: pd.DataFrame, threshold: int) -> Fig
         _diagonal(axis)
         axis.set_xlabel("Share of members above")
     figure.axes[0].set_ylabel("Observed frequency")
-    return _legend(figure)
+    return legend(figure)
 
 
 def spectra_figure(study: Study, table: pd.DataFrame) -> Figure:
@@ -174,12 +155,12 @@ def spectra_figure(study: Study, table: pd.DataFrame) -> Figure:
             xticks=[30, 10, 3],
         )
     figure.axes[0].set_ylabel("Power over the truth's")
-    return _legend(figure)
+    return legend(figure)
 
 
 def error_figure(study: Study, rows: pd.DataFrame) -> Figure:
     """A map per region of one variant's error, averaged over the fields."""
-    figure, axes = _panels(rows["region"].nunique(), 4, 3, 3)
+    figure, axes = panels(rows["region"].nunique(), 4, 3, 3)
     maps = {
         name: np.ma.masked_invalid(study.arrays(own, "error")).mean(axis=0)
         for name, own in rows.groupby("region", sort=False)

@@ -22,7 +22,7 @@ Run = Callable[[Problem, Settings, Progress], Estimate]
 
 def _single(problem: Problem, field: Tensor) -> Estimate:
     floor = 0 if problem.case.model.variable.accumulates else -math.inf
-    mean = problem.case.finish(field.clamp(min=floor), conserve=False)
+    mean = problem.case.finish(field.clamp(min=floor))
     return Estimate(mean, mean[None])
 
 

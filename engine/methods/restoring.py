@@ -34,6 +34,6 @@ def restorer(posterior: Posterior) -> Callable[[Tensor], Tensor]:
             field = space.conserving(case.grid, modelled, case.conditioning.coarse)
         else:
             field = space.decode(modelled if share is None else modelled * share)
-        return case.finish(field.to(case.device), conserve=False)
+        return case.finish(field.to(case.device))
 
     return restore

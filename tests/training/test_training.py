@@ -252,7 +252,7 @@ def test_the_joint_loss_has_the_gradient_of_a_multivariate_normal():
     torch.testing.assert_close(torch.autograd.grad(ours, inputs), expected, atol=1e-5, rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["temperature"])
+@pytest.mark.parametrize("name", ["temperature", "precipitation"])
 def test_the_shipped_weights_name_the_shipped_recipe_and_no_test_data(name):
     recipe, config = load_recipe(name), finefield.load_model(name).model.config
     assert config.recipe == recipe.model_copy(update={"guidance": ()}).model_dump(mode="json")

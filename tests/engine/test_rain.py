@@ -1,0 +1,122 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+
+import finefield
+from finefield.downscaler import asset
+from finefield.methods import METHODS
+from finefield.regrid import CoarseMap
+from finefield.space import TRANSFORMS, Space
+from finefield.synthetic import smooth_error, spoil
+from finefield.variables import PRECIPITATION
+
+MM = {"units": "mm"}
+
+
+@pytest.fixture(scope="module")
+def rain():
+    return finefield.load_model("precipitation")
+
+
+@pytest.fixture
+def ground(terrain):
+    return terrain[:32, :48]
+
+
+def coarse_of(ground, west, east=None):
+    """Blocks of 4 x 4 cells, with one amount in the western third and another in the rest."""
+    coarse = ground.coarsen(lat=4, lon=4).mean()
+    amounts = np.where(np.arange(coarse.shape[1]) < 4, west, west if east is None else east)
+    return (
+        coarse.copy(data=np.broadcast_to(amounts, coarse.shape).astype(float))
+        .drop_attrs(deep=False)
+        .assign_attrs(MM)
+    )
+
+
+def gauges(ground, value, columns):
+    cells = ground[4::8, columns].to_dataframe("height").reset_index()
+    return pd.DataFrame({"lon": cells["lon"], "lat": cells["lat"], "value": value})
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_rain_comes_back_from_the_transform_unchanged_and_never_negative(transform):
+    space, amounts = Space(transform, True, True), torch.tensor([[0, 0.1, 50, torch.nan]])
+    back = space.decode(space.encode(amounts))
+    torch.testing.assert_close(back, amounts, equal_nan=True, atol=0, rtol=1e-6)
+    assert space.encode(amounts)[0, 0] < 0
+    assert space.decode(torch.tensor([-5.0, -1e-3])).tolist() == [0, 0]
+
+
+@given(st.floats(2, 12), st.floats(2, 12), st.floats(-3, 3), st.integers(0, 100))
+def test_any_member_is_scaled_to_any_coarse_rain(factor_y, factor_x, wetness, seed):
+    torch.manual_seed(seed)
+    grid = CoarseMap.of_blocks((30, 41), (factor_y, factor_x))
+    member = (torch.randn(30, 41) + wetness).where(torch.rand(30, 41) > 0.2, torch.nan)
+    coarse = torch.randn(grid.shape).relu() ** 4 + 0 * grid.block_mean(member)
+    field = Space("sqrt", True, True).conserving(grid, member, coarse)
+    torch.testing.assert_close(grid.block_mean(field), coarse, equal_nan=True, atol=0, rtol=1e-5)
+    assert torch.equal(field.isnan(), member.isnan())
+    assert not (field < 0).any()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_dry_gauges_under_a_dry_coarse_field_give_a_dry_field(rain, ground, method):
+    stations = gauges(ground, 0.0, slice(4, None, 8))
+    result = rain.downscale(
+        coarse_of(ground, 0), ground, observations=stations, method=method, members=1
+    )
+    assert (result.ensemble == 0).all()
+    assert (result.posterior_mean == 0).all()
+
+
+def test_a_dry_area_beside_a_wet_one_is_exactly_dry(rain, ground):
+    result = rain.downscale(coarse_of(ground, 12, 0), ground)
+    assert (result.ensemble[..., 18:] == 0).all()
+    assert result.ensemble.min() == 0
+    assert float(result.posterior_mean[:, :12].mean()) == pytest.approx(12, rel=0.5)
+    np.testing.assert_allclose(result.posterior_mean, result.ensemble.mean("member"), rtol=1e-5)
+
+
+def test_wet_gauges_make_it_rain_unless_the_coarse_field_is_exact(rain, ground):
+    inputs = {"observations": gauges(ground, 15.0, slice(4, None, 8)), "members": 4}
+    mean = rain.downscale(coarse_of(ground, 0), ground, **inputs).posterior_mean
+    np.testing.assert_allclose(mean[4::8, 4::8], 15, atol=1.5)
+    assert float(mean[8:28:8, 8:44:8].mean()) == pytest.approx(15, rel=0.25)
+    assert (
+        rain.downscale(coarse_of(ground, 0), ground, coarse_error=0, **inputs).ensemble == 0
+    ).all()
+
+
+def test_gauges_that_read_zero_dry_a_wet_coarse_field(rain, ground):
+    stations = gauges(ground, 0.0, slice(4, None, 8))
+    result = rain.downscale(coarse_of(ground, 5), ground, observations=stations)
+    assert (result.ensemble[:, 4::8, 4::8] == 0).mean() > 0.9
+    assert result.posterior_mean.mean() < 1
+
+
+@pytest.mark.parametrize("method", ["kalman-sda", "kalman", "edm"])
+def test_every_member_keeps_the_mass_of_an_exact_coarse_field_in_each_cell(rain, method):
+    florence = xr.load_dataset(asset("precipitation-sample.nc"), decode_coords="all")
+    florence = florence.isel(time=8, y=slice(48, 80), x=slice(16, 48))
+    coarse = florence["pr"].coarsen(y=4, x=4).mean(keep_attrs=True)
+    result = rain.downscale(coarse, florence["elevation"], method=method, members=2, coarse_error=0)
+    for member in result.ensemble:
+        np.testing.assert_allclose(member.coarsen(y=4, x=4).mean(), coarse, rtol=1e-5)
+    assert result.ensemble.min() >= 0
+    assert result.spread.mean() > 0.02 * coarse.mean() > 0
+
+
+def test_a_spoilt_coarse_field_misses_rain_and_invents_it():
+    rng, truth = np.random.default_rng(0), np.zeros((64, 64), np.float32)
+    truth[:, :32] = 20
+    wrong = np.stack(
+        [spoil(truth, 1.5 * smooth_error(truth.shape, rng), PRECIPITATION, rng) for _ in range(20)]
+    )
+    assert wrong.min() == 0
+    assert 0.05 < (wrong[..., :16] == 0).mean() < 0.5
+    assert 0.02 < (wrong[..., 48:] > 0).mean() < 0.5
