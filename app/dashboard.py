@@ -3,6 +3,7 @@
 from urllib.parse import parse_qsl
 
 import panel as pn
+from bokeh.document import Document
 from panel import widgets
 
 from finefield.app.address import follow_address
@@ -43,8 +44,8 @@ TABS: dict[str, type[Tab]] = {
 class TabSwitch:
     """Each tab is built when it is first opened, in a holder of its own."""
 
-    def __init__(self, visit: Visit) -> None:
-        self.visit, self.opened, self.document = visit, dict[str, Tab](), pn.state.curdoc
+    def __init__(self, visit: Visit, document: Document) -> None:
+        self.visit, self.opened, self.document = visit, dict[str, Tab](), document
         self.holders = {name: pn.Column(sizing_mode="stretch_both", visible=False) for name in TABS}
         visit.state.param.watch(self.switch, "tab", precedence=3)
 
@@ -62,10 +63,12 @@ class TabSwitch:
 
 def serve_page(services: dict[str, Service]) -> None:
     """Fill the present visitor's document."""
-    asked = dict(parse_qsl(pn.state.location.search.removeprefix("?"))).get("variable", "")
+    document, location = pn.state.curdoc, pn.state.location
+    assert document is not None and location is not None
+    asked = dict(parse_qsl(location.search.removeprefix("?"))).get("variable", "")
     service = services.get(asked, next(iter(services.values())))
-    document, state = pn.state.curdoc, State(service.source, list(TABS), list(services))
-    complaint = follow_address(state, pn.state.location)
+    state = State(service.source, list(TABS), list(services))
+    complaint = follow_address(state, location)
     visit = Visit(state, service)
     visit.complaint = complaint
     pn.state.on_session_destroyed(visit.close)
@@ -75,7 +78,7 @@ def serve_page(services: dict[str, Service]) -> None:
 
     state.param.watch(dress, "dark")
     dress()
-    tabs = TabSwitch(visit)
+    tabs = TabSwitch(visit, document)
     holders = {f"tab{number}": holder for number, holder in enumerate(tabs.holders.values())}
     parts = {
         "controls": ControlsView(visit),

@@ -33,7 +33,8 @@ class Follower(param.Parameterized):
     ) -> None:
         super().__init__()
         self.label, self.inputs, self.steps, self.interval = label, inputs, steps, interval
-        self._document, self._errand = pn.state.curdoc, Errand()
+        self._document: Any = pn.state.curdoc
+        self._errand = Errand()
         self._followed: object = None
         self.param.watch(self.follow, "visible")
 

@@ -8,8 +8,8 @@ from typing import Any
 import xarray as xr
 
 from finefield.app.scenes import SCENES, Scene
-from finefield.data.places import Grid
 from finefield.data.inputs import Inputs
+from finefield.data.places import Grid
 from finefield.data.times import seconds_of
 from finefield.downscaler import Downscaler, load_model
 from finefield.experiments.sample import REGIONS, load_sample

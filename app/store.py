@@ -39,7 +39,7 @@ class Store:
 
     def get(self, key: object) -> Estimate | None:
         data, facts = self._cache.get(self._name(key), tag=True)
-        return data and Estimate(**safetensors.torch.load(data), **json.loads(facts))
+        return data and Estimate(**json.loads(facts) | safetensors.torch.load(data))
 
     def put(self, key: object, estimate: Estimate) -> None:
         values = {

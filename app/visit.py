@@ -31,7 +31,8 @@ class Visit(param.Parameterized):
     def __init__(self, state: State, service: Service) -> None:
         super().__init__()
         self.state, self.service, self.followers = state, service, list[Follower]()
-        self._document, self._frame = pn.state.curdoc, None
+        self._document: Any = pn.state.curdoc
+        self._frame = None
         self._window: Window | None = None  # that `drawn_limits` are for
         names = list(state.param)
         # These come first, so that no follower starts on a state that they are about to change.

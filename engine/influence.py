@@ -66,7 +66,7 @@ def suggest(
     rough = _rough_gains(posterior, obs_error, lambda share: progress(share / 2))
     peaks = (rough == functional.max_pool2d(rough[None], 2 * APART + 1, 1, APART)[0]) & (rough > 0)
     cells = peaks.nonzero()[rough[peaks].argsort(descending=True)[: CANDIDATES * count]]
-    found = []
+    found: list[Tensor] = []
     for row, column in cells.tolist():
         progress(0.5 + len(found) / len(cells) / 2)
         found.append(_column(posterior, (row, column)))

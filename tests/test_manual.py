@@ -22,7 +22,7 @@ def blocks(page):
 def folder(tmp_path, monkeypatch):
     """Holds the tutorial's files. `serve` does all but listen, which the browser tests cover."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", [])
+    monkeypatch.setattr("sys.argv", ["finefield"])
     monkeypatch.setattr(panel.command, "main", lambda: None)
     monkeypatch.setattr(hosting, "warm_scenes", lambda _: None)
     monkeypatch.setattr(hosting, "_hosted", {})

@@ -93,6 +93,7 @@ def open_source(**options: Any) -> Source:
     low, high = Backdrop.of(Trial(downscaler, data, 0, next(iter(regions.values())))).usual_range
     shown = chosen | ({"model": Path(chosen["model"])} if Path(arguments.model).is_file() else {})
     names = {role: Path(source).name for role, source in data.sources.items()}
+    placed = {n: data.on_grid(f, f"The {n}", amount=n == "population") for n, f in rasters.items()}
     return Source(
         downscaler,
         replace(data, sources=names),
@@ -106,8 +107,6 @@ def open_source(**options: Any) -> Source:
         threshold_range=(max(low - 20, data.variable.plausible[0]), high + max(20, high - low)),
         archive=data.truth if len(data.dates) > 1 else None,
         stations=None if table is None else Table.of(table, "source.stations"),
-        **{
-            name: data.on_grid(field, f"The {name}", amount=name == "population")
-            for name, field in rasters.items()
-        },
+        population=placed.get("population"),
+        humidity=placed.get("humidity"),
     )

@@ -54,7 +54,8 @@ class CalibrationView(Tab):
         if self.visit.shown is None or not (outcome := self.visit.shown.outcome).complete:
             return
         display, truth = self.state.display, outcome.backdrop.truth
-        units, curves = display.units("difference"), [(np.zeros(0),) * 2] * 3
+        units = display.units("difference")
+        curves: list = [([], [])] * len(self.graphs)
         self.spread.xaxis.axis_label = f"Spread ({units})"
         self.spread.yaxis.axis_label = f"RMSE of the members' mean ({units})"
         self.reliability.title.text = f"Reliability {display.event}"

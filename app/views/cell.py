@@ -88,7 +88,7 @@ class CellView(Tab):
             if self.state.source.has_period
             else None
         )
-        cells = [(plot, 0, i, 2, 1) for i, plot in enumerate(self.top)]
+        cells: list[tuple] = [(plot, 0, i, 2, 1) for i, plot in enumerate(self.top)]
         cells += [(self.now, 2, 0), (self.through, 2, 1)]
         return pn.Column(
             toolbar(*filter(None, [layer, span, self.where])),

@@ -3,6 +3,7 @@
 from functools import partial
 
 import panel as pn
+import param
 from panel import widgets
 
 from finefield.app.views.overview import OverviewView
@@ -43,11 +44,9 @@ class ThresholdView(pn.viewable.Viewer):
             start=min(low, value), end=max(high, value), step=0.5, value=value, label=label
         )
 
-    def _released(self, *_: object) -> None:
+    def _released(self, event: param.parameterized.Event) -> None:
         low, high = self.state.param.threshold.bounds
-        self.state.threshold = min(
-            max(self.state.display.native(self.slider.value_throttled, "value"), low), high
-        )
+        self.state.threshold = min(max(self.state.display.native(event.new, "value"), low), high)
 
 
 class ControlsView(pn.viewable.Viewer):

@@ -1,6 +1,7 @@
 """The bar under the views: units, shading, theme, and the limits of each colour scale."""
 
 import panel as pn
+import param
 from panel import widgets
 
 from finefield.app.layers import SCALES
@@ -70,9 +71,9 @@ class DisplayView(pn.viewable.Viewer):
             )
         self._showing = False
 
-    def _edited(self, event: object) -> None:
+    def _edited(self, event: param.parameterized.Event) -> None:
         scale, low, high = SCALES[self.scale.value], self.low.value, self.high.value
-        if self._showing or (typed := event.new) is None:  # type: ignore[attr-defined]
+        if self._showing or (typed := event.new) is None:
             return
         if scale.centred:
             low, high = -abs(typed), abs(typed)

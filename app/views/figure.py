@@ -1,6 +1,7 @@
 """The Maps tab as a figure."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import ListedColormap
@@ -30,7 +31,7 @@ def maps_figure(
     stretch, rows = 1 / chart.narrowing(view), math.ceil(len(pictures) / columns)
     height = width * float(np.clip(stretch * (top - bottom) / (right - left), 0.3, 2))
     figure = Figure((columns * (width + 1.3), rows * (height + 0.7) + 0.5), layout="compressed")
-    placed = {
+    placed: dict[str, Any] = {
         "origin": "lower",
         "extent": extent[::2] + extent[1::2],
         "aspect": stretch,
@@ -58,7 +59,11 @@ def maps_figure(
         if picture.shows_stations and len(stations := outcome.stations):
             points = chart.points(stations[["row", "column"]].to_numpy())
             axis.scatter(
-                *points.values(), min(100 * width / len(stations), 12), "white", linewidths=0
+                points["x"],
+                points["y"],
+                min(100 * width / len(stations), 12),
+                "white",
+                linewidths=0,
             )
         axis.set(xlim=(left, right), ylim=(bottom, top))
         axis.set_title(picture.title, fontsize="medium")

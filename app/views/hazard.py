@@ -79,7 +79,9 @@ class HazardView(Tab):
             *[control(widgets.IntSlider, choice.span) for _ in range(source.has_period)],
             control(widgets.RadioButtonGroup, choice.statistic, width=270),
         )
-        cells = [(each.plot, *divmod(place, 2)) for place, each in enumerate(self.maps.maps)]
+        cells: list[tuple] = [
+            (each.plot, *divmod(place, 2)) for place, each in enumerate(self.maps.maps)
+        ]
         cells += [
             (totals.plot, row, 2, 2 // len(self.totals), 1)
             for row, totals in enumerate(self.totals)

@@ -25,7 +25,8 @@ class MapSet:
         self.chart = geography.chart_of(self.state.source)
         self.shared = Shared(self.chart.in_degrees)
         self.maps: list[MapPlot] = []
-        self._frame, self._extent, self._home = frame, None, (0.0, 0.0, 1.0, 1.0)
+        self._frame, self._home = frame, (0.0, 0.0, 1.0, 1.0)
+        self._extent: Extent | None = None
         self._shown: tuple[Outcome, Sequence[Picture]] | None = None
         self._panned: object = None  # the zoom that these maps reported themselves
         self.state.param.watch(self._refresh, ["zoom", "added", "cell", "suggest"])

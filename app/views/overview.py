@@ -25,7 +25,7 @@ def _backdrop(chart: Chart) -> tuple[Extent, dict[str, list], Lines]:
     extent, skip = chart.extent(whole), -(-max(terrain.shape) // FRAME[0])
     left, bottom, right, top = extent
     image = np.ascontiguousarray(terrain[::skip, ::skip].values, "f4")
-    data = {
+    data: dict[str, list] = {
         "image": [image],
         "x": [left],
         "y": [bottom],

@@ -8,6 +8,8 @@ import panel as pn
 import param
 from panel import widgets
 
+from finefield.app.state import State
+
 STYLE = """
 :host { color: var(--ink); --font-size: 12px; --padding-vertical: 3px; --padding-horizontal: 7px }
 .bk-input, select.bk-input:not([multiple]) {
@@ -81,7 +83,7 @@ def small_print(text: str = "", **options: Any) -> pn.pane.HTML:
     return pn.pane.HTML(html.escape(text), styles=styles, disable_math=True, **layout)
 
 
-def member_slider(state: param.Parameterized, name: str, width: int = 170) -> widgets.IntSlider:
+def member_slider(state: State, name: str, width: int = 170) -> widgets.IntSlider:
     slider = control(widgets.IntSlider, state.param[name], width=width, end=state.members)
     state.param.watch(lambda event: slider.param.update(end=event.new), "members")
     return slider

@@ -123,8 +123,9 @@ class Trial:
 
     @property
     def coarse_error(self) -> float | None:
-        known = isinstance(self.data, Testbed) and not self.estimate_coarse_error
-        return self.data.coarse_error if known else None  # type: ignore[union-attr]
+        if isinstance(self.data, Testbed) and not self.estimate_coarse_error:
+            return self.data.coarse_error
+        return None
 
     @cached_property
     def case(self) -> Case:
@@ -217,7 +218,7 @@ class Trial:
         return Task(self, stations, self._cells(stations), fates, Problem(self.case, seen))
 
     def settings(self, **options: Any) -> Settings:
-        return Settings(**options | {"region": self.region, "coarse_error": self.coarse_error})
+        return replace(Settings(**options), region=self.region, coarse_error=self.coarse_error)
 
     def downscale(self, stations: pd.DataFrame, **options: Any) -> xr.Dataset:
         """`Downscaler.downscale`, on this date and region."""
