@@ -104,7 +104,7 @@ class Case:
             total.addcmul_(phi, field.draw(noise, f"term {term}"))
         return total
 
-    def finish(self, field: Tensor, *, conserve: bool = False) -> Tensor:
+    def finish(self, field: Tensor) -> Tensor:
         """A map cut to the region, on the CPU, and missing where there is no output."""
         field = field.where(self.conditioning.guess.isfinite(), math.nan)
         return field[self.region].to("cpu", copy=True)

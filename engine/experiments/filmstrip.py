@@ -57,7 +57,7 @@ def filmstrip(problem: Problem, settings: Settings, progress: Progress) -> Films
         (
             on_region(diffusion, noisy),
             on_region(diffusion, clean),
-            case.finish(space.decode(diffusion.decode(clean, case.mean)[0]), conserve=False),
+            case.finish(space.decode(diffusion.decode(clean, case.mean)[0])),
         )
         for diffusion, noisy, clean in map(steps.__getitem__, sigmas)
     ]

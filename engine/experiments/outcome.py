@@ -33,7 +33,7 @@ class Backdrop:
     def of(cls, trial: Trial) -> "Backdrop":
         case = trial.case
         coarse, bilinear, guess = (
-            case.finish(field.to(case.device), conserve=False).numpy() + 0 * trial.heights
+            case.finish(field.to(case.device)).numpy() + 0 * trial.heights
             for field in (
                 case.grid.repeat(case.conditioning.coarse),
                 case.bilinear,

@@ -126,3 +126,22 @@ def test_the_sweep_fills_in_cancels_and_opens_a_cell(visitor):
     visitor.settle(re.compile("λ = 20.*4 members"))
     expect(visitor.control("density")).to_contain_text("5%")
     assert visitor.image("mean").shape == (73, 116)
+
+
+def test_the_rain_sample_has_its_own_model_units_and_dry_cells(small):
+    visitor = small()
+    visitor.choose("variable", "precipitation")
+    visitor.settle(re.compile("2018-09-14.*mm.*members"))
+    mean, chance = visitor.image("mean"), visitor.image("exceedance")
+    assert np.nanmin(mean) == 0 and np.nanmax(mean) > 20
+    assert (np.nanmin(chance), np.nanmax(chance)) == (0, 100)
+    assert visitor.read("exceedance", "title.text") == "Chance above 10 mm (%)"
+    expect(visitor.control("fahrenheit")).to_be_hidden()
+
+
+def test_the_projection_tab_shows_a_warming_that_downscaling_keeps(small):
+    visitor = small(wait=False, tab="Projections")
+    interpolated, downscaled, difference = (visitor.image(f"projection-map-{n}", part="") for n in range(3))
+    assert 2 < np.nanmean(interpolated) < 5
+    np.testing.assert_allclose(downscaled - interpolated, difference, atol=1e-3)
+    assert abs(np.nanmean(difference)) < 0.05
