@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -20,6 +21,9 @@ from finefield.settings import Settings
 LEVELS = noise_levels(80.0, 0.02, 32)
 EDM_LEVELS = noise_levels(80.0, 0.002, 40)
 IMPLAUSIBLE = 10.0  # standard deviations beyond anything that the stations ask for
+# In the denoiser's units. Under the square root a gauge in heavy rain is all but exact, and
+# guidance toward an exact value overshoots at any useful λ.
+LEAST_GAUGE_VARIANCE = 0.5
 White = Callable[[int], Tensor]  # fresh noise for a step
 Solver = Callable[[Denoiser, Tensor, list[float], White], Tensor]
 
@@ -45,6 +49,8 @@ def _from_noise(
     strength = automatic_guidance(problem) if settings.guidance == "auto" else settings.guidance
     diffusion = Diffusion(case, case.covariance)
     seen = diffusion.encode_observations(problem.modelled)
+    if not case.model.config.space.is_linear:
+        seen = replace(seen, variance=seen.variance.clamp(min=LEAST_GAUGE_VARIANCE))
     guided = watch(
         diffusion, LikelihoodGuidance(diffusion, seen, strength) if strength and seen else diffusion
     )
