@@ -25,9 +25,6 @@ def host(source: Source | None = None, cache: Path | None = None) -> Service:
     except OSError as error:
         raise InputError(f"Cannot keep results in {folder}: {error}. Give --cache.") from None
     others = [name for name in SAMPLES if source.is_sample and name != source.variable.name]
-    others = [
-        n for n in others if (Path(__file__).parents[1] / "assets" / f"{n}.safetensors").exists()
-    ]  # TEMP
     _hosted.clear()
     for each in (source, *map(sample_source, others)):
         _hosted[each.variable.name] = Service(each, runner, store)

@@ -88,9 +88,12 @@ class Service:
         posed = request.network, settings.obs_error, request.edits
         return self.get((place, posed), lambda _: trial.task(*posed), "quick", errand)
 
-    @staticmethod
-    def _key(request: Request, quick: bool) -> tuple[Request, bool]:
-        quick = quick and METHODS[request.settings.method].mean_only is not None
+    def _has_closed_form(self, request: Request) -> bool:
+        linear = self.source.downscaler.model.config.space.is_linear
+        return linear and METHODS[request.settings.method].mean_only is not None
+
+    def _key(self, request: Request, quick: bool) -> tuple[Request, bool]:
+        quick = quick and self._has_closed_form(request)
         return request.with_(members=1) if quick else request, quick
 
     def cached(self, request: Request, *, quick: bool = False) -> Outcome | None:
@@ -128,7 +131,7 @@ class Service:
     def refine(self, request: Request, errand: Errand) -> Iterator[Shown]:
         """The closed form first, and the members when they are ready."""
         self.check(request)
-        if METHODS[request.settings.method].mean_only and not self.cached(request):
+        if self._has_closed_form(request) and not self.cached(request):
             yield Shown(request, self.outcome(request, errand, quick=True))
         yield Shown(request, self.outcome(request, errand))
 

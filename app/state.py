@@ -225,6 +225,7 @@ class State(param.Parameterized):
         self.param.span.bounds = 1, min(len(source.dates), limits.MOST_DATES)
         self.param.update(
             day=source.opening_day,
+            method=self.method if source.downscaler.model.config.has_background else "sda",
             add_noise=not source.variable.accumulates,  # it would turn dry gauges wet
             box=source.regions[self.region],
             threshold=source.threshold,

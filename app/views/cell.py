@@ -100,7 +100,7 @@ class CellView(Tab):
         self, inputs: tuple[Request, Cell], errand: Errand
     ) -> Iterator[tuple[object, np.ndarray]]:
         request, cell = inputs
-        backdrop = self.service.outcome(request.with_(method="kalman"), errand, quick=True).backdrop
+        backdrop = self.service.outcome(request.with_(method="bilinear"), errand).backdrop
         if (place := backdrop.place(cell)) is not None:
             yield inputs, 100 * self.service.influence(request, place, errand)
 
