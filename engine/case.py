@@ -10,7 +10,7 @@ from torch import Tensor
 from finefield.checkpoint import Model
 from finefield.conditioning import Conditioning
 from finefield.covariance import Covariance
-from finefield.kernels import MaternField
+from finefield.kernels import Kernel, MaternField
 from finefield.networks.background import Prediction, predict
 from finefield.noise import Noise
 from finefield.observations import Window
@@ -93,7 +93,16 @@ class Case:
         kernels = tuple(field.kernel for field in self._fields)
         _, amplitudes, nugget = self.prediction
         amplitudes = torch.cat([*(phi[None] for phi, _ in self.added_terms), amplitudes[0]])
-        return Covariance(amplitudes, kernels, nugget[0], self.aspect)
+        return self.covariance_of(amplitudes, kernels, nugget[0])
+
+    def covariance_of(
+        self, amplitudes: Tensor, kernels: tuple[Kernel, ...], nugget: Tensor
+    ) -> Covariance:
+        return Covariance(amplitudes, kernels, nugget, self.aspect)
+
+    def places(self, cells: Tensor) -> Tensor:
+        """Rows and columns to measure distances by. A tiled domain's stations have their own."""
+        return cells
 
     def draw(self, covariance: Covariance, noise: Noise) -> Tensor:
         """(member, y, x) from N(0, covariance), which is this case's own or a scaling of it."""

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 
 import torch
 from scipy.fft import next_fast_len
@@ -50,6 +50,9 @@ class Kernel:
 
     table: Tensor  # (y, x): at each absolute offset
     spectrum: Tensor | None  # rfft2 on the padded torus; None for a correlation of one throughout
+    correlation: Callable[[Tensor], Tensor] = torch.ones_like  # of distance
+    reach: float = math.inf
+    stride: int = 1  # it is smooth enough to be interpolated between nodes this far apart
 
     @classmethod
     def of_distance(
@@ -60,11 +63,11 @@ class Kernel:
         torus = tuple(_fast_size(n + min(n, r)) for n, r in zip(shape, reaches, strict=True))
         periodic = correlation(_torus_distances(torus, aspect))
         table = periodic[: shape[0], : shape[1]].contiguous()
-        return cls(table, torch.fft.rfft2(periodic).real.contiguous())
+        return cls(table, torch.fft.rfft2(periodic).real.contiguous(), correlation, reach)
 
     def to(self, device: torch.device) -> "Kernel":
         spectrum = None if self.spectrum is None else self.spectrum.to(device)
-        return Kernel(self.table.to(device), spectrum)
+        return replace(self, table=self.table.to(device), spectrum=spectrum)
 
     def convolve(self, fields: Tensor) -> Tensor:
         """(batch, y, x) -> (batch, y, x)."""
@@ -89,15 +92,18 @@ class MaternField:
     def kernel(self) -> Kernel:
         if math.isinf(self.length):
             return Kernel(torch.ones(self.shape, device=self.device), None)
-        reach = MATERN_REACH * self.length
-        return Kernel.of_distance(
-            lambda d: matern(d, self.length), reach, self.shape, self.aspect
-        ).to(self.device)
+        correlation, reach = partial(matern, length=self.length), MATERN_REACH * self.length
+        kernel = Kernel.of_distance(correlation, reach, self.shape, self.aspect)
+        return replace(kernel, stride=self._stride).to(self.device)
+
+    @property
+    def _stride(self) -> int:
+        return 2 ** max(0, math.floor(math.log2(self.length / DRAW_NODES)))
 
     @cached_property
     def _lattice(self) -> tuple[int, Shape, Shape, Tensor]:
         """The nodes that a draw is made on: stride, first node, count, and the noise's filter."""
-        stride = 2 ** max(0, math.floor(math.log2(self.length / DRAW_NODES)))
+        stride = self._stride
         margin = math.ceil(DRAW_MARGIN * self.length / stride / min(ground_scale(self.aspect)))
         first = tuple(start // stride - margin for start in self.origin)
         torus = tuple(_fast_size(n / stride + 2 * margin + 2) for n in self.shape)
@@ -125,8 +131,12 @@ class MaternField:
 @lru_cache(maxsize=16)
 def _upsampling(nodes: int, stride: int, device: torch.device) -> Tensor:
     """(nodes * stride, nodes): cubic interpolation along one axis."""
-    offsets = (torch.arange(nodes * stride)[:, None] / stride - torch.arange(nodes)).abs()
-    # Keys' kernel with a = -1/2. Torch's bicubic has -3/4, which ripples on a smooth field.
+    return cubic(torch.arange(nodes * stride)[:, None] / stride - torch.arange(nodes)).to(device)
+
+
+def cubic(offsets: Tensor) -> Tensor:
+    """Keys' kernel with a = -1/2. Torch's bicubic has -3/4, which ripples on a smooth field."""
+    offsets = offsets.abs()
     near = (1.5 * offsets - 2.5) * offsets**2 + 1
     far = -0.5 * (offsets - 1) * functional.relu(2 - offsets) ** 2
-    return torch.where(offsets < 1, near, far).to(device)
+    return torch.where(offsets < 1, near, far)

@@ -44,10 +44,14 @@ class Kriging:
 
     def gain(self, noise: Tensor) -> Operator:
         """For R = diag(noise): a function from misfits, (batch, station), to (batch, y, x)."""
+        solve = self.solver(noise)
+        return lambda misfit: self._spread(solve(misfit))
+
+    def solver(self, noise: Tensor) -> Operator:
+        """(H C Hᵀ + R)⁻¹, on (batch, station)."""
         noise = noise.clamp(min=SMALLEST_VARIANCE)
         dense = len(self.cells) <= MOST_DENSE_STATIONS
-        solve = self._cholesky(noise) if dense else self._iterative(noise)
-        return lambda misfit: self._spread(solve(misfit))
+        return self._cholesky(noise) if dense else self._iterative(noise)
 
     def _spread(self, weights: Tensor) -> Tensor:
         fields = weights.new_zeros(len(weights), *self.covariance.nugget.shape)

@@ -47,10 +47,14 @@ class Posterior:
         """Members of the prior -> members of the posterior: x + K (y + ε - H x)."""
         if self.gain is None:
             return members
+        return members + self.gain(self.misfit(members, noise))
+
+    def misfit(self, members: Tensor, noise: Noise) -> Tensor:
+        """(member, station): y + ε - H x."""
         observations = self.problem.modelled
         white = noise.independent().field("stations", self.problem.case.origin, members.shape[1:])
         error = observations.pick(white) * (observations.variance / self.strength).sqrt()
-        return members + self.gain(observations.misfit(members) + error)
+        return observations.misfit(members) + error
 
     def draw_prior(self, noise: Noise) -> Tensor:
         return self.problem.case.mean + self.problem.case.draw(self.covariance, noise)
@@ -69,6 +73,10 @@ class Problem:
         cells = self.case.conditioning.guess[self.case.region].isfinite().sum()
         return 100 * len(self.observations.within(self.case.region)) / int(cells)
 
+    @property
+    def any_wet(self) -> bool:
+        return bool((self.observations.values > 0).any())
+
     @cached_property
     def modelled(self) -> Observations:
         """The observations in the model's space, as the covariance and the posterior are."""
@@ -76,7 +84,7 @@ class Problem:
 
     @cached_property
     def groups(self) -> Groups:
-        return find_groups(self.observations.cells, self.case.aspect)
+        return find_groups(self.case.places(self.observations.cells), self.case.aspect)
 
     @cached_property
     def scales(self) -> Tensor:

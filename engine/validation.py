@@ -58,7 +58,7 @@ def leave_one_out(problem: Problem) -> pd.DataFrame:
     case, seen = problem.case, problem.observations
     if len(seen) < 2:
         return pd.DataFrame()
-    places = (seen.cells.cpu() * ground_scale(case.aspect)).double().numpy()
+    places = (case.places(seen.cells).cpu() * ground_scale(case.aspect)).double().numpy()
     scored = np.sort(np.random.default_rng(0).permutation(len(seen))[:MOST_SCORED])
     apart, nearest = KDTree(places).query(places[scored], min(NEIGHBOURS + 1, len(seen)))
     groups = torch.as_tensor(nearest, device=case.device)

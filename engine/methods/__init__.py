@@ -2,10 +2,14 @@
 
 from finefield.methods import baselines, kalman, sda
 from finefield.methods.base import Estimate, Method, Progress
-from finefield.methods.baselines import on_residuals
 from finefield.methods.drift_kriging import drift_kriging
 from finefield.problem import Problem
 from finefield.settings import Settings
+
+
+def _interpolating(summary: str, interpolate: baselines.Interpolator) -> Method:
+    return Method(summary, baselines.on_residuals(interpolate), interpolate=interpolate)
+
 
 METHODS = {
     "kalman-sda": Method(
@@ -15,6 +19,7 @@ METHODS = {
         guided=True,
         mean_only=kalman.kalman_mean,
         watched=kalman.kalman_sda,
+        prior=kalman.textured_prior,
     ),
     "kalman": Method(
         "The Gaussian posterior under the learned covariance.",
@@ -22,6 +27,7 @@ METHODS = {
         is_ensemble=True,
         guided=True,
         mean_only=kalman.kalman_mean,
+        prior=lambda posterior: posterior.draw_prior,
     ),
     "sda": Method(
         "The first paper's guided diffusion: slow, and unstable at a large λ.",
@@ -44,12 +50,12 @@ METHODS = {
         mean_only=kalman.prior_mean,
         watched=kalman.prior,
     ),
-    "drift-kriging": Method(
-        "Kriging with a drifting lapse rate, fitted to the case.", on_residuals(drift_kriging)
+    "drift-kriging": _interpolating(
+        "Kriging with a drifting lapse rate, fitted to the case.", drift_kriging
     ),
-    "kriging": Method("Ordinary kriging on 8 neighbours.", on_residuals(baselines.kriging)),
-    "shepard": Method("Inverse squared distance on 8 neighbours.", on_residuals(baselines.shepard)),
-    "nearest": Method("The nearest station's residual.", on_residuals(baselines.nearest)),
+    "kriging": _interpolating("Ordinary kriging on 8 neighbours.", baselines.kriging),
+    "shepard": _interpolating("Inverse squared distance on 8 neighbours.", baselines.shepard),
+    "nearest": _interpolating("The nearest station's residual.", baselines.nearest),
     "first-guess": Method("Interpolation with a local lapse rate.", baselines.first_guess),
     "bilinear": Method("The coarse field, interpolated.", baselines.bilinear),
 }

@@ -9,12 +9,13 @@ from torch import Tensor
 from finefield.case import Case
 from finefield.diffusion import Diffusion
 from finefield.noise import Noise
-from finefield.problem import Problem
+from finefield.problem import Posterior, Problem
 from finefield.samplers import Denoiser
 from finefield.settings import Settings
 
 Progress = Callable[[float], None]  # is told the share that is done; it may raise to stop the run
 Watch = Callable[[Diffusion, Denoiser], Denoiser]  # wraps the denoiser that a sampler calls
+Draw = Callable[[Noise], Tensor]  # gives members of the prior
 CUDA_BATCH_CELLS = 1 << 21
 
 
@@ -48,6 +49,10 @@ class Method:
     mean_only: Callable[[Problem, Settings, Progress], Estimate] | None = None
     # `run` again, where it diffuses and lets its steps be watched.
     watched: Callable[[Problem, Settings, Progress, Watch], Estimate] | None = None
+    # The parts of `run` that let stations act across tiles: the members that a Kalman update
+    # starts from, or the map that a baseline makes of the stations' residuals.
+    prior: Callable[[Posterior], Draw] | None = None
+    interpolate: Callable[[Problem, Tensor], Tensor] | None = None
 
 
 def member_batches(case: Case, settings: Settings, progress: Progress) -> Iterator[Noise]:

@@ -20,26 +20,26 @@ Interpolator = Callable[[Problem, Tensor], Tensor]  # the residuals, (station,) 
 Run = Callable[[Problem, Settings, Progress], Estimate]
 
 
-def _single(problem: Problem, field: Tensor) -> Estimate:
+def single(problem: Problem, field: Tensor) -> Estimate:
     floor = 0 if problem.case.model.variable.accumulates else -math.inf
     mean = problem.case.finish(field.clamp(min=floor))
     return Estimate(mean, mean[None])
 
 
 def bilinear(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
-    return _single(problem, problem.case.bilinear)
+    return single(problem, problem.case.bilinear)
 
 
 def first_guess(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
-    return _single(problem, problem.case.conditioning.guess)
+    return single(problem, problem.case.conditioning.guess)
 
 
 def on_residuals(interpolate: Interpolator) -> Run:
     def run(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
         guess = problem.case.conditioning.guess
         if not problem.observations:
-            return _single(problem, guess)
-        return _single(problem, guess + interpolate(problem, problem.observations.misfit(guess)))
+            return single(problem, guess)
+        return single(problem, guess + interpolate(problem, problem.observations.misfit(guess)))
 
     return run
 

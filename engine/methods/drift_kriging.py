@@ -9,6 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from finefield.case import Case
 from finefield.covariance import Covariance
 from finefield.fitting import MOST_GROUPS, maximise_likelihood
 from finefield.kernels import Kernel, distance
@@ -24,21 +25,22 @@ COVARIATE_SIZE = 2.0  # K; wide, so that the slope on a raster is the stations' 
 REACH = 12  # lengths
 
 
-def _covariates(problem: Problem) -> list[Tensor]:
-    rasters = problem.case.covariates
+def _covariates(case: Case) -> list[Tensor]:
+    rasters = case.covariates
     return [] if rasters is None else list(COVARIATE_SIZE * rasters)
 
 
-def _fit(problem: Problem, residuals: Tensor, relief: Tensor) -> list[float]:
+def fit_drift(problem: Problem, residuals: Tensor) -> list[float]:
     observations, groups = problem.observations, problem.groups.first(MOST_GROUPS)
     cells = observations.cells[groups.stations]
-    apart = distance(cells[:, :, None] - cells[:, None], problem.case.aspect)
+    places, relief = problem.case.places(cells), problem.case.conditioning.relief.nan_to_num()
+    apart = distance(places[:, :, None] - places[:, None], problem.case.aspect)
     heights = relief[cells.unbind(-1)]
     ones = groups.masked(torch.ones_like(apart))
     products = ones * heights[:, :, None] * heights[:, None]
     diagonal = torch.diag_embed(groups.present.float())
     fixed = OFFSET_VARIANCE * ones
-    for raster in _covariates(problem):
+    for raster in _covariates(problem.case):
         values = raster[cells.unbind(-1)]
         fixed += ones * values[:, :, None] * values[:, None]
     start = torch.tensor(START).to(residuals)
@@ -63,9 +65,12 @@ def _fit(problem: Problem, residuals: Tensor, relief: Tensor) -> list[float]:
 
 
 def drift_covariance(problem: Problem, residuals: Tensor) -> Covariance:
-    case = problem.case
+    return fitted_drift(problem.case, fit_drift(problem, residuals))
+
+
+def fitted_drift(case: Case, parameters: list[float]) -> Covariance:
     relief = case.conditioning.relief.nan_to_num()
-    sill, weight, nugget, *lengths = _fit(problem, residuals, relief)
+    sill, weight, nugget, *lengths = parameters
 
     def exponential(length: float) -> Kernel:
         return Kernel.of_distance(
@@ -73,12 +78,11 @@ def drift_covariance(problem: Problem, residuals: Tensor) -> Covariance:
         ).to(case.device)
 
     ones = torch.ones_like(relief)
-    uniform = [OFFSET_VARIANCE**0.5 * ones, *_covariates(problem)]
-    return Covariance(
+    uniform = [OFFSET_VARIANCE**0.5 * ones, *_covariates(case)]
+    return case.covariance_of(
         torch.stack([sill**0.5 * ones, weight**0.5 * relief, *uniform]),
         (*map(exponential, lengths), *[Kernel(ones, None)] * len(uniform)),
         nugget**0.5 * ones,
-        case.aspect,
     )
 
 

@@ -1,6 +1,5 @@
 """The Gaussian posterior under the network's covariance, alone or refined by diffusion."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor
 
 from finefield.diffusion import Diffusion, match_detail
 from finefield.errors import InputError
-from finefield.methods.base import Estimate, Progress, Watch, member_batches, unwatched
+from finefield.methods.base import Draw, Estimate, Progress, Watch, member_batches, unwatched
 from finefield.methods.restoring import restorer
 from finefield.networks.background import ERROR_TERMS
 from finefield.noise import Noise
@@ -22,7 +21,7 @@ LEVELS = (1.0, 0.3, 0.06)
 HALVING_DENSITY = 2.5
 
 
-def _posterior(problem: Problem, settings: Settings) -> Posterior:
+def posterior_of(problem: Problem, settings: Settings) -> Posterior:
     """λ = 1 is Bayes' rule at any density, so that is what 'auto' means here."""
     config = problem.case.model.config
     if not config.has_background:
@@ -45,10 +44,7 @@ def _closed_form(posterior: Posterior) -> Estimate:
     return Estimate(mean, mean[None], posterior.strength, coarse_error)
 
 
-def _ensemble(
-    posterior: Posterior, draw: Callable[[Noise], Tensor], settings: Settings, progress: Progress
-) -> Estimate:
-    """`draw` gives members of the prior."""
+def ensemble(posterior: Posterior, draw: Draw, settings: Settings, progress: Progress) -> Estimate:
     case = posterior.problem.case
     batches = member_batches(case, settings, progress)
     restore = restorer(posterior)
@@ -62,12 +58,12 @@ def _ensemble(
 
 
 def kalman_mean(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
-    return _closed_form(_posterior(problem, settings))
+    return _closed_form(posterior_of(problem, settings))
 
 
 def kalman(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
-    posterior = _posterior(problem, settings)
-    return _ensemble(posterior, posterior.draw_prior, settings, progress)
+    posterior = posterior_of(problem, settings)
+    return ensemble(posterior, posterior.draw_prior, settings, progress)
 
 
 def kalman_sda(
@@ -78,7 +74,12 @@ def kalman_sda(
     Updating once, under the learned covariance, has a better CRPS than guiding every step with a
     stationary one, and it needs one factorisation in place of one per step.
     """
-    posterior = _posterior(problem, settings)
+    posterior = posterior_of(problem, settings)
+    return ensemble(posterior, textured_prior(posterior, watch), settings, progress)
+
+
+def textured_prior(posterior: Posterior, watch: Watch = unwatched) -> Draw:
+    problem = posterior.problem
     diffusion = Diffusion(problem.case, posterior.covariance)
     denoise = watch(diffusion, diffusion)
     levels = [
@@ -91,7 +92,7 @@ def kalman_sda(
         textured = dpm_solver(denoise, u + levels[0] * diffusion.white(noise), levels)
         return diffusion.decode(match_detail(textured, u, diffusion.weight), around=gaussian)
 
-    return _ensemble(posterior, draw, settings, progress)
+    return draw
 
 
 def prior(

@@ -16,7 +16,7 @@ def _may_rain(posterior: Posterior) -> Tensor:
     """(y, x), from 0 to 1. Where the coarse field is dry, only wet gauges can make it rain."""
     problem, case = posterior.problem, posterior.problem.case
     share = case.model.config.space.forward(case.bilinear) / COARSE_RAMP
-    if (problem.observations.values > 0).any():
+    if problem.any_wet:
         lifted = (posterior.mean - case.mean.clamp(min=DRY_MEAN)) / GAUGE_RAMP
         share = torch.maximum(share, lifted)
     return share.clamp(0, 1)
