@@ -34,7 +34,7 @@ TEMPERATURE = Variable(
         *("air_temperature", "temperature", "tmax", "tmin", "tmean"),
     ),
     gross_error=8.0,
-    persistence=(0.87, 0.73),
+    persistence=(0.90, 0.82),
 )
 PRECIPITATION = Variable(
     "precipitation",
