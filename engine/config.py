@@ -30,10 +30,14 @@ class Strict(pydantic.BaseModel, frozen=True, extra="forbid"):
 
 
 class Architecture(Strict, frozen=True):
-    background_widths: tuple[PositiveInt, ...] = pydantic.Field((24, 48, 64, 96), min_length=1)
+    background_widths: tuple[PositiveInt, ...] = pydantic.Field(
+        default=(24, 48, 64, 96), min_length=1
+    )
     lengths: tuple[PositiveFloat, ...] = (1.5, 2, 3, 4, 6, 8, 12, 16, 28)  # at the start
     denoiser: Literal["light", "attention"] = "light"
-    denoiser_widths: tuple[PositiveInt, ...] = pydantic.Field((24, 32, 32, 48), min_length=1)
+    denoiser_widths: tuple[PositiveInt, ...] = pydantic.Field(
+        default=(24, 32, 32, 48), min_length=1
+    )
     blocks: PositiveInt = 2  # per level of the attention denoiser
 
 

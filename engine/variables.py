@@ -56,6 +56,6 @@ PRECIPITATION = Variable(
         *("precipitation", "precip", "prcp", "rainfall"),
     ),
     gross_error=300.0,
-    persistence=(0.2, 0.1),
+    persistence=(0.27, 0.17),  # of the square root: benchmarks/protocols.py
 )
 VARIABLES = {variable.name: variable for variable in (TEMPERATURE, PRECIPITATION)}

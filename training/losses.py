@@ -5,7 +5,7 @@ from torch import Tensor
 
 from finefield.checkpoint import Model
 from finefield.kernels import distance, matern
-from finefield.networks.background import Prediction
+from finefield.networks.background import BackgroundNetwork, Prediction
 from finefield.training.batches import Pair
 from finefield.training.recipe import Stage
 
@@ -65,6 +65,7 @@ def joint_loss(
 
 
 def background_loss(model: Model, batch: Pair, stage: Stage, generator: torch.Generator) -> Tensor:
+    assert isinstance(model.background, BackgroundNetwork)
     prediction = model.background(batch.inputs, batch.scalars)
     present = batch.target.isfinite()
     error = batch.target.nan_to_num() - prediction.correction

@@ -82,7 +82,7 @@ class Pairs(Strict, frozen=True):
     """How fine fields are coarsened. Each `Share` is of the pairs."""
 
     factors: tuple[Annotated[float, Field(ge=2, le=64)], ...] = Field(
-        (4, 16, 32), min_length=3, max_length=3
+        default=(4, 16, 32), min_length=3, max_length=3
     )  # the least, the usual and the most
     exact: Share = 0.35
     flat: Share = 0.04  # some users have no DEM
@@ -101,7 +101,7 @@ class Stage(Strict, frozen=True):
     learning_rate: PositiveFloat = 0.007
     optimiser: Literal["muon", "adamw"] = "muon"
     batch: PositiveInt = 8  # per process
-    crop: int = Field(64, ge=64, multiple_of=32)
+    crop: int = Field(default=64, ge=64, multiple_of=32)
     jitter: NonNegativeFloat = 0.04  # keeps smooth plains from ruling the likelihood
     validations: PositiveInt = 6
     refit: bool = False  # train on the validation days and the held-out box too
@@ -164,10 +164,10 @@ def load_recipe(name: str, *, steps: int | None = None, **changes: Any) -> Recip
         if "stages" not in keys:
             keys["stages"] = read_recipe("fine-tune")["stages"]
     try:
-        recipe = Recipe(**keys)
+        recipe = Recipe.model_validate(keys)
         if steps is not None:
             stages = [stage.model_dump() | {"steps": steps} for stage in recipe.stages]
-            recipe = Recipe(**keys | {"stages": stages})
+            recipe = Recipe.model_validate(keys | {"stages": stages})
     except pydantic.ValidationError as error:
         faults = (
             f"{'.'.join(map(str, e['loc']))}: {e['msg']}".removeprefix(": ")

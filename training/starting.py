@@ -4,6 +4,7 @@ import torch
 
 from finefield.checkpoint import Model
 from finefield.errors import InputError
+from finefield.networks.background import BackgroundNetwork
 
 # Their second dimension starts with the channels.
 INPUT_LAYERS = ("background.stem.weight", "denoiser.context.weight")
@@ -27,6 +28,6 @@ def take_weights(model: Model, start: Model) -> None:
         new[:, len(ours.channels) :] = old[:, len(theirs.channels) :]
         weights[name] = new
     model.load_state_dict(weights)
-    if ours.variable != theirs.variable and ours.has_background:
+    if ours.variable != theirs.variable and isinstance(model.background, BackgroundNetwork):
         for head in model.background.heads:  # the features carry over, but not the correction
             head.weight[0], head.bias[0] = 0, 0

@@ -38,7 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _source(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags as a recipe's source; empty if none was given."""
-    given, source = vars(arguments), {}
+    given = vars(arguments)
+    source: dict[str, Any] = {}
     for role in ROLES:
         source |= {role: [str(path) for path in given[role]]} if given[role] else {}
         facts = {f"{role}-{fact}": given[f"{role}_{fact}"] for fact in inputs.FACTS}
