@@ -13,30 +13,29 @@ import xarray as xr
 
 from finefield.checkpoint import Model, load_checkpoint
 from finefield.data.inputs import Inputs
-from finefield.data.results import to_dataset
-from finefield.data.scene import Scene
-from finefield.data.stations import checked_table, observe
 from finefield.errors import InputError
-from finefield.methods import solve
-from finefield.problem import Problem
+from finefield.runs.memory import in_memory
 from finefield.runtime import best_device, reuse_freed_memory
 from finefield.settings import Preparation, Region, Settings
-from finefield.validation import leave_one_out, summarise
-
-MOST_VALUES = 1_000_000_000  # members x times x cells, 4 GB
+from finefield.tiling.job import Job
+from finefield.tiling.layout import TILE
 
 
 def asset(name: str) -> Path:
     return Path(str(resources.files("finefield.assets") / name))
 
 
-def load_model(name: str | Path = "temperature") -> "Downscaler":
-    """A shipped model by its name, or any other by the path of its checkpoint."""
+def model_path(name: str | Path) -> Path:
     shipped = {path.stem: path for path in asset("").glob("*.safetensors")}
     path = shipped.get(str(name), Path(name))
     if not path.is_file():
         raise InputError(f"There is no model {name}. Give a checkpoint, or {' or '.join(shipped)}.")
-    return Downscaler(load_checkpoint(path), str(name))
+    return path
+
+
+def load_model(name: str | Path = "temperature") -> "Downscaler":
+    """A shipped model by its name, or any other by the path of its checkpoint."""
+    return Downscaler(load_checkpoint(model_path(name)), str(name))
 
 
 class Downscaler:
@@ -68,6 +67,7 @@ class Downscaler:
         coarse_land: xr.DataArray | None = None,
         covariates: Sequence[xr.DataArray] = (),
         scores: bool = False,
+        tile: int = TILE,
         progress: Callable[[float], Any] = lambda _: None,
         **options: Any,
     ) -> xr.Dataset:
@@ -88,6 +88,7 @@ class Downscaler:
             coarse_land: the coarse model's own share of land.
             covariates: further rasters, whose effect is fitted to the stations.
             scores: whether to add leave-one-out scores at the stations, as an attribute.
+            tile: the most cells along a side of the tiles that a large domain is computed in.
             progress: is called with the share of the work that is done.
             options: any field of `Settings` or `Preparation`.
 
@@ -113,7 +114,7 @@ class Downscaler:
             land=land,
             covariates=covariates,
         )
-        return self.run(inputs, settings, observations, scores=scores, progress=progress)
+        return self.run(inputs, settings, observations, scores=scores, tile=tile, progress=progress)
 
     def run(
         self,
@@ -122,33 +123,8 @@ class Downscaler:
         observations: pd.DataFrame | None = None,
         *,
         scores: bool = False,
+        tile: int = TILE,
         progress: Callable[[float], Any] = lambda _: None,
     ) -> xr.Dataset:
         """`downscale`, for inputs that are already open."""
-        scene = Scene.of(inputs, region=settings.region, stride=self.stride)
-        if (size := settings.members * scene.steps * scene.inside.size) > MOST_VALUES:
-            raise InputError(
-                f"The ensemble would hold {size:,} values, and the limit is {MOST_VALUES:,}. "
-                "Take fewer times or members at once."
-            )
-        table = checked_table(observations, scene, settings)
-        fates, rows_of = table["fate"].to_numpy(copy=True), table.groupby("step").indices
-        estimates, errors = [], []
-        for step in range(scene.steps):
-            case, rows = scene.case(self.model, settings, step), rows_of.get(step, [])
-            seen, fates[rows] = observe(
-                table.iloc[rows], scene, case, settings.obs_error, check=settings.check_stations
-            )
-
-            def report(share: float, step: int = step) -> None:
-                progress((step + share) / scene.steps)
-
-            problem = Problem(case, seen)
-            estimates.append(solve(problem, settings, report))
-            if scores:
-                errors.append(leave_one_out(problem))
-        progress(1.0)
-        result = to_dataset(estimates, fates, scene, settings, self, table)
-        if len(summary := summarise(errors)):
-            result.attrs["leave_one_out"] = summary.to_json(orient="index", double_precision=4)
-        return result
+        return in_memory(Job(self, inputs, settings, tile, scores), observations, progress)

@@ -15,6 +15,10 @@ def check_writable(path: Path, *, overwrite: bool) -> None:
         raise InputError(f"{path} is a folder. Name a file.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")
+    check_folder(path)
+
+
+def check_folder(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"Cannot write in {folder}. Choose another folder.")

@@ -1,19 +1,27 @@
-"""`finefield downscale`: files in, one NetCDF or GeoTIFF file out."""
+"""`finefield downscale`: files in, one NetCDF file, GeoTIFF file or Zarr store out."""
 
 import argparse
 import dataclasses
+import functools
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 from tqdm import tqdm
 
 from finefield.app.commands import flags, inputs, station_flags
+from finefield.data.stored import open_result
 from finefield.data.writing import check_destination, write_result
-from finefield.downscaler import load_model
-from finefield.methods import METHODS
+from finefield.downscaler import load_model, model_path
+from finefield.errors import InputError
+from finefield.methods import METHODS, Progress
+from finefield.runs.memory import in_memory
 from finefield.settings import STATISTICS, Settings
+from finefield.tiling.job import Job
+from finefield.tiling.layout import TILE
 
 SPELLING: dict[str, dict[str, Any]] = {
     "method": {"choices": METHODS},
@@ -27,36 +35,70 @@ def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_flags(parser)
     station_flags.add_flags(parser)
     flags.add_model(parser)
-    flags.add_output_file(parser, "The file to write: .nc for NetCDF, or .tif for GeoTIFF.")
+    flags.add_output_file(
+        parser,
+        ".nc for NetCDF, .tif for GeoTIFF, or .zarr for a run of any size that can be resumed.",
+    )
     flags.add_fields(parser, Settings, SPELLING)
     parser.add_argument(
         "--no-scores", action="store_true", help="Skip the leave-one-out scores at the stations."
     )
+    add = parser.add_argument_group("large runs").add_argument
+    add("--tile", type=int, default=TILE, help="Cells along a tile's side. Default: %(default)s.")
+    add("--workers", type=int, help="Local processes, for .zarr. Default: one for each core.")
+    add("--scheduler", metavar="ADDRESS", help="A Dask cluster's, for .zarr, in place of those.")
+
+
+def open_job(arguments: argparse.Namespace) -> Job:
+    settings, downscaler = flags.read_fields(arguments, Settings), load_model(arguments.model)
+    opened = inputs.open_inputs(arguments, downscaler.model.variable)
+    assert opened is not None
+    if arguments.stations is not None:
+        sources = opened.sources | {"stations": str(arguments.stations)}
+        opened = dataclasses.replace(opened, sources=sources)
+    return Job(downscaler, opened, settings, arguments.tile, scores=not arguments.no_scores)
+
+
+def _to_file(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr.Dataset:
+    if arguments.scheduler is not None or arguments.workers is not None:
+        raise InputError("--scheduler and --workers fill a Zarr store. End --out in .zarr.")
+    maps = (job.settings.members + 2) * len(job.inputs.dates)
+    check_destination(arguments.out, job.inputs.grid, maps, overwrite=arguments.overwrite)
+    result = in_memory(job, station_flags.read(arguments, job.inputs.variable), progress)
+    write_result(result, arguments.out, overwrite=arguments.overwrite)
+    return result
+
+
+def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr.Dataset:
+    from finefield.runs.cluster import Recipe, into_store  # Dask is slow to import
+
+    if arguments.scheduler is not None and arguments.workers is not None:
+        raise InputError("--workers is for a local cluster. Leave it out with --scheduler.")
+    sent = inputs.from_anywhere(arguments)
+    if model_path(sent.model) == Path(sent.model):
+        sent.model = Path(sent.model).absolute()
+    into_store(
+        job,
+        Recipe(functools.partial(open_job, sent), inputs.digests(arguments)),
+        station_flags.read(arguments, job.inputs.variable),
+        arguments.out,
+        scheduler=arguments.scheduler,
+        workers=arguments.workers,
+        overwrite=arguments.overwrite,
+        progress=progress,
+    )
+    return open_result(arguments.out)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = flags.read_fields(arguments, Settings)
-    downscaler = load_model(arguments.model)
-    job = inputs.open_inputs(arguments, downscaler.model.variable)
-    assert job is not None
-    maps = (settings.members + 2) * len(job.dates)
-    check_destination(arguments.out, job.grid, maps, overwrite=arguments.overwrite)
-    stations = station_flags.read(arguments, job.variable)
-    if stations is not None:
-        job = dataclasses.replace(job, sources=job.sources | {"stations": str(arguments.stations)})
+    job = open_job(arguments)
+    write = _to_store if arguments.out.suffix.lower() == ".zarr" else _to_file
     with tqdm(total=1, delay=2, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
-        result = downscaler.run(
-            job,
-            settings,
-            stations,
-            scores=not arguments.no_scores,
-            progress=lambda done: bar.update(done - bar.n),
-        )
-    write_result(result, arguments.out, overwrite=arguments.overwrite)
+        result = write(arguments, job, lambda done: bar.update(done - bar.n))
     if result.attrs["notes"]:
         print(result.attrs["notes"], file=sys.stderr)
     if "leave_one_out" in result.attrs:
         scores = pd.DataFrame.from_dict(json.loads(result.attrs["leave_one_out"]), orient="index")
-        print(f"Each station predicted from the others, in {job.variable.difference_units}:")
+        print(f"Each station predicted from the others, in {job.inputs.variable.difference_units}:")
         print(scores.to_string(float_format="{:.2f}".format))
     print(f"Wrote {arguments.out}")

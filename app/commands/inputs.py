@@ -1,6 +1,7 @@
 """The flags that name gridded inputs, and their opening, for every command that takes them."""
 
 import argparse
+import hashlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import xarray as xr
 
 from finefield.app.commands import flags
 from finefield.data.inputs import Inputs
-from finefield.data.reading import find_field, open_field
+from finefield.data.reading import expand, find_field, open_field
 from finefield.errors import InputError
 from finefield.settings import CHOICES, Preparation
 from finefield.variables import Variable
@@ -107,3 +108,29 @@ def open_inputs(arguments: argparse.Namespace, variable: Variable) -> Inputs | N
         raise InputError("Your own files need both --coarse and --terrain.")
     preparation = flags.read_fields(arguments, Preparation)
     return Inputs.of(variable=variable, preparation=preparation, **grids)
+
+
+def digests(arguments: argparse.Namespace) -> dict[str, str]:
+    """For each flag that names files: of their names, sizes and times, and the facts given.
+
+    Their contents may be terabytes, which a rerun should not have to read.
+    """
+    found = {}
+    for role in ROLES:
+        if paths := getattr(arguments, role, None):
+            facts: list[Any] = [getattr(arguments, f"{role}_{fact}") for fact in FACTS]
+            for path in expand(paths):
+                for file in filter(Path.is_file, [path, *sorted(path.rglob("*"))]):
+                    stat = file.stat()
+                    facts.append((file.name, stat.st_size, stat.st_mtime_ns))
+            found[_flag(role)] = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+    return found
+
+
+def from_anywhere(arguments: argparse.Namespace) -> argparse.Namespace:
+    """With paths that a process in another folder can open."""
+    files = {role: getattr(arguments, role, None) for role in ROLES}
+    absolute = {
+        role: [p.absolute() for p in expand(paths)] for role, paths in files.items() if paths
+    }
+    return argparse.Namespace(**vars(arguments) | absolute)

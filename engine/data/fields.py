@@ -18,7 +18,7 @@ from finefield.variables import Variable
 ROUNDING = 0.05  # in a variable's units: packing and spectral models leave rain just below zero
 
 
-def _indexer(order: np.ndarray) -> slice | np.ndarray:
+def indexer(order: np.ndarray) -> slice | np.ndarray:
     """A slice where one will do, as file libraries read those far more quickly."""
     if np.array_equal(order, np.arange(order[0], order[0] + len(order))):
         return slice(order[0], order[-1] + 1)
@@ -51,7 +51,7 @@ def canonical(field: xr.DataArray, label: str) -> xr.DataArray:
         if field.sizes[dim] > 1:
             raise InputError(f"{label} has an extra dimension, '{dim}'. Select one value of it.")
         field = field.isel({dim: 0})
-    values = field.variable.isel(dict(zip(layout.dims, map(_indexer, layout.order), strict=True)))
+    values = field.variable.isel(dict(zip(layout.dims, map(indexer, layout.order), strict=True)))
     values = values.transpose(*timed, *layout.dims)
     values.dims = ("time",) * len(timed) + layout.names
     coords = dict(layout.coords)
@@ -133,7 +133,7 @@ def matched(field: xr.DataArray, terrain: xr.DataArray) -> xr.DataArray | None:
         corner = np.ravel(theirs.positions_of(ours, rows[-1], columns[:, -1]))
         if not np.allclose(corner, [axis[-1] for axis in cells], rtol=0, atol=SAME_CELL):
             return None
-    field = field.isel(dict(zip(field.dims[-2:], map(_indexer, cells), strict=True)))
+    field = field.isel(dict(zip(field.dims[-2:], map(indexer, cells), strict=True)))
     places = {"lat", "lon", "y", "x"} & terrain.coords.keys()
     return field.assign_coords({name: terrain[name].variable for name in sorted(places)})
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from finefield.data.stored import check_finished
 from finefield.errors import InputError
 
 RASTERS = (".tif", ".tiff", ".bil", ".bip", ".bsq", ".asc", ".img", ".hgt", ".vrt")
@@ -27,7 +28,8 @@ def _netcdf(path: Path) -> list[xr.Dataset]:
 
 
 def _zarr(path: Path) -> list[xr.Dataset]:
-    return [xr.open_dataset(path, engine="zarr", chunks=None, **_DECODING)]  # type: ignore[arg-type]
+    dataset = xr.open_dataset(path, engine="zarr", chunks=None, **_DECODING)  # type: ignore[arg-type]
+    return [check_finished(dataset, path)]
 
 
 def _grib(path: Path) -> list[xr.Dataset]:

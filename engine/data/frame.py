@@ -6,9 +6,10 @@ import numpy as np
 import xarray as xr
 
 from finefield.data.axes import layout_of, mapping_of
+from finefield.data.domain import Domain
+from finefield.data.fields import indexer
 from finefield.data.grids import Geographic, Projected
 from finefield.data.places import near
-from finefield.data.scene import Scene
 
 LATITUDE = {"standard_name": "latitude", "units": "degrees_north"}
 LONGITUDE = {"standard_name": "longitude", "units": "degrees_east"}
@@ -23,8 +24,8 @@ WGS84 = {
 }
 
 
-def _axis_attributes(scene: Scene) -> list[dict[str, str]]:
-    grid = scene.fine
+def _axis_attributes(domain: Domain) -> list[dict[str, str]]:
+    grid = domain.fine
     if isinstance(grid, Geographic):
         return [LATITUDE | {"axis": "Y"}, LONGITUDE | {"axis": "X"}]
     if not isinstance(grid, Projected):
@@ -40,45 +41,52 @@ def _axis_attributes(scene: Scene) -> list[dict[str, str]]:
     ]
 
 
-def _mapping(scene: Scene) -> dict[str, Any] | None:
-    if isinstance(scene.fine, Projected):
-        return scene.fine.crs.to_cf()
-    if not isinstance(scene.fine, Geographic):
+def _mapping(domain: Domain) -> dict[str, Any] | None:
+    if isinstance(domain.fine, Projected):
+        return domain.fine.crs.to_cf()
+    if not isinstance(domain.fine, Geographic):
         return None
-    own = mapping_of(scene.inputs.frame)
+    own = mapping_of(domain.inputs.frame)
     if own is None or own.attrs.get("grid_mapping_name") != "latitude_longitude":
         return dict(WGS84)
     return {key: value for key, value in own.attrs.items() if key != "GeoTransform"}
 
 
-def framed(result: xr.Dataset, scene: Scene) -> xr.Dataset:
-    """`result` has maps of the scene's region, with the canonical dimensions."""
-    frame, grid, ours = scene.inputs.frame, scene.fine, tuple(map(str, scene.terrain.dims))
+def framed(result: xr.Dataset, domain: Domain) -> xr.Dataset:
+    """`result` has maps of the domain's region, with the canonical dimensions."""
+    frame, grid, ours = domain.inputs.frame, domain.fine, tuple(map(str, domain.terrain.dims))
     layout = layout_of(frame, "The terrain")
     if not isinstance(grid, Geographic):
-        lon, lat = grid.lonlat(scene.region)
+        lon, lat = grid.lonlat(domain.region)
         result = result.assign_coords(
             lat=(ours, lat, LATITUDE), lon=(ours, near(lon, 0), LONGITUDE)
         )
-    axes = ours, layout.dims, layout.order, scene.region, _axis_attributes(scene)
+    axes = ours, layout.dims, layout.order, domain.region, _axis_attributes(domain)
     for dim, theirs, order, window, attrs in zip(*axes, strict=True):
         cells = order[window]
         if isinstance(grid, Projected):  # in the mapping's own units
-            result = result.assign_coords({dim: (dim, scene.terrain[dim].values[window], attrs)})
+            result = result.assign_coords({dim: (dim, domain.terrain[dim].values[window], attrs)})
         elif theirs in frame.coords:
             result = result.assign_coords({dim: (dim, frame[theirs].values[cells], attrs)})
-        if (np.diff(cells) < 0).any():
-            result = result.isel({dim: np.argsort(cells)})
+        result = result.isel({dim: indexer(np.argsort(cells))})
     names = {dim: theirs for dim, theirs in zip(ours, layout.dims, strict=True) if dim != theirs}
     clashes = {"lat": "latitude", "lon": "longitude"}
     names |= {n: clashes[n] for n in layout.dims if n in clashes and n not in ours}
     result = result.rename(names)
     for name in result.coords.keys() - {"time"}:
         result[name].encoding = {"_FillValue": None}
-    if (mapping := _mapping(scene)) is not None:
+    if (mapping := _mapping(domain)) is not None:
         # As a coordinate, it stays with each variable however the file is opened.
         result = result.assign_coords(crs=((), np.int32(0), mapping | {"long_name": "system"}))
         for array in result.data_vars.values():
             if set(layout.dims) <= set(array.dims):
                 array.attrs["grid_mapping"] = "crs"
     return result
+
+
+def positions(domain: Domain) -> list[np.ndarray]:
+    """For each axis, where the region's rows or columns lie in a framed result."""
+    orders = layout_of(domain.inputs.frame, "The terrain").order
+    return [
+        order[axis].argsort().argsort() for order, axis in zip(orders, domain.region, strict=True)
+    ]

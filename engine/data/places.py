@@ -11,8 +11,13 @@ from finefield.settings import Region
 
 EARTH_RADIUS = 6371.0  # km
 SAME_CELL = 0.02  # cells: coordinates this close differ only by rounding, as in float32
-MOST_PLACED = 30_000_000  # cells searched for a region; far more than one may hold
+STRIP = 1 << 18  # cells placed at once
 Pair = tuple[np.ndarray, np.ndarray]
+
+
+def strips(rows: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
+    """The rows, in parts whose temporaries stay small."""
+    return np.array_split(rows, max(1, min(len(rows), 1 + rows.size * columns.size // STRIP)))
 
 
 def eastward(longitudes: np.ndarray) -> np.ndarray:
@@ -81,9 +86,10 @@ class Grid(abc.ABC):
 
     def lonlat(self, window: Window | None = None) -> Pair:
         """Each (y, x), with longitudes that run without a jump."""
-        lon, lat = self.lonlat_at(*self.cells(window))
-        lon, lat = np.broadcast_arrays(near(lon, self.lonlat_at(*self.middle())[0].item()), lat)
-        return lon, lat
+        rows, columns = self.cells(window)
+        parts = [np.broadcast_arrays(*self.lonlat_at(s, columns)) for s in strips(rows, columns)]
+        lon, lat = (np.concatenate(axis) for axis in zip(*parts, strict=True))
+        return near(lon, self.lonlat_at(*self.middle())[0].item()), lat
 
     def _sides(self, rows: np.ndarray, columns: np.ndarray) -> Pair:
         """Vectors in km along a cell's height and its width."""
@@ -161,12 +167,7 @@ class Grid(abc.ABC):
     def _occupied(self, region: Region) -> Pair:
         """The rows and the columns that have a cell in the region."""
         rows, columns = self.cells(self._candidates(region))
-        if rows.size * columns.size > MOST_PLACED:
-            raise InputError(
-                f"The region has over {MOST_PLACED:,} cells. Choose a smaller one, or average "
-                "the terrain with --resolution."
-            )
-        inside = self.within(region, rows, columns)
+        inside = np.concatenate([self.within(region, s, columns) for s in strips(rows, columns)])
         return rows[inside.any(1), 0], columns[0, inside.any(0)]
 
     def cells_in(self, region: Region | None) -> Window:

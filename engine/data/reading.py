@@ -164,7 +164,7 @@ def _dated(field: xr.DataArray, start: str, request: _Request) -> xr.DataArray:
     return field.assign_coords(time=stamps if "time" in field.dims else stamps[0])
 
 
-def _expand(paths: str | Path | Sequence[str | Path]) -> list[Path]:
+def expand(paths: str | Path | Sequence[str | Path]) -> list[Path]:
     """Patterns are expanded here too, as Python and some shells leave them as they are."""
     found: list[Path] = []
     for path in [paths] if isinstance(paths, str | Path) else paths:
@@ -178,7 +178,7 @@ def _expand(paths: str | Path | Sequence[str | Path]) -> list[Path]:
 def find_field(path: Path, quantity: str, crs: str | None = None) -> xr.DataArray | None:
     """A quantity that a file holds under a name that leaves no doubt, if it does."""
     request = _Request(quantity, None, None, crs, None, None)
-    return _open_one(_expand(path)[0], request, optional=True)
+    return _open_one(expand(path)[0], request, optional=True)
 
 
 def open_field(
@@ -211,7 +211,7 @@ def open_field(
     if quantity is not None and quantity not in QUANTITIES:
         raise InputError(f"There is no quantity {quantity!r}. Choose {', '.join(QUANTITIES)}.")
     period = None if step is None else times.duration(step, f"{flag}-step" if flag else "step")
-    request, files = _Request(quantity, variable, units, crs, period, flag), _expand(paths)
+    request, files = _Request(quantity, variable, units, crs, period, flag), expand(paths)
     parts = [part for path in files if (part := _open_one(path, request)) is not None]
     field = parts[0] if len(parts) == 1 else join(parts, files)
     label = field.encoding["source"]

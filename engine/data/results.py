@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Sequence
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,17 @@ import xarray as xr
 
 from finefield.config import ModelConfig
 from finefield.data import times
+from finefield.data.domain import Domain
 from finefield.data.frame import framed
 from finefield.data.scene import Scene
 from finefield.data.station_report import Fate, describe_fates, describe_unused, unused_stations
+from finefield.data.stored import FORMAT_VERSION
 from finefield.methods import Estimate
 from finefield.settings import Settings
 
 if TYPE_CHECKING:
     from finefield.downscaler import Downscaler
 
-FORMAT_VERSION = 1
 TOLERATED = 1.25  # how far outside a trained range, as a ratio, passes without a note
 DIVERGED = (
     "sda diverged: the pull toward the stations overshot at each step and grew into spots and "
@@ -32,14 +33,22 @@ DIVERGED = (
 )
 
 
-def untrained(scene: Scene, config: ModelConfig, settings: Settings) -> list[str]:
+class Facts(NamedTuple):
+    """What an estimate has besides its maps."""
+
+    guidance: float | None
+    coarse_error: float | None
+    diverged: bool
+
+
+def untrained(scene: Domain, config: ModelConfig, settings: Settings) -> list[str]:
     """A sentence for each way in which a job is unlike the model's training."""
     coarse, hours = scene.coarse, []
     if "period" in coarse.coords:
         hours = [float(np.median(coarse["period"].values)) / times.HOUR]
     side = math.sqrt(math.prod(scene.fine.cell_km(scene.region)))
     checks = [
-        ("The coarse cells are {} fine cells", scene.grid.factor, config.factors),
+        ("The coarse cells are {} fine cells", scene.factor, config.factors),
         ("The cells are {} km wide", [side], config.cell_km),
         ("The time step is {} h", hours, config.step_hours),
     ]
@@ -100,6 +109,26 @@ def to_dataset(
     table: pd.DataFrame | None = None,
 ) -> xr.Dataset:
     """One estimate for each of the scene's times. `table` is the checked one that has `fates`."""
+
+    def stacked(name: str, dim: int = 0) -> np.ndarray:
+        values = torch.stack([getattr(estimate, name) for estimate in estimates], dim).numpy()
+        values[..., ~scene.inside] = np.nan
+        return values
+
+    maps = stacked("members", 1), stacked("mean"), stacked("spread")
+    return describe(maps, estimates, fates, scene, settings, downscaler, table)
+
+
+def describe(
+    arrays: Sequence[Any],
+    estimates: Sequence[Estimate | Facts],
+    fates: np.ndarray,
+    scene: Domain,
+    settings: Settings,
+    downscaler: "Downscaler",
+    table: pd.DataFrame | None,
+) -> xr.Dataset:
+    """`arrays` are the members, the mean and the spread: ([member], time, y, x), maybe lazy."""
     inputs, variable, statistic = scene.inputs, scene.inputs.variable, scene.statistic(settings)
     value = {"standard_name": variable.standard_names[0], "units": variable.units}
     difference = {"units": variable.difference_units}
@@ -108,19 +137,14 @@ def to_dataset(
         value["cell_methods"] = f"time: {statistic}"
     maps = ("time", *scene.terrain.dims)
 
-    def stacked(name: str, dim: int = 0) -> np.ndarray:
-        values = torch.stack([getattr(estimate, name) for estimate in estimates], dim).numpy()
-        values[..., ~scene.inside] = np.nan
-        return values
-
     def per_time(name: str, kind: type, **attrs: str) -> tuple[str, np.ndarray, dict[str, str]]:
         return "time", np.array([getattr(e, name) for e in estimates], kind), attrs
 
-    ensemble = stacked("members", 1)
+    ensemble, mean, spread = arrays
     variables = {
         "ensemble": (("member", *maps), ensemble, value | {"long_name": "members"}),
-        "posterior_mean": (maps, stacked("mean"), value | {"long_name": "posterior mean"}),
-        "spread": (maps, stacked("spread"), difference | {"long_name": "members' deviation"}),
+        "posterior_mean": (maps, mean, value | {"long_name": "posterior mean"}),
+        "spread": (maps, spread, difference | {"long_name": "members' deviation"}),
         "diverged": per_time("diverged", np.int8, long_name="1 if the sampler diverged"),
         "guidance": per_time("guidance", float, long_name="guidance strength used", units="1"),
         "coarse_error": per_time("coarse_error", float, long_name="coarse error", **error),

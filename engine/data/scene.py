@@ -8,27 +8,28 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from finefield.case import Case, relative, widen
+from finefield.case import Case, relative
 from finefield.checkpoint import Model
 from finefield.coast import SHARE_DEVIATION, SHARE_OF_GAP, gap_to_land
 from finefield.conditioning import condition
 from finefield.data import fields, times
+from finefield.data.domain import Domain, uncovered
 from finefield.data.grids import grid_of
 from finefield.data.inputs import Inputs
-from finefield.data.places import Grid, near
-from finefield.data.resampling import centred, covering, onto, strides
+from finefield.data.places import Grid, near, strips
+from finefield.data.resampling import covering, onto
 from finefield.errors import InputError
 from finefield.geometry import Place
 from finefield.observations import Window
 from finefield.regrid import CoarseMap
 from finefield.settings import Region, Settings
 
-HALO = 24  # cells around the region whose terrain and stations count
-COARSE_HALO = 3  # further coarse cells, for the lapse rate and the interpolation
-MOST_CELLS = 4_000_000
+MOST_CELLS = 4_000_000  # in one piece
 HEIGHTS = (-11_000.0, 9_000.0)  # m: the deepest sea and the highest peak
-LARGEST_COARSE = 700  # km, beyond any climate model's cells
-STRIP = 1 << 18  # cells placed at once
+
+
+class EmptyError(InputError):
+    """There is nothing to downscale here, which for one tile of many is no fault."""
 
 
 def _heights(field: xr.DataArray, label: str) -> Tensor:
@@ -41,40 +42,20 @@ def _heights(field: xr.DataArray, label: str) -> Tensor:
     return torch.from_numpy(values)
 
 
-def _uncovered(coarse: Grid, fine: Grid) -> InputError:
-    return InputError(
-        f"The coarse field does not cover the region: it spans {coarse.describe()}, and the "
-        f"terrain {fine.describe()}."
-    )
-
-
-def _factor(coarse: Grid, fine: Grid, window: Window) -> tuple[float, float]:
-    """Fine cells per coarse cell, along the fine grid's axes."""
-    down, across = 1 / np.linalg.norm(strides(coarse, fine, window), axis=1)
-    if not np.isfinite([down, across]).all():
-        raise _uncovered(coarse, fine)
-    if min(down, across) < 0.99:
-        raise InputError("The coarse cells are smaller than the terrain's; they must be larger.")
-    if (side := float(down * fine.cell_km(window)[0])) > LARGEST_COARSE:
-        raise InputError(
-            f"The coarse cells are {side:,.0f} km high, too far apart to show a lapse rate. "
-            f"The limit is {LARGEST_COARSE} km."
-        )
-    return round(float(down), 3), round(float(across), 3)
-
-
 def _coarse_map(
     coarse: Grid, fine: Grid, window: Window, factor: tuple[float, float]
 ) -> tuple[CoarseMap, Window]:
     """With the coarse cells over and next to a window of the fine grid."""
     rows, columns = fine.cells(window)
-    strips = np.array_split(rows, min(len(rows), 1 + rows.size * columns.size // STRIP))
-    found = [np.broadcast_arrays(*coarse.positions_of(fine, strip, columns)) for strip in strips]
+    found = [
+        np.broadcast_arrays(*coarse.positions_of(fine, strip, columns))
+        for strip in strips(rows, columns)
+    ]
     # Rounding gives cells that lie exactly between two coarse ones the same owner every time.
     positions = np.concatenate(found, axis=1).round(4)
     cut = covering((positions[0], positions[1]), 2.01, coarse.shape)
     if cut is None or min(shape := [axis.stop - axis.start for axis in cut]) < 2:
-        raise _uncovered(coarse, fine)
+        raise EmptyError(*uncovered(coarse, fine).args)
     down, across = (
         torch.from_numpy(np.nan_to_num(axis - part.start, nan=-2)).float()
         for axis, part in zip(positions, cut, strict=True)
@@ -87,56 +68,36 @@ def _at(field: xr.DataArray, step: int) -> xr.DataArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
-    """Three nested windows of the output grid: the region, the maps, and their surroundings."""
+class Scene(Domain):
+    """A domain, or a tile of one, with its terrain read and its coarse field cut to fit."""
 
-    inputs: Inputs
-    box: Region | None  # as it was asked for
-    region: Window
-    maps: Window  # with a halo
-    surroundings: Window
-    coarse: xr.DataArray  # around the surroundings
     grid: CoarseMap  # of the surroundings
     heights: Tensor  # of the surroundings, m
+    whole: Domain
 
     @classmethod
     def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> "Scene":
-        fine = inputs.grid
-        window = fine.cells_in(region)
-        if (size := inputs.terrain.variable[window].size) > MOST_CELLS:
+        domain = Domain.of(inputs, region=region, stride=stride)
+        if domain.cells > MOST_CELLS:
             raise InputError(
-                f"The region has {size:,} cells, and the limit is {MOST_CELLS:,}. "
+                f"The region has {domain.cells:,} cells, and the limit is {MOST_CELLS:,}. "
                 "Choose a smaller region, or average the terrain with --resolution."
             )
-        coarse = centred(inputs.coarse, fine.lonlat_at(*fine.middle(window))[0].item())
-        source = grid_of(coarse)
-        factor = _factor(source, fine, window)
-        # A coarse cell far larger than any that a model is trained on must not drag in a continent.
-        reach = min(max(factor), 256)
-        maps = widen(window, max(HALO, round(reach)), stride, fine.shape)
-        surroundings = widen(maps, round(COARSE_HALO * reach), 1, fine.shape)
-        grid, cut = _coarse_map(source, fine, surroundings, factor)
-        heights = _heights(inputs.terrain[surroundings], "The terrain")
-        if not heights[relative(window, surroundings)].isfinite().any():
-            raise InputError("The region is empty: the terrain is missing in all of its cells.")
-        return cls(inputs, region, window, maps, surroundings, coarse[..., *cut], grid, heights)
+        return cls.cut(domain, domain.region, domain.maps, domain.surroundings)
 
-    @property
-    def terrain(self) -> xr.DataArray:
-        return self.inputs.terrain
-
-    @property
-    def fine(self) -> Grid:
-        return self.inputs.grid
-
-    @property
-    def steps(self) -> int:
-        return self.coarse.sizes.get("time", 1)
+    @classmethod
+    def cut(cls, whole: Domain, region: Window, maps: Window, around: Window) -> "Scene":
+        """A tile keeps the whole domain's factor, cell shape and covariate ranges."""
+        grid, cut = _coarse_map(grid_of(whole.coarse), whole.fine, around, whole.factor)
+        heights = _heights(whole.terrain[around], "The terrain")
+        if not heights[relative(region, around)].isfinite().any():
+            raise EmptyError("The region is empty: the terrain is missing in all of its cells.")
+        placed = whole.inputs, whole.box, region, maps, around, whole.coarse[..., *cut]
+        return cls(*placed, whole.factor, whole.cell_km, grid, heights, whole)
 
     @cached_property
     def inside(self) -> np.ndarray:
-        """(y, x): the region's cells whose centres lie in the box; on a projected grid, not all."""
-        return self.fine.within(self.box or (-360, -90, 360, 90), *self.fine.cells(self.region))
+        return self.within(self.region)
 
     def heights_in(self, window: Window) -> np.ndarray:
         return self.heights[relative(window, self.surroundings)].numpy()
@@ -181,14 +142,11 @@ class Scene:
     def covariates(self) -> Tensor:
         """(raster, y, x) on the maps: 0 at each raster's median, and 1 far from it."""
         maps = [torch.zeros(0, *self.heights_in(self.maps).shape)]
-        for raster in self.inputs.covariates:
+        ranges = self.whole.covariate_ranges
+        for raster, (median, scale) in zip(self.inputs.covariates, ranges, strict=True):
             values = fields.raw_values(raster[self.maps], "A covariate").astype(np.float32)
             values[~np.isfinite(values + self.heights_in(self.maps))] = np.nan
-            if np.isnan(values).all():
-                raise InputError(f"The covariate {raster.name} has no values in the region.")
-            values -= np.nanmedian(values)
-            unusual = np.abs(values[np.abs(values) > 0])
-            scale = np.quantile(unusual, 0.99) if len(unusual) else 1
+            values -= median
             maps.append(torch.from_numpy(np.nan_to_num(values / scale).clip(-2, 2))[None].float())
         return torch.cat(maps)
 
@@ -199,7 +157,7 @@ class Scene:
         values = fields.read_variable(_at(self.coarse, step), self.inputs.variable, label)
         coarse, region = torch.from_numpy(values), relative(self.region, self.surroundings)
         if not (self.grid.repeat(coarse) + self.heights)[region].isfinite().any():
-            raise InputError(
+            raise EmptyError(
                 f"{label} has no values in the region. Leave it out, or move the region."
             )
         return coarse
@@ -233,12 +191,7 @@ class Scene:
     def place(self, step: int) -> Place:
         stamp = _at(self.coarse["time"], step).values[()] if times.is_dated(self.coarse) else None
         lat, lon = self._places
-        return Place(lat, lon, self.fine.cell_km(self.maps), stamp)
-
-    def statistic(self, settings: Settings) -> str:
-        if self.inputs.variable.accumulates:
-            return "sum"
-        return settings.statistic or times.statistic_of(self.coarse)
+        return Place(lat, lon, self.cell_km, stamp)
 
     def case(self, model: Model, settings: Settings, step: int = 0) -> Case:
         coarse, stated = self.coarse_at(step), settings.coarse_error
@@ -257,7 +210,7 @@ class Scene:
             coarse_terrain=self.coarse_heights,
         )
         maps, device = relative(self.maps, self.surroundings), model.device
-        grid, (height, width) = self.grid.cut(maps), self.fine.cell_km(self.maps)
+        grid, (height, width) = self.grid.cut(maps), self.cell_km
         usual = self.inputs.variable.persistence[climatology is not None]
         return Case(
             model=model,

@@ -6,6 +6,7 @@ import torch
 
 from finefield.case import Case
 from finefield.data import times
+from finefield.data.domain import Domain
 from finefield.data.places import SAME_CELL
 from finefield.data.scene import Scene
 from finefield.data.schedule import schedule
@@ -45,7 +46,7 @@ def _typed(table: pd.DataFrame | None) -> pd.DataFrame:
     return typed.assign(name=table["name"]) if "name" in table else typed
 
 
-def _cells(table: pd.DataFrame, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+def _cells(table: pd.DataFrame, scene: Domain) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest cell on the maps, (2, row), and whether it is on them at all."""
     with np.errstate(invalid="ignore"):
         found = np.stack(scene.fine.locate(table["lon"].to_numpy(), table["lat"].to_numpy()))
@@ -55,7 +56,7 @@ def _cells(table: pd.DataFrame, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
 
 
 def checked_table(
-    table: pd.DataFrame | None, scene: Scene, settings: Settings | None = None
+    table: pd.DataFrame | None, scene: Domain, settings: Settings | None = None
 ) -> pd.DataFrame:
     """The table with all that no case is needed for: each row's station, cell, step and fate."""
     table, settings = _typed(table), settings or Settings()
@@ -109,13 +110,21 @@ def _gross(cells: np.ndarray, values: np.ndarray, variance: np.ndarray, case: Ca
     if not (np.abs(residuals) > least).any():
         return np.zeros(len(values), bool)
     deviations = np.sqrt(case.prediction.deviation[0].cpu().numpy()[at] ** 2 + variance)
-    return gross_errors(cells * ground_scale(case.aspect).numpy(), residuals, deviations, least)
+    places = case.places(torch.as_tensor(cells, device=case.device)).cpu().numpy()
+    return gross_errors(places * ground_scale(case.aspect).numpy(), residuals, deviations, least)
 
 
 def observe(
     table: pd.DataFrame, scene: Scene, case: Case, obs_error: float, *, check: bool = True
 ) -> tuple[Observations, np.ndarray]:
-    """The observations that rows of a checked table give for one case, and each row's `Fate`.
+    """The observations that rows of a checked table give for one case, and each row's `Fate`."""
+    return observe_at(table, scene.heights_in(scene.maps), case, obs_error, check=check)
+
+
+def observe_at(
+    table: pd.DataFrame, heights: np.ndarray, case: Case, obs_error: float, *, check: bool
+) -> tuple[Observations, np.ndarray]:
+    """`observe`, given the heights of the case's maps.
 
     A value is moved from its station's height to its cell's. Those in one cell are averaged, each
     weighted by its precision.
@@ -132,7 +141,7 @@ def observe(
     variance = current["error"].fillna(obs_error).to_numpy() ** 2
     if not case.model.variable.accumulates:
         elevation = current["elevation"].where(current["elevation"].between(*ELEVATIONS))
-        climb = scene.heights_in(scene.maps)[at] - elevation.to_numpy()
+        climb = heights[at] - elevation.to_numpy()
         values = values + np.nan_to_num(case.conditioning.lapse.cpu().numpy()[at] * climb / 1000)
 
     used = case.conditioning.guess.isfinite().cpu().numpy()[at]

@@ -60,7 +60,7 @@ def check_destination(path: Path, grid: Grid, maps: int, *, overwrite: bool) -> 
     """Refuse what could not be written, before the work is done."""
     check_writable(path, overwrite=overwrite)
     if path.suffix.lower() not in WRITERS:
-        raise InputError(f"{path} must end in .nc for NetCDF, or in .tif for GeoTIFF.")
+        raise InputError(f"{path} must end in .nc for NetCDF, .tif for GeoTIFF or .zarr for Zarr.")
     if path.suffix.lower() in GEOTIFF:
         if isinstance(grid, Curvilinear) or (
             isinstance(grid, Projected) and grid.crs.is_geographic

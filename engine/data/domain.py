@@ -1,0 +1,137 @@
+"""A job's region of the output grid, of any size: all that is known without reading a map."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from finefield.case import widen
+from finefield.data import fields, times
+from finefield.data.grids import grid_of
+from finefield.data.inputs import Inputs
+from finefield.data.places import STRIP, Grid
+from finefield.data.resampling import centred, strides
+from finefield.errors import InputError
+from finefield.observations import Window
+from finefield.settings import Region, Settings
+
+HALO = 24  # cells around the region whose terrain and stations count
+COARSE_HALO = 3  # further coarse cells, for the lapse rate and the interpolation
+LARGEST_COARSE = 700  # km, beyond any climate model's cells
+MOST_SAMPLED = 1 << 20  # cells that a covariate's range is taken from
+
+
+def shape_of(window: Window) -> tuple[int, int]:
+    rows, columns = window
+    return rows.stop - rows.start, columns.stop - columns.start
+
+
+def uncovered(coarse: Grid, fine: Grid) -> InputError:
+    return InputError(
+        f"The coarse field does not cover the region: it spans {coarse.describe()}, and the "
+        f"terrain {fine.describe()}."
+    )
+
+
+def _factor(coarse: Grid, fine: Grid, window: Window) -> tuple[float, float]:
+    """Fine cells per coarse cell, along the fine grid's axes."""
+    down, across = 1 / np.linalg.norm(strides(coarse, fine, window), axis=1)
+    if not np.isfinite([down, across]).all():
+        raise uncovered(coarse, fine)
+    if min(down, across) < 0.99:
+        raise InputError("The coarse cells are smaller than the terrain's; they must be larger.")
+    if (side := float(down * fine.cell_km(window)[0])) > LARGEST_COARSE:
+        raise InputError(
+            f"The coarse cells are {side:,.0f} km high, too far apart to show a lapse rate. "
+            f"The limit is {LARGEST_COARSE} km."
+        )
+    return round(float(down), 3), round(float(across), 3)
+
+
+def _reach(factor: tuple[float, float]) -> float:
+    """A coarse cell far larger than any that a model is trained on must not drag in a continent."""
+    return min(max(factor), 256)
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """Three nested windows of the output grid: the region, the maps, and their surroundings."""
+
+    inputs: Inputs
+    box: Region | None  # as it was asked for
+    region: Window
+    maps: Window  # with a halo
+    surroundings: Window
+    coarse: xr.DataArray
+    factor: tuple[float, float]
+    cell_km: tuple[float, float]
+
+    @classmethod
+    def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> "Domain":
+        fine = inputs.grid
+        window = fine.cells_in(region)
+        coarse = centred(inputs.coarse, fine.lonlat_at(*fine.middle(window))[0].item())
+        factor = _factor(grid_of(coarse), fine, window)
+        maps = widen(window, max(HALO, round(_reach(factor))), stride, fine.shape)
+        around = widen(maps, round(COARSE_HALO * _reach(factor)), 1, fine.shape)
+        return Domain(inputs, region, window, maps, around, coarse, factor, fine.cell_km(maps))
+
+    @property
+    def terrain(self) -> xr.DataArray:
+        return self.inputs.terrain
+
+    @property
+    def fine(self) -> Grid:
+        return self.inputs.grid
+
+    @property
+    def steps(self) -> int:
+        return self.coarse.sizes.get("time", 1)
+
+    @property
+    def cells(self) -> int:
+        return math.prod(shape_of(self.region))
+
+    @property
+    def reach(self) -> float:
+        """A coarse cell's side, in fine cells, as halos count it."""
+        return _reach(self.factor)
+
+    def within(self, window: Window) -> np.ndarray:
+        """(y, x): the cells whose centres lie in the box; on a projected grid, not all."""
+        if self.box is None:
+            return np.ones(shape_of(window), bool)
+        return self.fine.within(self.box, *self.fine.cells(window))
+
+    def statistic(self, settings: Settings) -> str:
+        if self.inputs.variable.accumulates:
+            return "sum"
+        return settings.statistic or times.statistic_of(self.coarse)
+
+    def _sample(self, raster: xr.DataArray) -> np.ndarray:
+        """Evenly spaced cells of the maps; in a domain of one piece, all of them."""
+        (rows, columns), (height, width) = self.maps, shape_of(self.maps)
+        skip = math.ceil(math.sqrt(height * width / MOST_SAMPLED))
+        count = skip * math.ceil(STRIP / (skip * width))
+        strips = (
+            raster[start : min(start + count, rows.stop), columns]
+            for start in range(rows.start, rows.stop, count)
+        )
+        parts = [fields.raw_values(s, str(raster.name))[::skip, ::skip].copy() for s in strips]
+        return np.concatenate(parts, dtype=np.float32)
+
+    @cached_property
+    def covariate_ranges(self) -> list[tuple[float, float]]:
+        """Each raster's median on land, and how far from it an unusual value lies."""
+        ranges = []
+        land = np.isfinite(self._sample(self.terrain)) if self.inputs.covariates else None
+        for raster in self.inputs.covariates:
+            values = self._sample(raster)[land]
+            if not len(values := values[np.isfinite(values)]):
+                raise InputError(f"The covariate {raster.name} has no values in the region.")
+            unusual = np.abs(values - (median := np.median(values)))
+            scale = np.quantile(unusual[unusual > 0], 0.99) if unusual.any() else 1
+            ranges.append((float(median), float(scale)))
+        return ranges

@@ -1,0 +1,37 @@
+"""Opening a result again, from a NetCDF file or a finished Zarr store."""
+
+from pathlib import Path
+
+import xarray as xr
+
+from finefield.errors import InputError
+
+FORMAT_VERSION = 1  # of a result, however it is stored
+UNFINISHED = "unfinished"  # the attribute of a store that still lacks maps
+
+
+def check_finished(dataset: xr.Dataset, path: Path) -> xr.Dataset:
+    if "finefield_format" in dataset.attrs and UNFINISHED in dataset.attrs:
+        raise InputError(
+            f"{path} is unfinished. Run the same `finefield downscale` again to complete it."
+        )
+    return dataset
+
+
+def open_result(path: str | Path) -> xr.Dataset:
+    """What `finefield downscale` wrote. Values are read only where they are indexed."""
+    if not (path := Path(path)).exists():
+        raise InputError(f"There is no file {path}.")
+    how = {"engine": "zarr", "consolidated": True} if path.is_dir() else {"engine": "netcdf4"}
+    try:
+        result = xr.open_dataset(path, chunks=None, cache=False, decode_coords="all", **how)  # type: ignore[arg-type]
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as a NetCDF or Zarr result: {error}") from None
+    if (version := result.attrs.get("finefield_format")) is None:
+        raise InputError(f"{path} is not a result of `finefield downscale`.")
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in result format {version}, and this release reads format "
+            f"{FORMAT_VERSION}. Upgrade Finefield."
+        )
+    return check_finished(result, path)
