@@ -6,6 +6,7 @@ FIELDS = {
     "temperature": palettes.Inferno256,
     "precipitation": palettes.interp_palette(palettes.YlGnBu9[::-1], 256),
 }
+RINGS = {"temperature": "white", "precipitation": "#5c656e"}  # around stations, on those
 TERRAIN = palettes.Cividis256
 MAGNITUDE = palettes.Viridis256
 DIVERGING = palettes.interp_palette(palettes.RdBu11, 255)

@@ -19,7 +19,9 @@ from finefield.app.visit import Visit
 
 SIDES = "ab"
 # In a swipe B lies on A, and the browser alone cuts it back to the edge.
-EDGE = f"calc({30 + BORDER}px + (100% - {30 + 2 * BORDER}px) * var(--swipe) / 100)"
+SHARE = "var(--dragged, var(--swipe)) / 100"
+EDGE = f"calc({30 + BORDER}px + (100% - {30 + 2 * BORDER}px) * {SHARE})"
+DRAG = "document.documentElement.style.setProperty('--dragged', cb_obj.value)"
 CUT = f""":host {{ clip-path: inset(0 0 0 {EDGE}); background: var(--paper) }}
 :host::after {{
   content: ""; position: absolute; inset: 25px auto 25px {EDGE}; border-left: 2px solid var(--ink)
@@ -47,11 +49,10 @@ class CompareView(Tab):
         self.page = pn.Column(
             toolbar(*choices), toolbar(mode, self.edge, height=40), sizing_mode="stretch_both"
         )
-        self.edge.jscallback(
-            args={"page": self.page}, value="page.styles = {'--swipe': `${cb_obj.value}`}"
-        )
+        self.edge.jscallback(value=DRAG)  # with `args`, Panel would keep the page alive for good
+        self.page.styles = {"--swipe": str(state.swipe)}
         names = [f"{kind}_{side}" for kind in ("layer", "member") for side in SIDES]
-        self.depends(*DISPLAY, *names, "compare", "swipe", "threshold", "below", on_session=False)
+        self.depends(*DISPLAY, *names, "compare", "threshold", "below", on_session=False)
 
     def __panel__(self) -> pn.viewable.Viewable:
         return self.page
@@ -92,7 +93,7 @@ class CompareView(Tab):
             self.page.append(self.layouts[mode][1])
         for name, (_, pane) in self.layouts.items():
             pane.visible = name == mode
-        self.edge.visible, self.page.styles = mode == "swipe", {"--swipe": str(self.state.swipe)}
+        self.edge.visible = mode == "swipe"
         if pair:
             a, b = map(self._picture, SIDES, pair)
             self.layouts[mode][0].show(

@@ -68,7 +68,7 @@ class MapPlot:
         layers = {
             "field": (self.image, models.Image(color_mapper=self.colours, **IMAGE)),
             **shared.ground,
-            "stations": (shared.stations, models.Scatter(fill_color=fill, line_color="white")),
+            "stations": (shared.stations, models.Scatter(fill_color=fill)),
             **shared.pins,
         }
         self.parts = {

@@ -6,6 +6,7 @@ import numpy as np
 import panel as pn
 from bokeh import events
 
+from finefield.app import palette
 from finefield.app.layers import Picture
 from finefield.app.views import geography, plots
 from finefield.app.views.geography import Extent
@@ -93,8 +94,9 @@ class MapSet:
         )
         seen = (data["x"] > left) & (data["x"] < right) & (data["y"] > bottom) & (data["y"] < top)
         size = round(float(np.clip(min(self._frame) / 3 / max(seen.sum(), 1) ** 0.5, 1.2, 9)), 1)
+        ring = palette.RINGS[self.state.source.variable.name]
         for each in self.maps:
-            each.parts["stations"].glyph.update(size=size, line_width=size / 6)
+            each.parts["stations"].glyph.update(size=size, line_width=size / 6, line_color=ring)
 
     def _draw_marks(self) -> None:
         state, suggested = self.state, self.visit.suggestions.result

@@ -69,7 +69,7 @@ def legend_below(plot: figure, **options: Any) -> None:
 def label_dates(plot: figure, dates: dict[int, str]) -> None:
     """The x axis counts dates, so that any calendar fits on it."""
     plot.xaxis[0].ticker.ticks = list(dates)[:: -(-len(dates) // 4)]
-    plot.xaxis.major_label_overrides = dates
+    plot.xaxis.major_label_overrides = {day: date.replace(" ", "\n") for day, date in dates.items()}
     plot.x_range.update(start=min(dates) - 0.5, end=max(dates) + 0.5)
 
 

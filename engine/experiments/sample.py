@@ -35,7 +35,9 @@ def _temperature() -> Testbed:
 def _precipitation() -> Testbed:
     sample = xr.load_dataset(asset("precipitation-sample.nc"), decode_coords="all")
     hours = times.with_periods(fields.canonical(sample["pr"], "Florence"))
-    return Testbed.of({"Florence": hours}, sample["elevation"], factor=4, variable=PRECIPITATION)
+    return Testbed.of(
+        {"Florence": hours}, sample["elevation"], factor=4, coarse_error=0.3, variable=PRECIPITATION
+    )
 
 
 SAMPLES = {"temperature": _temperature, "precipitation": _precipitation}

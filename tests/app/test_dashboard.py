@@ -141,7 +141,9 @@ def test_the_rain_sample_has_its_own_model_units_and_dry_cells(small):
 
 def test_the_projection_tab_shows_a_warming_that_downscaling_keeps(small):
     visitor = small(wait=False, tab="Projections")
-    interpolated, downscaled, difference = (visitor.image(f"projection-map-{n}", part="") for n in range(3))
+    interpolated, downscaled, difference = (
+        visitor.image(f"projection-map-{n}", part="") for n in range(3)
+    )
     assert 2 < np.nanmean(interpolated) < 5
     np.testing.assert_allclose(downscaled - interpolated, difference, atol=1e-3)
     assert abs(np.nanmean(difference)) < 0.05
