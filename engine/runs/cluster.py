@@ -1,0 +1,191 @@
+"""A job's dates and tiles over Dask, into a store."""
+
+import dataclasses
+import hashlib
+import logging
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import dask
+import distributed
+import pandas as pd
+import psutil
+from dask.system import CPU_COUNT
+
+from finefield.data.stations import checked_table
+from finefield.data.stored import FORMAT_VERSION, UNFINISHED
+from finefield.errors import InputError
+from finefield.methods import Progress
+from finefield.runs.dates import Task, run_date
+from finefield.runs.store import Store
+from finefield.runs.summary import rows_by_step
+from finefield.settings import check_number
+from finefield.tiling.job import Job
+
+LOOPBACK = "127.0.0.1"
+WORKER_MEMORY = 2 << 30  # bytes, with room to spare at the default tile
+MOST_DATES_AT_ONCE = 512  # each has a thread here that waits for its tasks
+# Dask's servers always open a port for HTTP. With no routes it serves nothing.
+NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+
+_jobs: dict[str, Job] = {}  # a worker's one job, and so its one model
+_opening = threading.Lock()
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """How a worker opens the job for itself: open files cannot be sent."""
+
+    open: Callable[[], Job]
+    files: dict[str, str]  # a digest of each input, which changes if the input does
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _own_identity(job: Job) -> dict[str, str]:
+    chosen = dataclasses.asdict(job.settings) | dataclasses.asdict(job.inputs.preparation)
+    config = _digest(job.model.config.model_dump_json().encode())
+    return {
+        "release": f"{metadata.version('finefield')}, format {FORMAT_VERSION}",
+        "model": f"{job.downscaler.fingerprint} {config}",
+        **{name: str(value) for name, value in chosen.items()},
+        "tile": str(job.tile),
+        "scores": str(job.scores),
+    }
+
+
+def _perform(recipe: Recipe, identity: dict[str, str], task: Task, arguments: Any) -> Any:
+    """On a worker. Bad input is returned, or Dask would log its traceback."""
+    try:
+        with _opening:
+            if (key := str(identity)) not in _jobs:
+                _jobs.clear()
+                if not _own_identity(job := recipe.open()).items() <= identity.items():
+                    raise InputError("A worker has other weights or another release. Match them.")
+                _jobs[key] = job
+            job = _jobs[key]
+        return task(job, lambda _: None, *arguments)
+    except InputError as error:
+        return error
+
+
+@contextmanager
+def _client(job: Job, scheduler: str | None, workers: int | None) -> Iterator[distributed.Client]:
+    if scheduler is not None:
+        try:
+            client = distributed.Client(scheduler, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from None
+        with client:
+            yield client
+        return
+    room = (
+        1 if job.model.device.type == "cuda" else psutil.virtual_memory().available // WORKER_MEMORY
+    )
+    with (
+        dask.config.set(NO_PAGES),
+        distributed.LocalCluster(
+            n_workers=workers or max(1, min(CPU_COUNT, room, job.domain.steps * len(job.tiles))),
+            threads_per_worker=1,
+            host=LOOPBACK,
+            security=True,  # a worker runs what it is sent, so other users of this machine must not
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+            memory_limit=0,  # a worker holds no data that Dask could spill
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@dataclasses.dataclass
+class _OnCluster:
+    client: distributed.Client
+    recipe: Recipe
+    identity: dict[str, str]
+    done: float  # dates
+    counting: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+
+    def __call__(self, task: Task, arguments: Sequence[tuple[Any, ...]], share: float) -> list[Any]:
+        sent = [
+            self.client.submit(_perform, self.recipe, self.identity, task, own, pure=False)
+            for own in arguments
+        ]
+        results = []
+        for future in sent:
+            try:
+                results.append(future.result())
+            except distributed.KilledWorker:
+                raise InputError(
+                    "Workers keep dying, most likely for want of memory. Run again with fewer "
+                    "--workers, or start again with a smaller --tile."
+                ) from None
+            if isinstance(results[-1], InputError):
+                raise results[-1]
+            with self.counting:
+                self.done += share / len(sent)
+        return results
+
+
+def _fill(
+    job: Job, store: Store, table: pd.DataFrame, workers: _OnCluster, report: Progress
+) -> None:
+    """Only enough dates are under way to keep the workers busy, so memory does not grow."""
+    rows = rows_by_step(table, job.domain.steps)
+
+    def run(step: int) -> None:
+        scratch = store.work / str(step)
+        store.keep(step, run_date(job, step, table.iloc[rows[step]], store, scratch, workers))
+        scratch.clear()
+
+    waiting = [step for step in reversed(range(job.domain.steps)) if not store.has(step)]
+    running: set[futures.Future[None]] = set()
+    pool = futures.ThreadPoolExecutor(MOST_DATES_AT_ONCE)
+    try:
+        while waiting or running:
+            slots = sum(workers.client.nthreads().values())
+            while waiting and len(running) <= math.ceil(2 * slots / len(job.tiles)):
+                running.add(pool.submit(run, waiting.pop()))
+            ended, running = futures.wait(running, 0.5, futures.FIRST_COMPLETED)
+            for date in ended:
+                date.result()
+            report(min(1, workers.done / job.domain.steps))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # closing the client ends their waits
+
+
+def into_store(
+    job: Job,
+    recipe: Recipe,
+    observations: pd.DataFrame | None,
+    path: Path,
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = lambda _: None,
+) -> None:
+    """Computes whatever the store at `path` still lacks."""
+    if workers is not None:
+        check_number("workers", workers, 1, 1024, whole=True)
+    table = checked_table(observations, job.domain, job.settings)
+    stations = _digest(pd.util.hash_pandas_object(table).to_numpy().tobytes())
+    identity = _own_identity(job) | recipe.files | {"table of stations": stations}
+    store = Store(path.absolute())
+    with store.opened(job, identity, overwrite=overwrite):
+        if UNFINISHED not in store.attrs:
+            store.seal()
+            return
+        if (done := sum(map(store.has, range(job.domain.steps)))) < job.domain.steps:
+            with _client(job, scheduler, workers) as client:
+                _fill(job, store, table, _OnCluster(client, recipe, identity, done), progress)
+        store.finish(job, table)

@@ -1,0 +1,151 @@
+"""A result as a Zarr store that is filled chunk by chunk, and remembers how far it has got."""
+
+import json
+import shutil
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dask.array
+import filelock
+import numpy as np
+import pandas as pd
+import torch
+import zarr
+
+from finefield.case import relative
+from finefield.data.frame import positions
+from finefield.data.results import Facts
+from finefield.data.stored import UNFINISHED
+from finefield.errors import InputError
+from finefield.files import check_folder, replacing
+from finefield.observations import Window
+from finefield.runs.dates import Record
+from finefield.runs.summary import result_of
+from finefield.tiling.job import Job
+from finefield.tiling.scratch import Scratch
+
+MAPS = ("ensemble", "posterior_mean", "spread")
+PER_TIME = list(Facts._fields)
+WARNING = "Maps are still missing. Run the same `finefield downscale` again to complete them."
+# Version 2 is what GDAL and the NetCDF library read, and its consolidated metadata is standard.
+ZARR_FORMAT = 2
+
+
+def _unwritten(job: Job) -> list[Any]:
+    return [dask.array.empty(shape, dtype=np.float32, chunks=-1) for shape in job.shapes]
+
+
+@dataclass(frozen=True)
+class Store:
+    path: Path
+
+    @property
+    def work(self) -> Scratch:
+        return Scratch(self.path / ".work")
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        try:
+            attrs = dict(zarr.open_group(self.path, mode="r", zarr_format=ZARR_FORMAT).attrs)
+        except (OSError, ValueError):
+            attrs = {}
+        if "finefield_run" not in attrs:
+            raise InputError(
+                f"{self.path} exists, and is not a Finefield run. Choose another name."
+            )
+        return attrs
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            lock = filelock.FileLock(self.work.folder / "lock").acquire(timeout=0)
+        except filelock.Timeout:
+            raise InputError(f"Another command is writing {self.path}. Let it finish.") from None
+        with lock:
+            yield
+
+    @contextmanager
+    def opened(self, job: Job, identity: dict[str, Any], *, overwrite: bool) -> Iterator[None]:
+        """Starts the store, or takes up one whose `identity` is the same."""
+        check_folder(self.path)
+        if self.path.exists():
+            theirs = json.loads(self.attrs["finefield_run"])
+            if overwrite:
+                with self._locked():
+                    self._remove()
+            elif changed := [k for k in identity | theirs if identity.get(k) != theirs.get(k)]:
+                raise InputError(
+                    f"{self.path} was made with another {', '.join(changed)}. Give the same to "
+                    "resume it, choose another name, or pass --overwrite to start again."
+                )
+        if not self.path.exists():
+            self._create(job, identity)
+        with self._locked():
+            yield
+        self.work.clear()
+
+    def _remove(self) -> None:
+        """It is marked first, so that a store that is half removed cannot pass for a whole one."""
+        attrs = {"finefield_run": '{"state": "being removed"}', UNFINISHED: WARNING}
+        zarr.open_group(self.path, mode="r+").attrs.update(attrs)
+        for part in self.path.iterdir():
+            if part.is_dir():
+                shutil.rmtree(part)
+        shutil.rmtree(self.path.resolve())
+        self.path.unlink(missing_ok=True)  # if it was a link
+
+    def _create(self, job: Job, identity: dict[str, Any]) -> None:
+        blank = Record(Facts(None, None, False), np.zeros(0, np.int8), {})
+        no_rows = pd.DataFrame({"step": [], "fate": blank.fates})
+        frame = result_of(job, _unwritten(job), [blank] * job.domain.steps, no_rows)
+        frame = frame.drop_vars(PER_TIME)
+        frame.attrs |= {"finefield_run": json.dumps(identity), UNFINISHED: WARNING}
+        for name in MAPS:
+            frame[name].encoding |= {
+                "chunks": (1,) * (frame[name].ndim - 2) + job.chunk,
+                "chunk_key_encoding": {"name": "v2", "separator": "/"},
+            }
+        with replacing(self.path) as draft:
+            frame.to_zarr(draft, zarr_format=ZARR_FORMAT, compute=False, safe_chunks=False)
+
+    def put(self, job: Job, step: int, window: Window, maps: Sequence[np.ndarray]) -> None:
+        parts = zip(positions(job.domain), relative(window, job.domain.region), strict=True)
+        rows, columns = (places[part] for places, part in parts)
+        slot = (slice(int(axis.min()), int(axis.max()) + 1) for axis in (rows, columns))
+        where = (step, *slot) if "time" in job.domain.coarse.dims else tuple(slot)
+        for name, values in zip(MAPS, maps, strict=True):
+            array = zarr.open_array(self.path / name, mode="r+", zarr_format=ZARR_FORMAT)
+            array[..., *where] = values[..., rows.argsort()[:, None], columns.argsort()]
+
+    def has(self, step: int) -> bool:
+        return str(step) in self.work / "dates"
+
+    def keep(self, step: int, record: Record) -> None:
+        kept = tuple(record.facts), torch.tensor(record.fates), record.scores
+        (self.work / "dates")[str(step)] = kept
+
+    def _record(self, step: int) -> Record:
+        facts, fates, scores = (self.work / "dates")[str(step)]
+        return Record(Facts(*facts), fates.numpy(), scores)
+
+    def finish(self, job: Job, table: pd.DataFrame) -> None:
+        """Adds what needed every date. The mark comes off last."""
+        records = [self._record(step) for step in range(job.domain.steps)]
+        result = result_of(job, _unwritten(job), records, table)
+        rest = result.drop_vars([*MAPS, *result.coords, "time_bounds"], errors="ignore")
+        rest.attrs = self.attrs | rest.attrs
+        for stray in self.path.rglob("*.partial"):  # of writers that were killed
+            stray.unlink()
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the work folder
+            rest.to_zarr(self.path, mode="a", zarr_format=ZARR_FORMAT)
+        self.seal()
+
+    def seal(self) -> None:
+        """It can be repeated, as a run may be killed between its two writes."""
+        zarr.open_group(self.path, mode="r+").attrs.pop(UNFINISHED, None)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            zarr.consolidate_metadata(self.path)
