@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlencode
 import pydantic
 from panel.io.location import Location
 
-from finefield.app.state import SHAPES, State
+from finefield.app.state import SHAPES, Choices
 
 STRICT = pydantic.ConfigDict(strict=True, allow_inf_nan=False)
 
@@ -18,7 +18,7 @@ def _reader(shape: Any) -> pydantic.TypeAdapter:
     return pydantic.TypeAdapter(shape, config=STRICT)
 
 
-def _allowed(state: State, name: str) -> str:
+def _allowed(state: Choices, name: str) -> str:
     parameter = state.param[name]
     if bounds := getattr(parameter, "bounds", None):
         return f"from {bounds[0]:g} to {bounds[1]:g}"
@@ -27,7 +27,7 @@ def _allowed(state: State, name: str) -> str:
     return "true or false" if isinstance(parameter.default, bool) else "as the page writes it"
 
 
-def follow_address(state: State, location: Location) -> str:
+def follow_address(state: Choices, location: Location) -> str:
     """Set the state from the address, and keep the address up to date. Returns any complaint."""
     defaults, complaints = state.defaults, []
     for name, text in parse_qsl(location.search.removeprefix("?")):

@@ -5,4 +5,5 @@ from finefield.app import hosting
 
 
 def on_server_loaded(server_context: object) -> None:
-    hosting.warm_up(next(iter(hosting.services().values())))
+    if not hosting.finished:
+        hosting.warm_up(next(iter(hosting.services().values())))

@@ -1,15 +1,12 @@
 """The page: controls beside the table of tabs."""
 
-from urllib.parse import parse_qsl
-
 import panel as pn
 from bokeh.document import Document
 from panel import widgets
 
-from finefield.app.address import follow_address
+from finefield.app import page
 from finefield.app.service import Service
 from finefield.app.state import State
-from finefield.app.theme import plot_theme
 from finefield.app.views.calibration import CalibrationView
 from finefield.app.views.cell import CellView
 from finefield.app.views.compare import CompareView
@@ -65,34 +62,22 @@ def serve_page(services: dict[str, Service]) -> None:
     """Fill the present visitor's document."""
     document, location = pn.state.curdoc, pn.state.location
     assert document is not None and location is not None
-    asked = dict(parse_qsl(location.search.removeprefix("?"))).get("variable", "")
-    service = services.get(asked, next(iter(services.values())))
+    service = services.get(
+        str(location.query_params.get("variable")), next(iter(services.values()))
+    )
     state = State(service.source, list(TABS), list(services))
-    complaint = follow_address(state, location)
+    complaint = page.begin(state)
     visit = Visit(state, service)
     visit.complaint = complaint
     pn.state.on_session_destroyed(visit.close)
-
-    def dress(*_: object) -> None:
-        document.theme = plot_theme(state.dark)
-
-    state.param.watch(dress, "dark")
-    dress()
     tabs = TabSwitch(visit, document)
-    holders = {f"tab{number}": holder for number, holder in enumerate(tabs.holders.values())}
-    parts = {
-        "controls": ControlsView(visit),
-        "status": StatusView(visit),
-        "tabs": control(widgets.RadioButtonGroup, state.param.tab),
-        "display": DisplayView(visit),
-    }
-    document.template_variables.update(
-        tabs=list(holders), parts=[*holders, *parts], scheme="dark" if state.dark else "light"
+    page.show(
+        state,
+        {f"tab{number}": holder for number, holder in enumerate(tabs.holders.values())},
+        controls=ControlsView(visit),
+        status=StatusView(visit),
+        tabs=control(widgets.RadioButtonGroup, state.param.tab),
+        display=DisplayView(visit),
     )
-    with document.models.freeze():  # or Bokeh would walk every model again for each part
-        for name, part in (holders | parts).items():
-            place = len(document.roots)
-            pn.panel(part).servable(title="Finefield")
-            document.roots[place].name = name  # by which templates/index.html places it
     # The first tab is built while the browser loads its scripts.
     document.add_timeout_callback(tabs.switch, 1)

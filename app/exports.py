@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from finefield.app.geography import Extent
 from finefield.app.layers import Display, overview, picture
 from finefield.app.request import Request
 from finefield.app.runner import Errand
 from finefield.app.service import Service
 from finefield.app.sources import Source
 from finefield.app.state import OVERVIEW
-from finefield.app.views.geography import Extent, chart_of
 from finefield.data.writing import write_result
 from finefield.errors import InputError
 from finefield.experiments.trial import Network
@@ -85,7 +85,7 @@ def _figure(view: View) -> bytes:
     )
     if outcome.estimate.guidance:
         title += f", λ = {outcome.estimate.guidance:g}" + " (diverged)" * outcome.estimate.diverged
-    figure = maps_figure(chart_of(source), outcome, pictures, view.display, view.zoom, view.shade)
+    figure = maps_figure(source.chart, outcome, pictures, view.display, view.zoom, view.shade)
     figure.suptitle(title)
     figure.savefig(buffer, format="png", dpi=200)
     return buffer.getvalue()

@@ -92,9 +92,15 @@ class Follower(param.Parameterized):
 
         def update() -> None:
             if not errand.cancelled:
-                # One message, painted once. `hold` would drop it while the page is being built.
-                with pn.io.unlocked():
+                with pn.io.unlocked():  # one message, which the browser paints once
                     self.param.update(**values)
 
+        def update_when_safe() -> None:
+            # Panel drops changes between a browser's fetching the page and its having built it.
+            if pn.state.loaded or not self._document.session_context.session.connection_count:
+                update()
+            else:
+                pn.state.onload(update)
+
         if not errand.cancelled:
-            self._document.add_next_tick_callback(update)
+            self._document.add_next_tick_callback(update_when_safe)

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import platformdirs
 
+from finefield.app.finished import Finished
 from finefield.app.runner import Errand, Runner
 from finefield.app.service import Service
 from finefield.app.sources import SAMPLES, Source, sample_source
 from finefield.app.state import State
 from finefield.app.store import Store
-from finefield.app.views.geography import chart_of
 from finefield.errors import InputError
 
+finished: list[Finished] = []  # if it holds a result, that is served and nothing else
 _hosted: dict[str, Service] = {}  # by variable; the first is the opening page's
 
 
@@ -41,7 +42,7 @@ def services() -> dict[str, Service]:
 def warm_up(served: Service) -> None:
     """Finish the opening view, and compile datashader."""
     backdrop = served.outcome(State(served.source).request, Errand()).backdrop
-    chart = chart_of(served.source)
+    chart = served.source.chart
     chart.raster(backdrop.coarse, backdrop.window, chart.extent(backdrop.window), (4, 4))
     gc.freeze()  # Bokeh collects whenever a tab closes, and need not walk the libraries each time
 

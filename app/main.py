@@ -2,8 +2,12 @@
 
 import panel as pn
 
+from finefield.app import hosting
 from finefield.app.dashboard import serve_page
-from finefield.app.hosting import services
+from finefield.app.result_page import serve_result
 
 pn.extension()  # without it, the page would load the scripts of every extension
-serve_page(services())
+if hosting.finished:
+    serve_result(*hosting.finished)
+else:
+    serve_page(hosting.services())

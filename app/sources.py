@@ -7,6 +7,7 @@ from typing import Any
 
 import xarray as xr
 
+from finefield.app.geography import Chart
 from finefield.app.scenes import SCENES, Scene
 from finefield.data.inputs import Inputs
 from finefield.data.places import Grid
@@ -78,6 +79,10 @@ class Source:
     @property
     def grid(self) -> Grid:
         return self._inputs.grid
+
+    @cached_property
+    def chart(self) -> Chart:
+        return Chart.of(self.grid)
 
     @property
     def terrain(self) -> xr.DataArray:

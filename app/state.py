@@ -13,6 +13,7 @@ from finefield.app.request import Request
 from finefield.app.sources import Source
 from finefield.experiments.trial import Edits, Network, Table
 from finefield.methods import METHODS
+from finefield.projections.sample import PERIODS, SCENARIOS
 from finefield.settings import Region, Settings
 
 DENSITIES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
@@ -61,7 +62,7 @@ SHAPES: dict[str, Any] = {
 }
 
 
-def _choice(objects: Any, label: str, doc: str, **options: Any) -> Any:
+def choice(objects: Any, label: str, doc: str, **options: Any) -> Any:
     return param.Selector(objects=objects, label=label, doc=doc, check_on_set=True, **options)
 
 
@@ -70,15 +71,24 @@ def _member(label: str) -> Any:
     return param.Integer(0, bounds=(0, limits.MOST_MEMBERS), label=label, doc=doc)
 
 
-class State(param.Parameterized):
-    """A parameter's `doc` is its control's line of help. Values are in the engine's units."""
+class Choices(param.Parameterized):
+    """Those of any page, in the engine's units. A `doc` is its control's line of help."""
 
+    zoom = param.Parameter(None)
+    fahrenheit = choice({"°C": False, "°F": True}, "Units", "The units of every map and figure.")
+    dark = param.Boolean(False, label="Dark", doc="A dark page, for a dim room.")
+    defaults: dict[str, Any]
+
+    def choices(self) -> dict[str, Any]:
+        """All that the address holds."""
+        return {k: v for k, v in self.param.values().items() if k not in ("name", "upload")}
+
+
+class State(Choices):
     # The case
-    variable = _choice([""], "Sample", "Open the other sample and its model, in a fresh page.")
-    day = _choice([0], "Date", "The date to downscale. Zoom and colour limits hold as it changes.")
-    region = _choice(
-        [DRAWN], "Region", "The place to downscale. Drag on the small map to draw one."
-    )
+    variable = choice([""], "Sample", "Open the other sample and its model, in a fresh page.")
+    day = choice([0], "Date", "The date to downscale. Zoom and colour limits hold as it changes.")
+    region = choice([DRAWN], "Region", "The place to downscale. Drag on the small map to draw one.")
     box = param.Parameter(None)
     use_climatology = param.Boolean(
         True,
@@ -87,8 +97,8 @@ class State(param.Parameterized):
     )
 
     # The stations
-    stations = _choice([""], "Stations", "Where the observations come from.")
-    density = _choice(
+    stations = choice([""], "Stations", "Where the observations come from.")
+    density = choice(
         {f"{density:g}%": density for density in DENSITIES},
         "Observation density",
         "The share of cells with a station. More stations keep the earlier ones.",
@@ -102,7 +112,7 @@ class State(param.Parameterized):
     )
     upload = param.Parameter(None, doc="A visitor's own `Table`, which stays out of the address.")
     added, removed = param.Parameter(()), param.Parameter(())
-    click = _choice(
+    click = choice(
         {"Inspect": "inspect", "Add": "add", "Remove": "remove"},
         "Click",
         "What a click on a map does: inspect the cell, add a station, or remove the nearest one.",
@@ -121,8 +131,8 @@ class State(param.Parameterized):
     cell = param.Parameter(None, doc="The row and column, on the whole grid, under inspection.")
 
     # The method
-    method = _choice(list(METHODS), "Method", HELP["method"])
-    guidance = _choice(
+    method = choice(list(METHODS), "Method", HELP["method"])
+    guidance = choice(
         {f"{strength:g}": strength for strength in STRENGTHS},
         "Guidance strength λ",
         "0 ignores the stations; 1 trusts them as far as their error allows; 2 twice as far.",
@@ -139,7 +149,7 @@ class State(param.Parameterized):
 
     # The hazard
     threshold = param.Number(0.0, doc="The value whose chance of being passed is mapped.")
-    below = _choice(
+    below = choice(
         {"Above": False, "Below": True}, "Side", "Which side of the threshold is the hazard."
     )
     local = param.Boolean(
@@ -163,7 +173,7 @@ class State(param.Parameterized):
         label="Dates in the period",
         doc="How many dates, around the chosen one, spells and series cover.",
     )
-    statistic = _choice(
+    statistic = choice(
         {"Low (10%)": "low", "Members' mean": "mean", "High (90%)": "high"},
         "Statistic",
         "Map the members' mean of each spell or sum, or either end of their 80% interval.",
@@ -171,36 +181,45 @@ class State(param.Parameterized):
     )
 
     # The display
-    tab = _choice([""], "View", "Each view draws, and computes, only while it is open.")
-    layer = _choice(
+    tab = choice([""], "View", "Each view draws, and computes, only while it is open.")
+    layer = choice(
         {"Six maps": OVERVIEW} | LAYER_NAMES, "Layer", "Show six maps, or one of them large."
     )
     member = _member("Member")
-    cell_layer = _choice(LAYER_NAMES, "Layer", "The map beside the influence.", default="mean")
-    zoom = param.Parameter(None)
+    cell_layer = choice(LAYER_NAMES, "Layer", "The map beside the influence.", default="mean")
     limits = param.Dict({}, doc="By scale, the colour limits that are not automatic.")
-    fahrenheit = _choice({"°C": False, "°F": True}, "Units", "The units of every map and figure.")
     shade = param.Boolean(False, label="Hill shading", doc="Light the terrain from the north-west.")
-    dark = param.Boolean(False, label="Dark", doc="A dark page, for a dim room.")
-    scene = _choice([""], "Scene", "")
-    compare = _choice(
+    scene = choice([""], "Scene", "")
+    compare = choice(
         {"Swipe": "swipe", "Side by side": "beside", "Difference": "difference"},
         "Compare",
         "Lay A over B behind a sliding edge, set them side by side, or map A − B.",
     )
     swipe = param.Integer(50, bounds=(0, 100), label="Edge", doc="Where A ends and B begins.")
-    layer_a = _choice(LAYER_NAMES, "A: layer", "What the left map shows.", default="coarse")
-    layer_b = _choice(LAYER_NAMES, "B: layer", "What the right map shows.", default="mean")
-    method_a = _choice(METHOD_NAMES, "A: method", "The method behind the left map.")
-    method_b = _choice(METHOD_NAMES, "B: method", "The method behind the right map.")
+    layer_a = choice(LAYER_NAMES, "A: layer", "What the left map shows.", default="coarse")
+    layer_b = choice(LAYER_NAMES, "B: layer", "What the right map shows.", default="mean")
+    method_a = choice(METHOD_NAMES, "A: method", "The method behind the left map.")
+    method_b = choice(METHOD_NAMES, "B: method", "The method behind the right map.")
     member_a, member_b = _member("A: member"), _member("B: member")
-    film = _choice(
+    film = choice(
         [name for name, method in METHODS.items() if method.watched],
         "Sampler",
         "Whose steps are shown. sda and edm start from pure noise, the rest from a Gaussian draw.",
         default="sda",
     )
-    metric = _choice(METRICS, "Score", "The score that fills the tables; lower is better.")
+    scenario = choice(
+        list(SCENARIOS), "Scenario", "A1B has high emissions, and E1 strong mitigation."
+    )
+    projected = choice(
+        [period.name for period in PERIODS[1:]],
+        "Period",
+        f"The years that the maps compare with {PERIODS[0].name}.",
+        default=PERIODS[-1].name,
+    )
+    diagnostic = choice(
+        ["Change signal", "Hottest year", "Mean correction"], "Maps", "What the three maps show."
+    )
+    metric = choice(METRICS, "Score", "The score that fills the tables; lower is better.")
 
     def __init__(
         self, source: Source, tabs: Sequence[str] = ("Maps",), variables: Sequence[str] = ()
@@ -232,10 +251,6 @@ class State(param.Parameterized):
             span=min(len(source.dates), self.span),
         )
         self.defaults = self.choices()
-
-    def choices(self) -> dict[str, Any]:
-        """All that the address holds."""
-        return {k: v for k, v in self.param.values().items() if k not in ("name", "upload")}
 
     @property
     def network(self) -> Network | Table:

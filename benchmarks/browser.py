@@ -23,6 +23,8 @@ PATIENCE = 1000 * int(os.environ.get("PATIENCE", "120"))  # ms
 MODEL = "(name => Bokeh.documents[0]?.get_model_by_name(name))"
 DATA = f"""((plot, part) =>
     {MODEL}(plot)?.renderers.find(r => !part || r.name == part).data_source.data)"""
+# What Panel logs when a tab closes while a message is on its way to it.
+CLOSED_TAB = re.compile(r"exception=WebSocketClosedError.*?websocket.WebSocketClosedError\n", re.S)
 expect.set_options(timeout=PATIENCE)
 
 
@@ -38,7 +40,7 @@ class Server:
 
     @property
     def faults(self) -> str:
-        text = self.log.read_text()
+        text = CLOSED_TAB.sub("", self.log.read_text())
         return text if re.search("Traceback|ERROR|Error|Warning|WARNING", text) else ""
 
 

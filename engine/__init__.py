@@ -8,6 +8,7 @@ from finefield.settings import Settings
 
 if TYPE_CHECKING:
     from finefield.data.reading import open_field
+    from finefield.data.stored import open_result
     from finefield.downscaler import Downscaler, load_model
     from finefield.experiments.sample import load_sample
     from finefield.hazards.results import hazard
@@ -20,6 +21,7 @@ __all__ = [
     "load_model",
     "load_sample",
     "open_field",
+    "open_result",
 ]
 
 # Importing torch takes seconds, which `finefield --help` should not wait for.
@@ -28,6 +30,7 @@ _LAZY = {
     "load_model": "downscaler",
     "load_sample": "experiments.sample",
     "open_field": "data.reading",
+    "open_result": "data.stored",
     "hazard": "hazards.results",
 }
 

@@ -7,8 +7,9 @@ import xarray as xr
 
 from finefield.app.commands import flags
 from finefield.data.reading import open_field
+from finefield.data.stored import open_result
 from finefield.files import check_writable, replacing
-from finefield.hazards.results import hazard, open_result, variable_of
+from finefield.hazards.results import hazard, variable_of
 
 RASTERS = {
     "population": "People per cell of its own grid, or per km² if its units say so.",
@@ -39,7 +40,9 @@ def open_rasters(arguments: argparse.Namespace) -> dict[str, xr.DataArray]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("result", type=Path, help="A NetCDF file from `finefield downscale`.")
+    parser.add_argument(
+        "result", type=Path, help="What `finefield downscale` wrote: NetCDF or Zarr."
+    )
     level = parser.add_mutually_exclusive_group(required=True)
     level.add_argument("--threshold", type=float, help="In degC or mm.")
     level.add_argument("--percentile", type=float, help="Of each cell's own values in --archive.")

@@ -9,6 +9,7 @@ import psutil
 
 from finefield.app import hosting
 from finefield.app.commands import own_files
+from finefield.app.finished import Finished
 from finefield.errors import InputError
 
 LOOPBACK, EVERYWHERE = "127.0.0.1", "0.0.0.0"
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--warm", action="store_true", help="Compute the scenes first, so that they open at once.")
     add("--cache", type=Path, metavar="FOLDER", help="For slow results. Default: the user's cache.")
+    add("--result", type=Path, metavar="FILE", help="Browse what `finefield downscale` wrote.")
     own_files.add_flags(parser)
 
 
@@ -37,6 +39,18 @@ def room_names() -> list[str]:
     return [*sorted(found - {LOOPBACK}), name, f"{name.partition('.')[0]}.local"]
 
 
+def _prepare(arguments: argparse.Namespace) -> None:
+    if arguments.result:
+        if arguments.coarse or arguments.stations:
+            raise InputError("--result shows a finished run by itself. Leave the other files out.")
+        hosting.finished[:] = [Finished.of(arguments.result)]
+        return
+    service = hosting.host(own_files.open_source(**vars(arguments)), arguments.cache)
+    hosting.warm_up(service)
+    if arguments.warm:
+        hosting.warm_scenes(service)
+
+
 def run(arguments: argparse.Namespace) -> None:
     port, address = arguments.port, EVERYWHERE if arguments.room else LOOPBACK
     try:
@@ -44,10 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot serve on port {port} ({error}). Give another --port.") from None
     print(f"Preparing the first view for http://localhost:{port} ...", flush=True)
-    service = hosting.host(own_files.open_source(**vars(arguments)), arguments.cache)
-    hosting.warm_up(service)
-    if arguments.warm:
-        hosting.warm_scenes(service)
+    _prepare(arguments)
     names = room_names() if arguments.room else []
     for name in names:
         print(f"The room can open http://{name}:{port}", flush=True)

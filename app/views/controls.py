@@ -8,11 +8,10 @@ from panel import widgets
 
 from finefield.app.views.overview import OverviewView
 from finefield.app.views.stations import StationsView
-from finefield.app.views.widgets import button, control, explained, small_print, toolbar
+from finefield.app.views.widgets import TITLE, button, control, explained, small_print, toolbar
 from finefield.app.visit import Visit
 from finefield.methods import METHODS
 
-TITLE = '<b style="font-size: 20px">Finefield</b> &nbsp;kilometre-scale ensembles'
 OTHER_SAMPLE = """const dark = location.search.includes('dark=true')
 location.search = `variable=${cb_obj.value}` + (dark ? '&dark=true' : '')"""
 

@@ -8,7 +8,7 @@ from panel import widgets
 from finefield.app.layers import SCALES, Picture
 from finefield.app.request import Request
 from finefield.app.runner import Errand
-from finefield.app.views import geography, plots
+from finefield.app.views import plots
 from finefield.app.views.strip import Strip
 from finefield.app.views.tab import DISPLAY, Tab
 from finefield.app.views.widgets import control, small_print, toolbar
@@ -27,7 +27,7 @@ class DiffusionView(Tab):
         self.film = self.follow(
             "Filming", lambda: self.state.request_for(self.state.film).with_(members=1), self._steps
         )
-        chart = geography.chart_of(self.state.source)
+        chart = self.state.source.chart
         self.strips = {name: Strip(f"film-{name}", chart) for name in ROWS}
         self.depends(*DISPLAY, on_session=False)
 

@@ -5,10 +5,22 @@ import param
 from panel import widgets
 
 from finefield.app.layers import SCALES
+from finefield.app.state import Choices
 from finefield.app.views.widgets import button, control, explained, toolbar
 from finefield.app.visit import Visit
+from finefield.variables import Variable
 
 SCHEME = "document.documentElement.style.colorScheme = cb_obj.active ? 'dark' : 'light'"
+
+
+def appearance(state: Choices, variable: Variable) -> list[widgets.Widget]:
+    dark = control(widgets.Checkbox, state.param.dark, width=55, margin=(6, 5))
+    dark.jscallback(value=SCHEME)
+    has_degrees = variable.units == "degC"
+    return [
+        dark,
+        control(widgets.RadioButtonGroup, state.param.fahrenheit, width=70, visible=has_degrees),
+    ]
 
 
 class DisplayView(pn.viewable.Viewer):
@@ -42,9 +54,6 @@ class DisplayView(pn.viewable.Viewer):
 
     def __panel__(self) -> pn.viewable.Viewable:
         choice = self.state.param
-        dark = control(widgets.Checkbox, choice.dark, width=55, margin=(6, 5))
-        dark.jscallback(value=SCHEME)
-        has_degrees = self.state.source.variable.units == "degC"
         return toolbar(
             self.scale,
             self.low,
@@ -56,9 +65,8 @@ class DisplayView(pn.viewable.Viewer):
                 lambda: choice.update(limits={}),
             ),
             pn.layout.HSpacer(),
-            control(widgets.RadioButtonGroup, choice.fahrenheit, width=70, visible=has_degrees),
             control(widgets.Checkbox, choice.shade, width=90, margin=(6, 5)),
-            dark,
+            *appearance(self.state, self.state.source.variable),
         )
 
     def _show(self, *_: object) -> None:

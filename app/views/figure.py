@@ -8,8 +8,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from finefield.app import palette
+from finefield.app.geography import Chart, Extent, shadows
 from finefield.app.layers import Display, Picture
-from finefield.app.views.geography import Chart, Extent, shadows
 from finefield.experiments.outcome import Outcome
 
 COLUMNS = 3

@@ -18,6 +18,10 @@ DEGREES = """const east = tick - 360 * Math.round(tick / 360)
 return +Math.abs(east).toFixed(2) + '°' + sides[+(east < 0)]"""
 
 
+def degree_labels(sides: str) -> models.CustomJSTickFormatter:
+    return models.CustomJSTickFormatter(code=DEGREES, args={"sides": sides})
+
+
 class Shared:
     """What a set of maps has in common, and so what links them."""
 
@@ -41,16 +45,14 @@ class Shared:
             ),
             "ranks": (self.marks, models.Text(text="text", **digits)),
         }
-        self.everything, code = (
-            models.AllIndices(),
-            DEGREES if in_degrees else "return tick + ' km'",
-        )
+        self.everything = models.AllIndices()
+        kilometres = models.PrintfTickFormatter(format="%g km")
         common = {
             "ticker": models.BasicTicker(desired_num_ticks=4, num_minor_ticks=0),
             "major_label_policy": models.AllLabels(),
         }
         self.axes = {
-            side: common | {"formatter": models.CustomJSTickFormatter(code=code, args={"sides": s})}
+            side: common | {"formatter": degree_labels(s) if in_degrees else kilometres}
             for side, s in (("below", "EW"), ("left", "NS"))
         }
 

@@ -6,12 +6,12 @@ import numpy as np
 import panel as pn
 from bokeh import events
 
-from finefield.app import palette
+from finefield.app import geography, palette
 from finefield.app.layers import Picture
-from finefield.app.views import geography, plots
-from finefield.app.views.geography import Extent
-from finefield.app.views.map_plot import IMAGE, MapPlot, Shared
+from finefield.app.views import plots
+from finefield.app.views.map_plot import IMAGE, MapPlot
 from finefield.app.views.tab import Tab
+from finefield.app.views.viewport import Viewport
 from finefield.experiments.outcome import Outcome
 
 FEWEST_PIXELS = 320  # per side of a raster, however small its frame
@@ -21,47 +21,26 @@ BLANK: dict[str, list] = {name: [] for name in IMAGE}
 
 class MapSet:
     def __init__(self, tab: Tab, frame: tuple[int, int] = (260, 260)) -> None:
-        """`frame` is a map's likely size, until the browser tells."""
         self.tab, self.visit, self.state = tab, tab.visit, tab.state
-        self.chart = geography.chart_of(self.state.source)
-        self.shared = Shared(self.chart.in_degrees)
-        self.maps: list[MapPlot] = []
-        self._frame, self._home = frame, (0.0, 0.0, 1.0, 1.0)
-        self._extent: Extent | None = None
+        self.chart = self.state.source.chart
+        self.viewport = Viewport(self.chart, self.state, frame, self._refresh)
+        self.shared, self.maps = self.viewport.shared, list[MapPlot]()
         self._shown: tuple[Outcome, Sequence[Picture]] | None = None
-        self._panned: object = None  # the zoom that these maps reported themselves
         self.state.param.watch(self._refresh, ["zoom", "added", "cell", "suggest"])
         self.visit.suggestions.param.watch(self._refresh, "result")
 
     def add(self, name: str, bar: str = "right", mirrored: bool = False) -> MapPlot:
         added = MapPlot(name, self.shared, bar, mirrored)
-        if not self.maps:
-            for side in ("inner_width", "inner_height"):
-                added.plot.on_change(side, self._resized)
-        added.plot.on_event(events.RangesUpdate, self._zoomed)
+        self.viewport.watch(added.plot)
         added.plot.on_event(events.Tap, self._tapped)
         self.maps.append(added)
         return added
 
-    @property
-    def _view(self) -> Extent:
-        return self.chart.fit(self.state.zoom, self._frame) if self.state.zoom else self._home
-
-    def _resized(self, attr: str, old: int, new: int) -> None:
-        width, height = self._frame
-        if new > 0:
-            self._frame = (new, height) if attr == "inner_width" else (width, new)
-            self._panned = None
-            self._refresh()
-
-    def _zoomed(self, event: events.RangesUpdate) -> None:
-        view = tuple(round(edge, 3) for edge in (event.x0, event.y0, event.x1, event.y1))
-        at_home = np.allclose(view, self._home, rtol=0, atol=2e-3)
-        self._panned = self.state.zoom = None if at_home else view
-
     def _tapped(self, event: events.Tap) -> None:
-        left, _, right, _ = self._view
-        cells_per_pixel = (right - left) / self._frame[0] / (self.chart.x[1] - self.chart.x[0])
+        left, _, right, _ = self.viewport.view
+        cells_per_pixel = (
+            (right - left) / self.viewport.frame[0] / (self.chart.x[1] - self.chart.x[0])
+        )
         self.visit.click(
             self.chart.cell_at(event.x, event.y), max(1.5, CLICK_REACH * cells_per_pixel)
         )
@@ -71,21 +50,14 @@ class MapSet:
             with pn.io.unlocked():
                 self.show(*self._shown)
 
-    def _place(self, extent: Extent) -> None:
-        if extent != self._extent:
-            self._extent, self.shared.outlines.data = extent, self.chart.outlines(extent)
-        home = self._home = self.chart.fit(extent, self._frame)
-        for axis, span in enumerate((self.shared.x_range, self.shared.y_range)):
-            span.update(reset_start=home[axis], reset_end=home[axis + 2])
-            if self.state.zoom is None or self.state.zoom != self._panned:
-                span.update(start=self._view[axis], end=self._view[axis + 2])
-
     def _raster(self, values: np.ndarray, outcome: Outcome) -> dict[str, list]:
-        width, height = (max(FEWEST_PIXELS, side) for side in self._frame)
-        return self.chart.raster(values, outcome.backdrop.window, self._view, (width, height))
+        width, height = (max(FEWEST_PIXELS, side) for side in self.viewport.frame)
+        return self.chart.raster(
+            values, outcome.backdrop.window, self.viewport.view, (width, height)
+        )
 
     def _draw_stations(self, outcome: Outcome) -> None:
-        stations, (left, bottom, right, top) = outcome.stations, self._view
+        stations, (left, bottom, right, top) = outcome.stations, self.viewport.view
         data = self.chart.points(stations[["row", "column"]].to_numpy())
         values = self.state.display.shown(stations["value"].to_numpy("f4"), "value")
         plots.send(
@@ -93,7 +65,9 @@ class MapSet:
             data | {"value": values, "name": stations["name"].fillna("").tolist()},
         )
         seen = (data["x"] > left) & (data["x"] < right) & (data["y"] > bottom) & (data["y"] < top)
-        size = round(float(np.clip(min(self._frame) / 3 / max(seen.sum(), 1) ** 0.5, 1.2, 9)), 1)
+        size = round(
+            float(np.clip(min(self.viewport.frame) / 3 / max(seen.sum(), 1) ** 0.5, 1.2, 9)), 1
+        )
         ring = palette.RINGS[self.state.source.variable.name]
         for each in self.maps:
             each.parts["stations"].glyph.update(size=size, line_width=size / 6, line_color=ring)
@@ -114,7 +88,7 @@ class MapSet:
     def show(self, outcome: Outcome, pictures: Sequence[Picture]) -> None:
         """A picture for each map. `outcome` gives the place and the stations."""
         self._shown, backdrop, display = (outcome, pictures), outcome.backdrop, self.state.display
-        self._place(self.chart.extent(backdrop.window))
+        self.viewport.place(self.chart.extent(backdrop.window))
         if any(picture.shows_stations for picture in pictures):
             self._draw_stations(outcome)
         self._draw_marks()

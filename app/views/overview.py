@@ -2,13 +2,13 @@
 
 import functools
 
-import numpy as np
 import panel as pn
 from bokeh import events, models
 
 from finefield.app import palette
-from finefield.app.views import geography, plots
-from finefield.app.views.geography import Chart, Extent, Lines
+from finefield.app.geography import Extent, Lines
+from finefield.app.sources import Source
+from finefield.app.views import plots
 from finefield.app.views.map_plot import IMAGE
 from finefield.app.views.widgets import explained
 from finefield.app.visit import Visit
@@ -19,27 +19,19 @@ HELP = "Drag a box to downscale any region. The outline is the present one."
 
 
 @functools.cache
-def _backdrop(chart: Chart) -> tuple[Extent, dict[str, list], Lines]:
-    terrain = chart.source.terrain
+def _backdrop(source: Source) -> tuple[Extent, dict[str, list], Lines]:
+    chart, terrain = source.chart, source.terrain
     whole = slice(0, terrain.shape[0]), slice(0, terrain.shape[1])
     extent, skip = chart.extent(whole), -(-max(terrain.shape) // FRAME[0])
-    left, bottom, right, top = extent
-    image = np.ascontiguousarray(terrain[::skip, ::skip].values, "f4")
-    data: dict[str, list] = {
-        "image": [image],
-        "x": [left],
-        "y": [bottom],
-        "dw": [right - left],
-        "dh": [top - bottom],
-    }
-    return chart.fit(extent, FRAME), data, chart.outlines(extent, FRAME[0] // 2)
+    image = chart.image(terrain[::skip, ::skip].values, whole)
+    return chart.fit(extent, FRAME), image, chart.outlines(extent, FRAME[0] // 2)
 
 
 class OverviewView(pn.viewable.Viewer):
     def __init__(self, visit: Visit) -> None:
         super().__init__()
-        self.visit, self.chart = visit, geography.chart_of(visit.state.source)
-        view, image, outlines = _backdrop(self.chart)
+        self.visit, self.chart = visit, visit.state.source.chart
+        view, image, outlines = _backdrop(visit.state.source)
         self.plot = plot = plots.graph(
             "overview",
             "",

@@ -3,11 +3,9 @@
 import functools
 import html
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import panel as pn
-import param
 from bokeh import models
 from panel import widgets
 
@@ -15,6 +13,7 @@ from finefield.app import palette
 from finefield.app import projection_style as style
 from finefield.app.runner import Errand
 from finefield.app.views import plots
+from finefield.app.views.map_plot import degree_labels
 from finefield.app.views.tab import Tab
 from finefield.app.views.widgets import control, small_print, toolbar
 from finefield.app.visit import Visit
@@ -23,7 +22,7 @@ from finefield.methods import Progress
 from finefield.projections.assessment import PERCENTILES, Assessment
 from finefield.projections.periods import Period
 from finefield.projections.run import project
-from finefield.projections.sample import NOTE, PERIODS, SCENARIOS, load_projection
+from finefield.projections.sample import NOTE, PERIODS, load_projection
 from finefield.projections.tally import FIELDS
 
 Panels = list[tuple[str, np.ndarray, style.Scale]]  # three maps, with titles
@@ -74,22 +73,11 @@ def _project(scenario: str, every: int, progress: Progress) -> Assessment:
     return project(model, inputs, PERIODS, every=every, progress=progress)
 
 
-class Choices(param.Parameterized):
-    scenario: Any = param.Selector(
-        objects=list(SCENARIOS), doc="A1B has high emissions, and E1 strong mitigation."
-    )
-    projected: Any = param.Selector(
-        objects={period.name: period for period in PERIODS[1:]},
-        default=PERIODS[-1],
-        doc=f"The years that the maps compare with {PERIODS[0].name}.",
-    )
-    diagnostic: Any = param.Selector(objects=list(MAPS), doc="What the three maps show.")
-
-
 class Map:
     def __init__(self, name: str) -> None:
         self.plot = plots.graph(name, match_aspect=True)
         self.plot.grid.visible = False
+        self.plot.xaxis.formatter, self.plot.yaxis.formatter = map(degree_labels, ("EW", "NS"))
         self.plot.x_range.range_padding = self.plot.y_range.range_padding = 0
         self.source = plots.source("image", "x", "y", "dw", "dh")
         self.colours = models.LinearColorMapper(
@@ -121,10 +109,8 @@ class Map:
 class ProjectionsView(Tab):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.choices = Choices()
-        self.work = self.follow("Projecting", lambda: self.choices.scenario, self._steps)
-        self.choices.param.watch(self.work.follow, "scenario")
-        self.choices.param.watch(self.redraw, ["projected", "diagnostic"])
+        self.work = self.follow("Projecting", lambda: self.state.scenario, self._steps)
+        self.depends("projected", "diagnostic", on_session=False)
         self.maps = [Map(f"projection-map-{place}") for place in range(3)]
         self.graphs = {name: plots.graph(f"projection-{name}", t) for name, t in GRAPHS.items()}
         self.curves = {name: plots.source("xs", "ys", "colour") for name in GRAPHS}
@@ -143,7 +129,7 @@ class ProjectionsView(Tab):
 
     def __panel__(self) -> pn.viewable.Viewable:
         buttons = (
-            control(widgets.RadioButtonGroup, self.choices.param[name], width=width)
+            control(widgets.RadioButtonGroup, self.state.param[name], width=width)
             for name, width in (("scenario", 100), ("projected", 250), ("diagnostic", 320))
         )
         cells = [(view.plot, 0, place, 3, 1) for place, view in enumerate(self.maps)]
@@ -158,6 +144,10 @@ class ProjectionsView(Tab):
         for every in (1,) if runner.cached(("projection", scenario, 1)) else (PREVIEW, 1):
             work = functools.partial(_project, scenario, every)
             yield scenario, runner.get(("projection", scenario, every), work, "slow", errand)
+
+    @property
+    def _period(self) -> Period:
+        return next(period for period in PERIODS if period.name == self.state.projected)
 
     def _draw_curves(self, assessment: Assessment) -> None:
         colours = style.period_colours(assessment)
@@ -174,7 +164,7 @@ class ProjectionsView(Tab):
             plots.send(self.curves[name], curves)
 
     def _draw_key(self, scenario: str, assessment: Assessment) -> None:
-        period, colours = self.choices.projected, style.period_colours(assessment)
+        period, colours = self._period, style.period_colours(assessment)
         lines = (f'<b style="color: {colour}">━</b> {name}' for name, colour in colours.items())
         self.key.object = (
             f"{' &nbsp; '.join(lines)} &nbsp;·&nbsp; {scenario}, from "
@@ -187,12 +177,12 @@ class ProjectionsView(Tab):
             return
         scenario, assessment = self.work.result
         self._draw_key(scenario, assessment)
-        panels = MAPS[self.choices.diagnostic](assessment, self.choices.projected)
+        panels = MAPS[self.state.diagnostic](assessment, self._period)
         for view, panel in zip(self.maps, panels, strict=True):
             view.show(assessment, *panel)
         self._draw_curves(assessment)
         tables = style.mean_tables(assessment)
-        if MAPS[self.choices.diagnostic] is _hottest:
+        if MAPS[self.state.diagnostic] is _hottest:
             tables = {"That year (°C)": style.as_html(assessment.highest_table())}
         parts = (
             f"<div><b>{html.escape(title)}</b>{table}</div>" for title, table in tables.items()

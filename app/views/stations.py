@@ -13,7 +13,7 @@ UNITS = {
     "temperature": ["degC", "degF", "K", "0.1 degC"],
     "precipitation": ["mm", "inch", "0.1 mm"],
 }
-UNSTATED = "As its header says"
+UNSTATED = "From its header"
 
 
 class UploadView(pn.viewable.Viewer):

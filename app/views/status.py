@@ -1,6 +1,7 @@
 """The headline figures, progress, and any warning."""
 
 import html
+from collections.abc import Iterable
 
 import panel as pn
 
@@ -24,7 +25,9 @@ p.scene { background: var(--chosen); border-color: var(--accent) }
 """
 
 
-def _activity(follower: Follower) -> str:
+def activity_of(followers: Iterable[Follower]) -> str:
+    if (follower := next((follower for follower in followers if follower.busy), None)) is None:
+        return "Ready"
     if follower.waiting is None:
         return f"{follower.label}…"
     place, share = follower.waiting
@@ -33,13 +36,24 @@ def _activity(follower: Follower) -> str:
     return f'{follower.label}… <progress value="{share:.2f}"></progress>'
 
 
+def status_pane() -> pn.pane.HTML:
+    return pn.pane.HTML(
+        stylesheets=[STYLE], sizing_mode="stretch_width", margin=(2, 5, 0, 5), disable_math=True
+    )
+
+
+def status_text(headline: str, activity: str, banners: dict[str, str]) -> str:
+    """The first two are HTML. `banners` maps plain text, which may be empty, to its CSS class."""
+    line = f'<span class="headline">{headline}</span><span class="activity">{activity}</span>'
+    below = (f'<p class="{kind}">{html.escape(text)}</p>' for text, kind in banners.items() if text)
+    return f'<div class="line">{line}</div>{"".join(below)}'
+
+
 class StatusView(pn.viewable.Viewer):
     def __init__(self, visit: Visit) -> None:
         super().__init__()
         self.visit = visit
-        self.pane = pn.pane.HTML(
-            stylesheets=[STYLE], sizing_mode="stretch_width", margin=(2, 5, 0, 5), disable_math=True
-        )
+        self.pane = status_pane()
         visit.param.watch(self._draw, ["work", "complaint"])
         visit.session.param.watch(self._draw, "result")
         visit.state.param.watch(self._draw, ["fahrenheit", "scene"])
@@ -74,16 +88,10 @@ class StatusView(pn.viewable.Viewer):
     def _draw(self, *_: object) -> None:
         visit, state = self.visit, self.visit.state
         open_now = [follower for follower in visit.followers if follower.visible]
-        activity = next((_activity(follower) for follower in open_now if follower.busy), "Ready")
         banners = {
             state.source.scenes[state.scene].point if state.scene else "": "scene",
             visit.complaint: "complaint",
             **{follower.failure: "failure" for follower in open_now},
             DIVERGED if visit.shown and visit.shown.outcome.estimate.diverged else "": "warning",
         }
-        self.pane.object = (
-            f'<div class="line"><span class="headline">{self._headline()}</span>'
-            f'<span class="activity">{activity}</span></div>'
-        ) + "".join(
-            f'<p class="{kind}">{html.escape(text)}</p>' for text, kind in banners.items() if text
-        )
+        self.pane.object = status_text(self._headline(), activity_of(open_now), banners)

@@ -4,9 +4,9 @@ import numpy as np
 from bokeh import models
 
 from finefield.app import palette
+from finefield.app.geography import Chart
 from finefield.app.layers import Display, Picture
 from finefield.app.views import plots
-from finefield.app.views.geography import Chart
 from finefield.experiments.outcome import Backdrop
 
 PIXELS = 256

@@ -12,7 +12,7 @@ from panel import widgets
 from finefield.app import palette
 from finefield.app.laboratory import CURVES, Cell, Plan, Sweep, sweep
 from finefield.app.layers import SCALES, picture
-from finefield.app.views import geography, plots
+from finefield.app.views import plots
 from finefield.app.views.heat_map import HeatMap
 from finefield.app.views.strip import Strip
 from finefield.app.views.tab import DISPLAY, Tab
@@ -41,7 +41,7 @@ class SweepView(Tab):
         )
         self.heat_maps = [HeatMap(method, self.colours, self._open) for method in SWEEP_METHODS]
         self.curves = {method: plots.source("x", "y") for method in (*SWEEP_METHODS, *CURVES)}
-        self.graph, chart = self._curve_plot(), geography.chart_of(self.state.source)
+        self.graph, chart = self._curve_plot(), self.state.source.chart
         self.strips = {name: Strip(f"strip-{name}", chart) for name in STRIPS}
         self.depends(*DISPLAY, "metric", on_session=False)
 

@@ -10,6 +10,7 @@ from panel import widgets
 
 from finefield.app.state import State
 
+TITLE = '<b style="font-size: 20px">Finefield</b> &nbsp;kilometre-scale ensembles'
 STYLE = """
 :host { color: var(--ink); --font-size: 12px; --padding-vertical: 3px; --padding-horizontal: 7px }
 .bk-input, select.bk-input:not([multiple]) {

@@ -1,7 +1,6 @@
 """Hazards of a result, on its own coordinates."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -26,13 +25,6 @@ MEANINGS = {
     "longest_spell": ("longest unbroken time {side} the threshold", "{time}"),
     "excess": ("how far {side} the threshold, summed over time", "{difference} {time}"),
 }
-
-
-def open_result(path: Path) -> xr.Dataset:
-    try:
-        return xr.open_dataset(path, engine="netcdf4", decode_coords="all")
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path} as NetCDF: {error}") from None
 
 
 def variable_of(result: xr.Dataset) -> Variable:

@@ -125,3 +125,21 @@ def test_the_snippet_for_own_files_gives_what_downscale_gives(folder, model, mon
     xr.testing.assert_equal(names["result"], shown)
     whole = model.run(source.data, state.request.settings, source.stations.rows)
     np.testing.assert_allclose(shown.ensemble, whole.ensemble[:, 1], atol=1e-4)
+
+
+def test_a_finished_run_is_read_sparsely_until_zoomed(arrive, model, sample, tmp_path):
+    result = model.downscale(sample.coarse(0), sample.terrain[::-1], method="bilinear")
+    result.to_netcdf(tmp_path / "run.nc")
+    field = result.posterior_mean.sortby("lat")
+    with serving(tmp_path, "finefield.app", "serve", f"--result={tmp_path / 'run.nc'}") as server:
+        visitor = arrive(server).open()
+        np.testing.assert_allclose(visitor.image("result"), field[::2, ::2], atol=1e-4)
+        visitor.open(zoom=[-90, 35, -86, 38], fahrenheit=True)
+        image = visitor.image("result")
+        (left,), (bottom,) = (visitor.column("result", axis) for axis in "xy")
+        seen = field.sel(lon=slice(left, None), lat=slice(bottom, None))[
+            : len(image), : image.shape[1]
+        ]
+        np.testing.assert_allclose(image, seen * 1.8 + 32, atol=1e-3)
+        assert -91.5 < left < -90 and len(image) < 100
+        visitor.page.close()

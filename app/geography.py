@@ -7,8 +7,9 @@ import contourpy
 import numpy as np
 import xarray as xr
 
-from finefield.app.sources import Source
-from finefield.data.grids import spacing
+from finefield.case import relative
+from finefield.data.grids import Geographic, spacing
+from finefield.data.places import Grid
 from finefield.downscaler import asset
 from finefield.observations import Window
 from finefield.settings import Region
@@ -31,15 +32,39 @@ def _lines(x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> Lines:
 class Chart:
     """Degrees for a latitude-longitude grid; for any other, kilometres along its own axes."""
 
-    source: Source
+    grid: Grid
     x: np.ndarray  # the centres of the whole grid's columns
     y: np.ndarray
     in_degrees: bool
 
+    @classmethod
+    def of(cls, grid: Grid) -> "Chart":
+        if isinstance(grid, Geographic):
+            return cls(grid, grid.x, grid.y, in_degrees=True)
+        y, x = (np.arange(n) * km for n, km in zip(grid.shape, grid.cell_km(), strict=True))
+        return cls(grid, x, y, in_degrees=False)
+
     def extent(self, window: Window) -> Extent:
         """The outer edges of the outer cells."""
-        x, y, dx, dy = self.x[window[1]], self.y[window[0]], spacing(self.x), spacing(self.y)
-        return x[0] - dx / 2, y[0] - dy / 2, x[-1] + dx / 2, y[-1] + dy / 2
+        (bottom, top), (left, right) = (
+            [float(axis[0] + (edge - 0.5) * spacing(axis)) for edge in (part.start, part.stop)]
+            for axis, part in zip((self.y, self.x), window, strict=True)
+        )
+        return left, bottom, right, top
+
+    def cells_seen(self, view: Extent, window: Window) -> Window:
+        """The part of a window that is in view, or else the two by two cells nearest to that."""
+        first, end = np.array([(axis.start, axis.stop) for axis in window]).T
+        start = np.clip(self.cell_at(*view[:2]), first, end - 2)
+        stop = np.clip(np.add(self.cell_at(*view[2:]), 1), start + 2, end)
+        rows, columns = map(slice, start.tolist(), stop.tolist())
+        return rows, columns
+
+    def image(self, values: np.ndarray, window: Window) -> dict[str, list]:
+        """The data of a Bokeh image that covers a window."""
+        left, bottom, right, top = self.extent(window)
+        place = {"x": left, "y": bottom, "dw": right - left, "dh": top - bottom}
+        return {"image": [np.ascontiguousarray(values, "f4")]} | {k: [v] for k, v in place.items()}
 
     def narrowing(self, extent: Extent) -> float:
         """The length on the ground of one unit across, over that of one unit up."""
@@ -64,7 +89,7 @@ class Chart:
 
     def lonlat(self, cell: tuple[int, int]) -> tuple[float, float]:
         row, column = np.clip(cell, 0, (len(self.y) - 1, len(self.x) - 1)).tolist()
-        lon, lat = self.source.grid.lonlat((slice(row, row + 1), slice(column, column + 1)))
+        lon, lat = self.grid.lonlat((slice(row, row + 1), slice(column, column + 1)))
         return lon.item(), lat.item()
 
     def region(self, extent: Extent) -> Region:
@@ -78,14 +103,14 @@ class Chart:
 
     @functools.cached_property
     def _placed_outlines(self) -> Lines:
-        west, south, east, north = self.source.grid.extent()
+        west, south, east, north = self.grid.extent()
         lon, lat, middle = _outlines()["lon"].values, _outlines()["lat"].values, (west + east) / 2
         lon, margin = lon - 360 * np.round((lon - middle) / 360), (north - south) / 2
         reach = min((east - west) / 2 + 2 * margin, 179)
         near = (np.abs(lon - middle) < reach) & (lat > south - margin) & (lat < north + margin)
         lines = _lines(lon, lat, near)
         if not self.in_degrees:
-            rows, columns = self.source.grid.locate(lines["x"], lines["y"])
+            rows, columns = self.grid.locate(lines["x"], lines["y"])
             lines = {"x": columns * spacing(self.x), "y": rows * spacing(self.y)}
         return lines
 
@@ -111,44 +136,21 @@ class Chart:
     def raster(
         self, values: np.ndarray, window: Window, view: Extent, pixels: tuple[int, int]
     ) -> dict[str, list]:
-        """The data of a Bokeh image. Datashader averages the cells in view if pixels are fewer.
+        """An image. Datashader averages the cells in view if they outnumber the pixels.
 
         A field that fits is sent whole, so that zooming and hovering need no server.
         """
         if values.shape[1] > pixels[0] or values.shape[0] > pixels[1]:
             import datashader  # takes seconds; the server does it while it warms up
 
-            corner = np.array([axis.start for axis in window])
-            start = np.clip(self.cell_at(*view[:2]) - corner, 0, np.subtract(values.shape, 2))
-            stop = np.clip(self.cell_at(*view[2:]) - corner + 1, start + 2, values.shape)
-            values = values[start[0] : stop[0], start[1] : stop[1]]
-            window = tuple(map(slice, corner + start, corner + stop))  # type: ignore[assignment]
+            seen = self.cells_seen(view, window)
+            values, window = values[relative(seen, window)], seen
             field = xr.DataArray(
                 values.astype("f4"), {"y": self.y[window[0]], "x": self.x[window[1]]}
             )
             canvas = datashader.Canvas(*np.minimum(values.shape[::-1], pixels).tolist())
             values = canvas.raster(field, interpolate="nearest", agg="mean").values
-        left, bottom, right, top = self.extent(window)
-        image = np.ascontiguousarray(values, "f4")
-        return {
-            "image": [image],
-            "x": [left],
-            "y": [bottom],
-            "dw": [right - left],
-            "dh": [top - bottom],
-        }
-
-
-@functools.cache
-def chart_of(source: Source) -> Chart:
-    terrain = source.terrain
-    if "lat" in terrain.dims:
-        return Chart(source, terrain["lon"].values, terrain["lat"].values, in_degrees=True)
-    whole = slice(0, terrain.shape[0]), slice(0, terrain.shape[1])
-    y, x = (
-        np.arange(n) * km for n, km in zip(terrain.shape, source.grid.cell_km(whole), strict=True)
-    )
-    return Chart(source, x, y, in_degrees=False)
+        return self.image(values, window)
 
 
 def shadows(heights: np.ndarray, cell_side: float, aspect: float) -> np.ndarray:
