@@ -74,6 +74,9 @@ def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr
 
     if arguments.scheduler is not None and arguments.workers is not None:
         raise InputError("--workers is for a local cluster. Leave it out with --scheduler.")
+    out = arguments.out.resolve()
+    if any(Path(file).resolve().is_relative_to(out) for file in job.inputs.sources.values()):
+        raise InputError(f"{arguments.out} holds an input of this run. Choose another name.")
     sent = inputs.from_anywhere(arguments)
     if model_path(sent.model) == Path(sent.model):
         sent.model = Path(sent.model).absolute()

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from finefield.checkpoint import Model
 from finefield.data.domain import Domain, shape_of
 from finefield.data.inputs import Inputs
-from finefield.data.scene import Scene
+from finefield.data.scene import MOST_CELLS, Scene
+from finefield.errors import InputError
 from finefield.methods import METHODS, Method
 from finefield.settings import Settings, check_number
 from finefield.tiling.layout import LARGEST_TILE, SMALLEST_TILE, TILE, Tile, lay_out
@@ -47,7 +48,14 @@ class Job:
 
     @cached_property
     def _layout(self) -> tuple[tuple[int, int], list[Tile]]:
-        return lay_out(self.domain, self.tile)
+        if not (self.method.watched and self.model.config.architecture.denoiser == "attention"):
+            return lay_out(self.domain, self.tile)
+        if self.domain.cells > MOST_CELLS:
+            raise InputError(
+                "This model's denoiser sees the whole map at once, so tiles would show seams. "
+                f"Choose a region of at most {MOST_CELLS:,} cells, not {self.domain.cells:,}."
+            )
+        return lay_out(self.domain, LARGEST_TILE)
 
     @property
     def chunk(self) -> tuple[int, int]:

@@ -30,10 +30,9 @@ from finefield.observations import Observations
 from finefield.problem import Problem
 from finefield.tiling.job import Job
 from finefield.tiling.layout import Tile, inside
-from finefield.tiling.scattered import PredictedCase
 from finefield.tiling.scratch import Scratch
 from finefield.tiling.survey import gathered, scattered_case, survey
-from finefield.tiling.tiled import Fit, TileProblem, Weights
+from finefield.tiling.tiled import Fit, TileCase, TileProblem, Weights
 from finefield.validation import leave_one_out, summarise
 
 
@@ -60,10 +59,11 @@ class Passes:
             case = scene.case(job.model, job.settings, self.step)
         except EmptyError:
             return None
+        known = None
         if (name := f"prediction-{tile.number}") in self.scratch:
             known = Prediction(*(part.to(case.device) for part in self.scratch[name]))
-            case = PredictedCase(**vars(case), predicted=known)
-        return case, torch.from_numpy(scene.heights_in(scene.maps))
+        heights = torch.from_numpy(scene.heights_in(scene.maps))
+        return TileCase(**vars(case), predicted=known), heights
 
     def _fit(self) -> Fit:
         if "fit" in self.scratch:

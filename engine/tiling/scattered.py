@@ -14,12 +14,11 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from finefield.case import Case
 from finefield.covariance import Covariance
 from finefield.kernels import Kernel, distance, ground_scale
 from finefield.kriging import Operator
-from finefield.networks.background import Prediction
 from finefield.tiling.lattice import Lattice
+from finefield.tiling.tiled import TileCase
 
 PAIRS_PER_NODE = 2  # beyond this, a term's FFT is cheaper than its sparse matrix
 MOST_PAIRS = 20_000_000
@@ -94,18 +93,7 @@ def _by_pairs(terms: list[tuple[Tensor, Kernel]], tree: KDTree) -> Operator:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PredictedCase(Case):
-    """A case whose background network has already run."""
-
-    predicted: Prediction
-
-    @cached_property
-    def prediction(self) -> Prediction:
-        return self.predicted
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ScatteredCase(PredictedCase):
+class ScatteredCase(TileCase):
     sites: Tensor  # (station, 2): rows and columns of the output grid
 
     def places(self, cells: Tensor) -> Tensor:

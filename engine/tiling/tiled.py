@@ -1,6 +1,6 @@
-"""A tile's problem and posterior, with what was solved for the whole domain put in."""
+"""A tile's case, problem and posterior, with what was solved for the whole domain put in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -8,10 +8,34 @@ from torch import Tensor
 
 from finefield.case import Case
 from finefield.covariance import Covariance
+from finefield.kernels import Kernel, MaternField
+from finefield.networks.background import Prediction
 from finefield.noise import Noise
 from finefield.observations import Observations
 from finefield.problem import Posterior, Problem, trust
 from finefield.tiling.lattice import spread
+from finefield.tiling.layout import inside
+
+
+class _Untabled(MaternField):
+    """A tile applies a correlation on lattices, so the table for its own maps would be wasted."""
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return MaternField(**vars(replace(self, shape=(1, 1)))).kernel
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TileCase(Case):
+    predicted: Prediction | None  # if the background network ran in an earlier pass
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        return self.predicted or super().prediction
+
+    @cached_property
+    def _fields(self) -> list[MaternField]:
+        return [_Untabled(**vars(field)) for field in super()._fields]
 
 
 @dataclass(frozen=True)
@@ -43,9 +67,9 @@ class Weights:
     def increments(self, covariance: Covariance, cells: Tensor) -> Tensor:
         """C Hᵀ times the weights, (1 + member, y, x), on the maps of `covariance`."""
         weights, cells, shape = self.weights, cells.cpu(), covariance.nugget.shape
-        inside = ((cells >= 0) & (cells < torch.tensor(shape))).all(1)
+        here = inside(cells, (slice(0, shape[0]), slice(0, shape[1])))
         total = torch.zeros(len(weights), *shape)
-        total[:, *cells[inside].T] = (weights * self.nugget**2)[:, inside]
+        total[:, *cells[here].T] = (weights * self.nugget**2)[:, here]
         terms = covariance.amplitudes.cpu(), covariance.kernels, self.amplitudes
         for phi, kernel, theirs in zip(*terms, strict=True):
             total.addcmul_(phi, spread(kernel, cells, weights * theirs, shape, covariance.aspect))

@@ -1,0 +1,146 @@
+"""Tiles against one piece. The domains are long and thin, so that no tile sees both ends."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pyproj
+import pytest
+import torch
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+
+import finefield
+from finefield.case import relative
+from finefield.data.domain import Domain
+from finefield.data.frame import positions
+from finefield.data.inputs import Inputs
+from finefield.data.station_report import Fate
+from finefield.kernels import MaternField
+from finefield.tiling import scattered
+from finefield.tiling.layout import lay_out
+
+STRIP = slice(320, 352), slice(288, 608)
+
+
+@pytest.fixture
+def terrain(sample):
+    return sample.terrain[STRIP].copy()
+
+
+@pytest.fixture
+def truth(sample):
+    return sample.truth(0)[STRIP].copy()
+
+
+def both(model, *inputs, **options):
+    options = {"members": 2} | options
+    return [model.downscale(*inputs, tile=tile, **options) for tile in (64, 512)]
+
+
+def assert_seamless(tiled, whole):
+    ours, theirs = (result["ensemble"].values for result in (tiled, whole))
+    np.testing.assert_array_equal(np.isnan(ours), np.isnan(theirs))
+    assert not np.array_equal(ours, theirs, equal_nan=True), "The domain was not tiled."
+    spread = np.sqrt(np.nanmean(whole["spread"] ** 2))
+    for axis in (1, 2):  # every row and every column on its own
+        assert np.nanmax(np.nanmean((ours - theirs) ** 2, (0, axis))) ** 0.5 < 0.05 * spread
+        rough = [
+            np.nanmean(np.diff(v, axis=3 - axis) ** 2, (0, axis)) ** 0.5 for v in (ours, theirs)
+        ]
+        np.testing.assert_allclose(*rough, rtol=0.02, atol=0.002 * spread)
+    np.testing.assert_allclose(tiled.posterior_mean, whole.posterior_mean, atol=0.1 * spread)
+
+
+@pytest.mark.parametrize(
+    ("count", "options"),
+    [(0, {}), (3, {"guidance": 0.05}), (100, {"coarse_error": 0}), (100, {"method": "kalman"})],
+)
+def test_tiles_agree_with_one_piece_and_have_no_seams(
+    model, coarse, terrain, stations, count, options
+):
+    tiled, whole = both(model, coarse, terrain, None, stations[:count], **options)
+    assert_seamless(tiled, whole)
+    assert tiled["coarse_error"] == pytest.approx(whole["coarse_error"].item(), abs=1e-3)
+
+
+def test_a_station_acts_on_tiles_that_are_far_from_it(model, coarse, terrain, truth):
+    cell = truth[16, 5]
+    table = pd.DataFrame(
+        {"lon": [cell.lon.item()], "lat": cell.lat.item(), "value": cell.item() + 4}
+    )
+    tiled, whole = both(model, coarse, terrain, None, table, method="kalman")
+    alone = model.downscale(coarse, terrain, method="kalman", members=1).posterior_mean
+    shifts = [(result.posterior_mean - alone)[:, -20:].mean().item() for result in (tiled, whole)]
+    assert shifts[1] > 0.01
+    assert shifts[0] == pytest.approx(shifts[1], rel=0.05)
+
+
+def test_screening_scores_and_covariates_are_those_of_the_whole_domain(
+    model, coarse, terrain, stations
+):
+    stations.loc[0, "value"] += 25
+    towns = (terrain.lon - terrain.lon[0] + 0 * terrain).T.drop_attrs(deep=False)
+    region = (terrain.lon[20].item(), 30, terrain.lon[-20].item(), 50)  # with stations in its halo
+    tiled, whole = both(model, coarse, terrain, region, stations, covariates=[towns], scores=True)
+    assert_seamless(tiled, whole)
+    assert tiled["observation_fate"][0] == Fate.GROSS_ERROR
+    xr.testing.assert_identical(tiled["observation_fate"], whole["observation_fate"])
+    scores = [pd.DataFrame(json.loads(result.leave_one_out)) for result in (tiled, whole)]
+    pd.testing.assert_frame_equal(*scores, atol=2e-3)
+
+
+@pytest.mark.parametrize("method", ["drift-kriging", "shepard", "first-guess"])
+def test_baselines_use_every_station_in_every_tile(model, coarse, terrain, stations, method):
+    terrain[:, 100:240] = np.nan  # a tile of sea, with stations on it
+    tiled, whole = both(model, coarse, terrain, None, stations[:12], method=method)
+    xr.testing.assert_allclose(tiled, whole, atol=0.02)
+
+
+@pytest.mark.parametrize("coarse_error", [None, 0])
+def test_rain_on_a_projected_grid_has_no_seams(terrain, coarse_error):
+    crs = pyproj.CRS(32613)
+    y, x = 4.2e6 + 4e3 * np.arange(32), 1e5 + 4e3 * np.arange(256)
+    place = {"y": y, "x": x, "mapping": ((), 0, crs.to_cf())}
+    ground = xr.DataArray(terrain.values[:, :256], place, ("y", "x"), attrs={"units": "m"})[::-1]
+    blocks = ground.coarsen(y=8, x=8).mean()
+    coarse = (blocks * 0 + 4 + 8 * np.sin(blocks.x / 6e4)).clip(0).assign_attrs(units="mm")
+    to_degrees = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
+    lon, lat = to_degrees.transform(x[10:120:20], y[5:29:4])
+    gauges = pd.DataFrame({"lon": lon, "lat": lat, "value": [0, 9, 3, 14, 0, 6]})
+    model = finefield.load_model("precipitation")
+    assert_seamless(*both(model, coarse, ground, None, gauges, coarse_error=coarse_error))
+
+
+def test_a_domain_whose_tiles_are_all_empty_is_refused(model, coarse, terrain):
+    with pytest.raises(finefield.InputError, match="The region is empty"):
+        model.downscale(coarse, terrain * np.nan, tile=80)
+
+
+@pytest.mark.parametrize("pairs_per_node", [0, 1000], ids=["lattices", "pairs"])
+def test_the_product_among_scattered_stations_is_that_of_their_matrix(monkeypatch, pairs_per_node):
+    monkeypatch.setattr(scattered, "PAIRS_PER_NODE", pairs_per_node)
+    random, cpu = torch.Generator().manual_seed(0), torch.device("cpu")
+    flat = torch.randperm(90 * 200, generator=random)[:300]
+    places = torch.stack([flat // 200 + 37, flat % 200 + 5], dim=1)
+    kernels = tuple(MaternField(n, (0, 0), (1, 300), 0.7, cpu).kernel for n in (3, 30, np.inf))
+    amplitudes, values = torch.randn(2, 3, 1, 300, generator=random)
+    covariance = scattered.ScatteredCovariance(amplitudes, kernels, torch.ones(1, 300), 0.7, places)
+    matrix = covariance.among(torch.stack([0 * flat, torch.arange(300)], dim=1))
+    assert (covariance.multiply(values) - values @ matrix).norm() < 3e-3 * (values @ matrix).norm()
+
+
+@given(st.integers(2, 150), st.integers(2, 150), st.integers(32, 90), st.booleans(), st.booleans())
+def test_tiles_cover_the_domain_once_and_each_lies_in_one_chunk(rows, columns, size, flip, wrap):
+    lat, lon = 0.1 * np.arange(rows), 0.1 * (np.arange(columns) - columns // 3)
+    coords = {"lat": lat[::-1] if flip else lat, "lon": np.sort(lon % 360) if wrap else lon}
+    terrain = xr.DataArray(np.zeros((rows, columns)), coords, attrs={"units": "m"})
+    coarse = xr.DataArray(np.zeros((2, 2)), {"lat": [0, 1], "lon": [0, 1]}, attrs={"units": "degC"})
+    domain = Domain.of(Inputs.of(coarse, terrain), region=None, stride=16)
+    (chunk, tiles), covered = lay_out(domain, size), np.zeros((rows, columns))
+    for tile in tiles:
+        covered[core := relative(tile.core, domain.region)] += 1
+        for places, part, side, own in zip(positions(domain), core, chunk, tile.chunk, strict=True):
+            assert (places[part] // side == own).all()
+    assert (covered == 1).all()
