@@ -61,7 +61,9 @@ def exposure(service: Service, question: Question, errand: Errand) -> Iterator[E
             "Coarse": [(o.backdrop.coarse[None], o.backdrop.coarse) for o in outcomes],
         }
         truths = [o.backdrop.truth for o in outcomes if o.backdrop.truth is not None]
-        if len(truths) == len(outcomes):
+        present = np.isfinite(outcomes[0].backdrop.heights)
+        # A truth with gaps would count a smaller area than the others do.
+        if len(truths) == len(outcomes) and np.isfinite(np.array(truths)[:, present]).all():
             steps["Truth"] = [(truth[None], truth) for truth in truths]
         if question.heat_index and source.humidity is not None:
             humid = [scene.read(source.humidity, "%", "The humidity", r.day) for r in requests]

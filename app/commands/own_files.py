@@ -12,6 +12,7 @@ from finefield.app import limits
 from finefield.app.commands import flags, hazard, inputs, station_flags
 from finefield.app.sources import Source, sample_source
 from finefield.data.inputs import Inputs
+from finefield.data.results import untrained
 from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.experiments.outcome import Backdrop
@@ -90,7 +91,9 @@ def open_source(**options: Any) -> Source:
         return sample_source(arguments.model)
 
     regions, downscaler.name = _regions(data), Path(downscaler.name).name
-    low, high = Backdrop.of(Trial(downscaler, data, 0, next(iter(regions.values())))).usual_range
+    first = Trial(downscaler, data, 0, next(iter(regions.values())))
+    low, high = Backdrop.of(first).usual_range
+    cautions = untrained(first.scene, downscaler.model.config, first.settings())
     shown = chosen | ({"model": Path(chosen["model"])} if Path(arguments.model).is_file() else {})
     names = {role: Path(source).name for role, source in data.sources.items()}
     placed = {n: data.on_grid(f, f"The {n}", amount=n == "population") for n, f in rasters.items()}
@@ -99,7 +102,7 @@ def open_source(**options: Any) -> Source:
         replace(data, sources=names),
         identity=f"{downscaler.fingerprint} {downscaler.model.config!r} {_identity(chosen)}",
         code=CODE.format(", ".join(f"{name}={_spelled(value)}" for name, value in shown.items())),
-        about="; ".join(f"{role}: {name}" for role, name in names.items()),
+        about=" ".join([*cautions, "; ".join(f"{role}: {name}" for role, name in names.items())]),
         dates=data.dates,
         seconds=data.seconds.tolist(),
         regions=regions,

@@ -58,11 +58,14 @@ def test_the_threshold_and_its_side_move_the_chance_and_the_contour(small):
     np.testing.assert_allclose(visitor.image("exceedance"), 100 - above, atol=0.1)
 
 
-def test_divergence_is_shown_and_explained_and_stale_work_is_dropped(visitor):
+def test_a_long_run_queues_only_its_like_and_is_dropped_when_stale(visitor, arrive, server):
     visitor.open(wait=False, method="sda", members=32, guidance=50)
     expect(visitor.page.locator(".activity progress")).to_be_visible()
-    visitor.choose("region", "Puget Sound")
-    visitor.slide("members", "Home")
+    other = arrive(server).open(region="Puget Sound", members=1, day=3, guidance=50)
+    other.choose("method", "sda")
+    expect(other.page.locator(".activity")).to_have_text("Waiting: number 1 in the queue")
+    visitor.choose("method", "bilinear")
+    visitor = other
     visitor.settle(re.compile("^sda.*λ = 50"))
     expect(visitor.page.locator(".warning")).to_contain_text("artefacts")
     assert np.nanmax(np.abs(visitor.image("error"))) > 10

@@ -65,6 +65,7 @@ def test_without_a_truth_the_views_say_so_and_scores_leave_stations_out(arrive, 
     expect(page.locator(".headline")).to_contain_text("no truth")
     expect(page.locator(".stations")).to_contain_text("41 stations")
     expect(page.locator(".stations")).to_contain_text("1 implausible value")
+    expect(page.get_by_text("terrain: dem.tif")).to_be_visible()
     assert visitor.image("terrain").shape == (60, 70)
     visitor.page.mouse.move(
         *visitor.pixel("mean", *(visitor.column("mean", a, "stations")[20] for a in "xy"))
