@@ -82,7 +82,7 @@ def exposure(service: Service, question: Question, errand: Errand) -> Iterator[E
                 threshold,
                 weights,
                 below=question.below,
-                gaussian=not source.variable.accumulates,
+                is_amount=source.variable.accumulates,
             )
             for k, v in steps.items()
         }

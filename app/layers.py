@@ -9,7 +9,7 @@ import numpy as np
 
 from finefield.app import palette
 from finefield.experiments.outcome import Outcome
-from finefield.hazards.chance import chance_above
+from finefield.hazards.chance import chance_beyond
 from finefield.variables import Variable
 
 Limits = tuple[float, float]
@@ -95,7 +95,7 @@ class Display:
         return f"{'below' if self.below else 'above'} {level}"
 
     def colours(self, scale: str) -> Sequence[str]:
-        return SCALES[scale].colours or palette.FIELDS[self.variable.name]
+        return SCALES[scale].colours or palette.FIELDS[self.variable.accumulates]
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,11 +159,9 @@ def _estimate(outcome: Outcome, display: Display) -> np.ndarray:
 
 
 def _chance(outcome: Outcome, display: Display) -> np.ndarray:
-    sign, estimate = -1 if display.below else 1, outcome.estimate
-    members, mean = sign * estimate.members.numpy(), sign * estimate.mean.numpy()
-    return 100 * chance_above(
-        members, mean, sign * display.threshold, gaussian=not display.variable.accumulates
-    )
+    members, mean = outcome.estimate.members.numpy(), outcome.estimate.mean.numpy()
+    is_amount, level = display.variable.accumulates, display.threshold
+    return 100 * chance_beyond(members, mean, level, below=display.below, is_amount=is_amount)
 
 
 LAYERS = {

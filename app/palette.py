@@ -2,11 +2,9 @@
 
 from bokeh import palettes
 
-FIELDS = {
-    "temperature": palettes.Inferno256,
-    "precipitation": palettes.interp_palette(palettes.YlGnBu9[::-1], 256),
-}
-RINGS = {"temperature": "white", "precipitation": "#5c656e"}  # around stations, on those
+# By whether the variable accumulates: its scale, and the rings around stations on that.
+FIELDS = {False: palettes.Inferno256, True: palettes.interp_palette(palettes.YlGnBu9[::-1], 256)}
+RINGS = {False: "white", True: "#5c656e"}
 TERRAIN = palettes.Cividis256
 MAGNITUDE = palettes.Viridis256
 DIVERGING = palettes.interp_palette(palettes.RdBu11, 255)

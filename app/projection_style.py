@@ -10,7 +10,6 @@ from bokeh import palettes
 from finefield.app import palette
 from finefield.projections.assessment import Assessment
 
-SUPERLATIVES = {"temperature": "hottest", "precipitation": "wettest"}
 CAVEATS = {
     "Preserved by construction.": (
         "With a coarse error of 0, every member averages back to the coarse field, cell by cell. "
@@ -37,7 +36,7 @@ class Scale(NamedTuple):
 
 def value_scale(assessment: Assessment, maps: np.ndarray) -> Scale:
     low, high = float(np.nanmin(maps)), float(np.nanmax(maps))
-    return Scale(palette.FIELDS[assessment.variable.name], low, max(high, low + 1e-3))
+    return Scale(palette.FIELDS[assessment.variable.accumulates], low, max(high, low + 1e-3))
 
 
 def change_scale(assessment: Assessment, maps: Iterable[np.ndarray]) -> Scale:
@@ -57,7 +56,7 @@ def period_colours(assessment: Assessment) -> dict[str, str]:
 
 
 def highest_title(assessment: Assessment) -> str:
-    word = SUPERLATIVES.get(assessment.variable.name, "highest")
+    word = assessment.variable.superlative
     date = assessment.highest().date[: {"year": 4, "month": 7}.get(assessment.time_step)]
     return f"The {word} {assessment.time_step}: {date}"
 

@@ -86,11 +86,15 @@ class Runner:
         return queue.index(job) if job in queue else 0
 
     def _run(self, key: Hashable, job: _Job, work: Callable[[Progress], Result]) -> Result:
+        def forget() -> None:
+            if self._jobs.get(key) is job:
+                del self._jobs[key]
+
         def progress(share: float) -> None:
             with self._guard:
                 job.share = share
                 if not job.wanted:
-                    del self._jobs[key]  # at once, so that a newcomer cannot join a dying job
+                    forget()  # at once, so that a newcomer cannot join a dying job
                     raise StaleError
 
         try:
@@ -102,5 +106,4 @@ class Runner:
             return result
         finally:
             with self._guard:
-                if self._jobs.get(key) is job:
-                    del self._jobs[key]
+                forget()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from finefield.kernels import Kernel
+from finefield.kernels import Kernel, distances
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +28,15 @@ class Covariance:
             product.addcmul_(phi, kernel.convolve(phi * fields))
         return product
 
+    def places(self, cells: Tensor) -> Tensor:
+        """Rows and columns to measure distances by."""
+        return cells
+
     def terms_among(self, cells: Tensor) -> Iterator[Tensor]:
         """(..., n, 2) rows and columns -> each term's (..., n, n) matrix; not the nugget's."""
-        rows, columns = cells.unbind(-1)
-        down, across = ((axis[..., None] - axis[..., None, :]).abs_() for axis in (rows, columns))
-        offsets = across.add_(down, alpha=self.nugget.shape[1])
-        for phi, kernel in zip(self.amplitudes[:, rows, columns], self.kernels, strict=True):
-            yield kernel.table.take(offsets).mul_(phi[..., None]).mul_(phi[..., None, :])
+        apart = distances(self.places(cells), self.aspect)
+        for phi, kernel in zip(self.amplitudes[:, *cells.unbind(-1)], self.kernels, strict=True):
+            yield kernel.correlation(apart).mul_(phi[..., None]).mul_(phi[..., None, :])
 
     def among(self, cells: Tensor) -> Tensor:
         """(..., n, 2) distinct cells -> (..., n, n)."""

@@ -1,11 +1,14 @@
 """The trained denoiser, bound to one case."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from finefield.case import Case, widen
 from finefield.covariance import Covariance
+from finefield.graphs import replayed
 from finefield.networks.background import Prediction
 from finefield.networks.unet import pad_to_multiple
 from finefield.noise import Noise
@@ -17,7 +20,11 @@ NEIGHBOURHOOD = 16  # cells: the side of the blocks over which detail's energy i
 
 
 def _smooth(maps: Tensor, side: int) -> Tensor:
-    return functional.avg_pool2d(functional.pad(maps, (side // 2,) * 4, "replicate"), side, 1)
+    """A box mean. Shifted sums along each axis are several times quicker than pooling."""
+    total = functional.pad(maps, (side // 2,) * 4, "replicate")
+    for axis in (-2, -1):
+        total = reduce(torch.add, (total.narrow(axis, n, maps.shape[axis]) for n in range(side)))
+    return total / side**2
 
 
 def match_detail(fields: Tensor, reference: Tensor, weight: Tensor) -> Tensor:
@@ -59,9 +66,9 @@ class Diffusion:
     def _pad(self, maps: Tensor) -> Tensor:
         return pad_to_multiple(maps, self.network.stride)
 
-    def __call__(self, noisy: Tensor, sigma: float) -> Tensor:
-        level = torch.full((1,), sigma, device=noisy.device)
-        return self.network(noisy, level, self.context, self.case.conditioning.scalars[None])
+    def __call__(self, noisy: Tensor, sigma: float | Tensor) -> Tensor:
+        level, scalars = noisy.new_ones(1) * sigma, self.case.conditioning.scalars[None]
+        return replayed(self.network, noisy, level, self.context, scalars)
 
     def white(self, noise: Noise, purpose: str = "diffusion") -> Tensor:
         return noise.field(purpose, self.origin, tuple(self._pad(self.mean).shape))

@@ -58,11 +58,16 @@ def fit_scales(
     groups = groups.first(MOST_GROUPS)
     grouped = cells[groups.stations]
     nugget = torch.diag_embed(covariance.nugget[grouped.unbind(-1)] ** 2)
-    terms = groups.masked(torch.stack([*covariance.terms_among(grouped), nugget]))
+    terms = torch.stack([*covariance.terms_among(grouped), nugget])
 
     def family(theta: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         variances = theta.exp()
-        blocks = torch.tensordot(variances, terms, dims=1)
-        return blocks, lambda w: (terms * w[:, None]).sum(-1) * variances[:, None, None]
+
+        def slopes(weights: Tensor) -> Tensor:
+            """Term by term, as the products of all would not fit the CPU's cache."""
+            products = torch.stack([(weights[:, None] @ term)[:, 0] for term in terms])
+            return products * groups.present * variances[:, None, None]
+
+        return groups.masked(torch.tensordot(variances, terms, dims=1)), slopes
 
     return (maximise_likelihood(family, groups, innovations, noise, prior) / 2).exp()

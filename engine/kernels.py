@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 
 import torch
@@ -13,6 +13,7 @@ from torch.nn import functional
 from finefield.noise import Noise
 
 Shape = tuple[int, ...]
+CPU = torch.device("cpu")
 MATERN_REACH = 7  # lengths; the correlation there is 7e-5
 DRAW_MARGIN = 4  # lengths of noise drawn around a window
 DRAW_NODES = 6  # per length; interpolating between them loses a thousandth of the variance
@@ -23,59 +24,59 @@ def ground_scale(aspect: float) -> Tensor:
     return torch.tensor([aspect**-0.5, aspect**0.5])
 
 
-def distance(offsets: Tensor, aspect: float) -> Tensor:
-    """(..., 2) offsets in rows and columns -> (...) distances in mean cell sides."""
-    return (offsets * ground_scale(aspect).to(offsets.device)).square().sum(-1).sqrt()
+def distances(places: Tensor, aspect: float) -> Tensor:
+    """(..., n, 2) rows and columns -> (..., n, n) distances in mean cell sides."""
+    down, across = (axis[..., None] - axis[..., None, :] for axis in places.float().unbind(-1))
+    return down.square_().div_(aspect).addcmul_(across, across, value=aspect).sqrt_()
 
 
-def matern(distances: Tensor, length: Tensor | float) -> Tensor:
+def matern(apart: Tensor, length: Tensor | float) -> Tensor:
     """The Matérn correlation of order 3/2."""
-    scaled = distances * (math.sqrt(3) / length)
-    return (1 + scaled) * torch.exp(-scaled)
+    exponent = (apart * (-math.sqrt(3) / length)).clamp_(min=-30)  # `exp` underflows slowly
+    decay = exponent.exp()
+    return decay.addcmul(decay, exponent, value=-1)
 
 
 def _fast_size(cells: float) -> int:
     return 8 * next_fast_len(math.ceil(cells / 8), real=True)
 
 
-def _torus_distances(torus: Shape, aspect: float) -> Tensor:
-    scales = ground_scale(aspect)
-    y, x = (torch.fft.fftfreq(n) * n * s for n, s in zip(torus, scales, strict=True))
-    return torch.hypot(y[:, None], x)
+def _torus_distances(torus: Shape, aspect: float, device: torch.device) -> Tensor:
+    y, x = (torch.fft.fftfreq(n, 1 / n, device=device) for n in torus)
+    return (y[:, None] ** 2 / aspect + x**2 * aspect).sqrt_()
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A correlation as a function of the offset between two cells of a grid."""
+    """A correlation as a function of distance, on a grid. An infinite reach makes it one."""
 
-    table: Tensor  # (y, x): at each absolute offset
-    spectrum: Tensor | None  # rfft2 on the padded torus; None for a correlation of one throughout
-    correlation: Callable[[Tensor], Tensor] = torch.ones_like  # of distance
-    reach: float = math.inf
+    correlation: Callable[[Tensor], Tensor]
+    reach: float
+    shape: Shape
+    aspect: float
+    device: torch.device = CPU
     stride: int = 1  # it is smooth enough to be interpolated between nodes this far apart
 
-    @classmethod
-    def of_distance(
-        cls, correlation: Callable[[Tensor], Tensor], reach: float, shape: Shape, aspect: float
-    ) -> "Kernel":
-        """The torus is padded so that a correlation of this reach cannot wrap around the grid."""
-        reaches = (reach / ground_scale(aspect)).tolist()
-        torus = tuple(_fast_size(n + min(n, r)) for n, r in zip(shape, reaches, strict=True))
-        periodic = correlation(_torus_distances(torus, aspect))
-        table = periodic[: shape[0], : shape[1]].contiguous()
-        return cls(table, torch.fft.rfft2(periodic).real.contiguous(), correlation, reach)
-
-    def to(self, device: torch.device) -> "Kernel":
-        spectrum = None if self.spectrum is None else self.spectrum.to(device)
-        return replace(self, table=self.table.to(device), spectrum=spectrum)
+    @cached_property
+    def spectrum(self) -> Tensor:
+        """Its rfft2, transposed, on a torus so padded that it cannot wrap around the grid."""
+        reaches = (self.reach / ground_scale(self.aspect)).tolist()
+        torus = tuple(_fast_size(n + min(n, r)) for n, r in zip(self.shape, reaches, strict=True))
+        periodic = self.correlation(_torus_distances(torus, self.aspect, self.device))
+        return torch.fft.rfft2(periodic).T.contiguous()
 
     def convolve(self, fields: Tensor) -> Tensor:
         """(batch, y, x) -> (batch, y, x)."""
-        if self.spectrum is None:
+        if math.isinf(self.reach):
             return fields.sum((1, 2), keepdim=True).expand_as(fields)
-        torus = self.spectrum.shape[0], 2 * self.spectrum.shape[1] - 2
-        transformed = torch.fft.rfft2(fields, torus).mul_(self.spectrum)
-        return torch.fft.irfft2(transformed, torus)[:, : fields.shape[1], : fields.shape[2]]
+        # Axis by axis, so that the rows of padding are never transformed.
+        (_, height, width), (across, down) = fields.shape, self.spectrum.shape
+        columns = torch.fft.fft(torch.fft.rfft(fields, 2 * across - 2).mT, down)
+        columns = torch.fft.ifft(columns.mul_(self.spectrum))[..., :height]
+        return torch.fft.irfft(columns.mT)[..., :width]
+
+
+UNIFORM = Kernel(torch.ones_like, math.inf, (), 1.0)
 
 
 @dataclass(frozen=True)
@@ -91,10 +92,9 @@ class MaternField:
     @cached_property
     def kernel(self) -> Kernel:
         if math.isinf(self.length):
-            return Kernel(torch.ones(self.shape, device=self.device), None)
+            return UNIFORM
         correlation, reach = partial(matern, length=self.length), MATERN_REACH * self.length
-        kernel = Kernel.of_distance(correlation, reach, self.shape, self.aspect)
-        return replace(kernel, stride=self._stride).to(self.device)
+        return Kernel(correlation, reach, self.shape, self.aspect, self.device, self._stride)
 
     @property
     def _stride(self) -> int:
@@ -107,9 +107,9 @@ class MaternField:
         margin = math.ceil(DRAW_MARGIN * self.length / stride / min(ground_scale(self.aspect)))
         first = tuple(start // stride - margin for start in self.origin)
         torus = tuple(_fast_size(n / stride + 2 * margin + 2) for n in self.shape)
-        periodic = matern(stride * _torus_distances(torus, self.aspect), self.length)
+        periodic = matern(_torus_distances(torus, self.aspect, self.device), self.length / stride)
         root = torch.fft.rfft2(periodic).real.clamp(min=0).sqrt()
-        return stride, first, torus, root.to(self.device)
+        return stride, first, torus, root
 
     def draw(self, noise: Noise, purpose: str) -> Tensor:
         """(member, y, x), or (member, 1, 1) if uniform."""
@@ -124,14 +124,18 @@ class MaternField:
         )
         if stride == 1:
             return nodes[:, rows, columns]
-        down, across = (_upsampling(n, stride, self.device) for n in torus)
-        return down[rows] @ nodes @ across[columns].T
+        (down, tall), (across, wide) = (
+            _upsampling(axis.start, axis.stop, stride, self.device) for axis in (rows, columns)
+        )
+        return down @ nodes[:, tall, wide] @ across.T
 
 
-@lru_cache(maxsize=16)
-def _upsampling(nodes: int, stride: int, device: torch.device) -> Tensor:
-    """(nodes * stride, nodes): cubic interpolation along one axis."""
-    return cubic(torch.arange(nodes * stride)[:, None] / stride - torch.arange(nodes)).to(device)
+@lru_cache(maxsize=32)
+def _upsampling(start: int, stop: int, stride: int, device: torch.device) -> tuple[Tensor, slice]:
+    """Cubic interpolation along one axis: a (cell, node) matrix, and the nodes that it needs."""
+    nodes = slice(start // stride - 1, (stop - 1) // stride + 3)
+    offsets = torch.arange(start, stop)[:, None] / stride - torch.arange(nodes.start, nodes.stop)
+    return cubic(offsets).to(device), nodes
 
 
 def cubic(offsets: Tensor) -> Tensor:

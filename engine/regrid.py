@@ -24,6 +24,10 @@ def fill_from_nearest(field: Tensor) -> Tensor:
     return field[tuple(torch.from_numpy(source).long())]
 
 
+def _sample(maps: Tensor, positions: Tensor, mode: str) -> Tensor:
+    return functional.grid_sample(maps[None], positions, mode, "border", align_corners=False)[0]
+
+
 @dataclass(frozen=True)
 class CoarseMap:
     """Where each fine cell lies on the coarse grid. The two grids need not align."""
@@ -54,9 +58,21 @@ class CoarseMap:
 
     @cached_property
     def _positions(self) -> Tensor:
+        """(1, y, x, 2), as `grid_sample` takes them."""
         height, width = self.shape
         unit = [(2 * self.columns + 1) / width - 1, (2 * self.rows + 1) / height - 1]
         return torch.stack(unit, dim=-1)[None].float()
+
+    @cached_property
+    def _bicubic_matrices(self) -> tuple[Tensor, Tensor] | None:
+        """(y, coarse y) and (coarse x, x), far quicker than sampling, if the axes align."""
+        if (self.rows != self.rows[:, :1]).any() or (self.columns != self.columns[:1]).any():
+            return None
+        down, across = (torch.eye(n) for n in self.shape)
+        return (
+            _sample(down[:, :, None], self._positions[:, :, :1], "bicubic")[:, :, 0].T,
+            _sample(across[:, None], self._positions[:, :1], "bicubic")[:, 0],
+        )
 
     def block_mean(self, fine: Tensor) -> Tensor:
         """(y, x) -> (coarse y, coarse x)."""
@@ -77,11 +93,10 @@ class CoarseMap:
 
     def interpolate(self, coarse: Tensor, mode: str = "bicubic") -> Tensor:
         """(coarse y, coarse x) -> (y, x). A missing coarse cell takes its nearest one's value."""
-        filled = fill_from_nearest(coarse)[None, None]
-        fine = functional.grid_sample(
-            filled, self._positions, mode, padding_mode="border", align_corners=False
-        )
-        return fine[0, 0]
+        filled = fill_from_nearest(coarse)
+        if mode == "bicubic" and (matrices := self._bicubic_matrices):
+            return matrices[0] @ filled @ matrices[1]
+        return _sample(filled[None], self._positions, mode)[0]
 
     def nudge(self, fine: Tensor, coarse: Tensor, rounds: int = 2) -> Tensor:
         """Add smooth corrections that bring the block means of `fine` close to `coarse`."""

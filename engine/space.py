@@ -22,6 +22,7 @@ TRANSFORMS: dict[str, tuple[Map, Map]] = {  # there, and back
 DEPTH = 0.8  # of a dry cell far from any rain
 SHORE = 2.5  # cells over which the depth grows
 SHALLOWEST = 0.15  # of DEPTH: a dry cell amid rain
+LEAST_SHARE = 0.2  # of a block's rain, that a member has before it is scaled
 # A dry gauge says only that the field is below zero there. It is put at least this deep.
 DRY_GAUGE, DRY_GAUGE_ERROR = -0.4, 0.15
 
@@ -85,9 +86,10 @@ class Space:
         field = self.decode(modelled)
         if not self.is_amount:
             return grid.conserve(field, coarse)
-        # A wet block that came out dry gets its rain on the cells that were nearest to raining.
+        # A wet block that came out nearly dry is topped up on the cells that were nearest to
+        # raining, or scaling would heap all its rain on the few that did.
         nearness = (4 * modelled.clamp(-10, 0)).exp()
         highest = (nearness - 0.99 * grid.repeat(grid.block_mean(nearness))).relu()
-        lacking = (grid.repeat(grid.block_mean(field)) < 1e-6) & (grid.repeat(coarse) > 0)
-        filling = highest * grid.repeat(coarse / grid.block_mean(highest))
-        return _scale_to(grid, filling.where(lacking, field), coarse)
+        lack = (LEAST_SHARE * coarse - grid.block_mean(field)).relu()
+        filling = highest * grid.repeat(lack / grid.block_mean(highest)).nan_to_num()
+        return _scale_to(grid, field + filling, coarse)

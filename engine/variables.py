@@ -15,6 +15,10 @@ class Variable:
     transform: str  # a new model's, from `space.TRANSFORMS`
     accumulates: bool  # a total over its time step: never negative, and often exactly zero
     usual_names: tuple[str, ...]  # in files that give no CF name, in lower case
+    headings: str  # a pattern for the words that head a column of stations' readings
+    heading_units: str  # one for the units that such a heading may end in
+    station_units: tuple[str, ...]  # those that users are offered
+    superlative: str  # for the day with the highest value
     gross_error: float  # a station nearer than this to the guess or its neighbours is believed
     persistence: tuple[float, float]  # of errors from day to day, without and with a climatology
 
@@ -33,6 +37,10 @@ TEMPERATURE = Variable(
         *("t2m", "2t", "2m_temperature", "tas", "tasmax", "tasmin", "t2", "tmp_2maboveground"),
         *("air_temperature", "temperature", "tmax", "tmin", "tmean"),
     ),
+    headings="temperature|temperatuur|temperatur|temperatura|temp|t|tas|tobs|tmp[cf]",
+    heading_units="[cfk]|celsius|fahrenheit|kelvin",
+    station_units=("degC", "degF", "K", "0.1 degC"),
+    superlative="hottest",
     gross_error=8.0,
     persistence=(0.90, 0.82),
 )
@@ -55,6 +63,11 @@ PRECIPITATION = Variable(
         *("tp", "total_precipitation", "pr", "apcp_surface", "precipitation_amount"),
         *("precipitation", "precip", "prcp", "rainfall"),
     ),
+    headings="precipitation|precipitacion|precip|prcp|prec|ppt|pr|tp|rr|rain|rainfall|neerslag|"
+    "niederschlag|p01[im]",
+    heading_units="mm|cm|m|in|inch|inches",
+    station_units=("mm", "inch", "0.1 mm"),
+    superlative="wettest",
     gross_error=300.0,
     persistence=(0.27, 0.17),  # of the square root: benchmarks/protocols.py
 )

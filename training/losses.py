@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from finefield.checkpoint import Model
-from finefield.kernels import distance, matern
+from finefield.kernels import distances, matern
 from finefield.networks.background import BackgroundNetwork, Prediction
 from finefield.training.batches import Pair
 from finefield.training.recipe import Stage
@@ -45,8 +45,8 @@ def joint_loss(
     present, error = error.isfinite(), error.nan_to_num()
     amplitudes = (prediction.amplitudes[:, :, rows, columns] * present[:, None]).permute(1, 2, 0, 3)
     variance = (prediction.nugget[:, rows, columns] ** 2 + jitter**2).where(present, 1)
-    distances = distance(cells[:, :, None] - cells[:, None], aspect)
-    correlations = matern(distances, lengths[:, None, None, None])  # (term, group, cell, cell)
+    # (term, group, cell, cell)
+    correlations = matern(distances(cells, aspect), lengths[:, None, None, None])
 
     covariance = torch.diag_embed(variance)
     for phi, correlation in zip(amplitudes.transpose(1, 2), correlations, strict=True):

@@ -13,7 +13,7 @@ from finefield.checkpoint import Model
 from finefield.diagnostics.skill import fair_crps
 from finefield.diffusion import Diffusion
 from finefield.methods import solve
-from finefield.methods.base import member_batches
+from finefield.methods.base import in_batches
 from finefield.methods.restoring import restorer
 from finefield.observations import Observations
 from finefield.problem import Problem
@@ -62,9 +62,10 @@ def _diffused(problem: Problem) -> Tensor:
     """Members from pure noise, in few steps: they show what the denoiser alone has learned."""
     case, restore = problem.case, restorer(problem.posterior(0.0))
     diffusion = Diffusion(case, case.covariance)
-    draws = (
-        dpm_solver(diffusion, QUICK_LEVELS[0] * diffusion.white(noise), QUICK_LEVELS)
-        for noise in member_batches(case, Settings(members=MEMBERS), lambda _: None)
+    draws = in_batches(
+        lambda noise: dpm_solver(diffusion, QUICK_LEVELS[0] * diffusion.white(noise), QUICK_LEVELS),
+        case,
+        Settings(members=MEMBERS),
     )
     return torch.stack([restore(field) for u in draws for field in diffusion.decode(u, case.mean)])
 

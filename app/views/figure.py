@@ -62,7 +62,7 @@ def maps_figure(
                 points["x"],
                 points["y"],
                 min(100 * width / len(stations), 12),
-                palette.RINGS[display.variable.name],
+                palette.RINGS[display.variable.accumulates],
                 linewidths=0,
             )
         axis.set(xlim=(left, right), ylim=(bottom, top))

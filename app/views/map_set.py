@@ -68,7 +68,7 @@ class MapSet:
         size = round(
             float(np.clip(min(self.viewport.frame) / 3 / max(seen.sum(), 1) ** 0.5, 1.2, 9)), 1
         )
-        ring = palette.RINGS[self.state.source.variable.name]
+        ring = palette.RINGS[self.state.source.variable.accumulates]
         for each in self.maps:
             each.parts["stations"].glyph.update(size=size, line_width=size / 6, line_color=ring)
 

@@ -9,10 +9,6 @@ from finefield.app.views.widgets import button, control, explained, small_print,
 from finefield.app.visit import Visit
 from finefield.data.tables import Hints, Upload
 
-UNITS = {
-    "temperature": ["degC", "degF", "K", "0.1 degC"],
-    "precipitation": ["mm", "inch", "0.1 mm"],
-}
 UNSTATED = "From its header"
 
 
@@ -22,7 +18,7 @@ class UploadView(pn.viewable.Viewer):
     def __init__(self, visit: Visit) -> None:
         super().__init__()
         self.visit, wide = visit, {"sizing_mode": "stretch_width"}
-        units = [UNSTATED, *UNITS[visit.state.source.variable.name]]
+        units = [UNSTATED, *visit.state.source.variable.station_units]
         table = (
             "A table of lon, lat, value and perhaps time. Nobody else sees it, and it is not saved."
         )

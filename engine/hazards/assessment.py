@@ -8,7 +8,7 @@ import xarray as xr
 
 from finefield.data.times import DAY, HOUR
 from finefield.errors import InputError
-from finefield.hazards.chance import chance_above
+from finefield.hazards.chance import chance_beyond
 from finefield.hazards.spells import Spells
 
 INTERVAL = (0.1, 0.9)
@@ -32,7 +32,7 @@ def assess(
     weights: Mapping[str, np.ndarray],
     *,
     below: bool = False,
-    gaussian: bool = True,
+    is_amount: bool = False,
 ) -> xr.Dataset:
     """Maps on the dimensions y and x, and each of `weights` summed over the cells affected.
 
@@ -50,7 +50,7 @@ def assess(
         raise InputError("The population is negative in places. Check its value for missing cells.")
     for gap, (members, mean) in zip([None, *gaps], steps, strict=True):
         excess = sign * (members - threshold)
-        chances.append(chance_above(excess, sign * (mean - threshold), 0.0, gaussian=gaussian))
+        chances.append(chance_beyond(members, mean, threshold, below=below, is_amount=is_amount))
         totals.append(summarise((excess > 0).reshape(len(excess), -1) @ flat.T))
         spells = spells or Spells(excess.shape)
         spells.add(excess, follows=gap is not None and gap < 1.5 * length)

@@ -7,15 +7,12 @@ the spread is itself an estimate, the truth follows Student's t around the mean.
 import numpy as np
 from scipy.special import stdtr
 
+Level = np.ndarray | float
 ANGLES = np.linspace(-np.pi / 2, np.pi / 2, 2049)  # t is tabulated at their tangents, for speed
 
 
-def chance_above(
-    members: np.ndarray, mean: np.ndarray, threshold: np.ndarray | float, *, gaussian: bool = True
-) -> np.ndarray:
+def chance_above(members: np.ndarray, mean: np.ndarray, threshold: Level) -> np.ndarray:
     """(member, ...) and their expectation, (...) -> probabilities. Missing cells stay missing."""
-    if not gaussian:  # rain has a skew, and an atom at zero
-        return np.heaviside(members - threshold, 0).mean(axis=0)
     count, departures = len(members), members - mean
     variance, freedom = np.square(departures).mean(axis=0), count
     if not (np.abs(departures.mean(axis=0)) > 1e-4).any():  # the mean is the members' own average
@@ -26,3 +23,16 @@ def chance_above(
     table = stdtr(freedom, np.tan(ANGLES)).astype(np.float32)
     chance = np.where(variance > 0, table[place], excess > 0)
     return np.where(np.isfinite(angle), chance, np.float32("nan"))
+
+
+def chance_beyond(
+    members: np.ndarray, mean: np.ndarray, threshold: Level, *, below: bool, is_amount: bool
+) -> np.ndarray:
+    """An amount is near enough Gaussian in its square root, but for being dry so often."""
+    if not is_amount:
+        sign = -1 if below else 1
+        return chance_above(sign * members, sign * mean, sign * threshold)
+    roots, wet = np.sqrt(members), np.sign(members).mean(axis=0)
+    above = np.minimum(chance_above(roots, roots.mean(axis=0), np.sqrt(threshold)), wet)
+    above = np.where(threshold == 0, wet, above)
+    return (1 - above) * (threshold > 0) if below else above

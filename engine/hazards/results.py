@@ -114,7 +114,7 @@ def hazard(
         level,
         weights,
         below=below,
-        gaussian=not variable.accumulates,
+        is_amount=variable.accumulates,
     )
     words = {
         "side": "below" if below else "above",

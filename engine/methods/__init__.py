@@ -13,7 +13,7 @@ def _interpolating(summary: str, interpolate: baselines.Interpolator) -> Method:
 
 METHODS = {
     "kalman-sda": Method(
-        "The Gaussian posterior, with texture from a few diffusion steps.",
+        "The Gaussian posterior, with texture from one diffusion step.",
         kalman.kalman_sda,
         is_ensemble=True,
         guided=True,

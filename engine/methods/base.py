@@ -1,22 +1,31 @@
 """What a method takes and gives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from finefield.case import Case
 from finefield.diffusion import Diffusion
+from finefield.errors import InputError
+from finefield.graphs import forget_graphs
 from finefield.noise import Noise
 from finefield.problem import Posterior, Problem
 from finefield.samplers import Denoiser
 from finefield.settings import Settings
+from finefield.threads import side_by_side
 
 Progress = Callable[[float], None]  # is told the share that is done; it may raise to stop the run
 Watch = Callable[[Diffusion, Denoiser], Denoiser]  # wraps the denoiser that a sampler calls
 Draw = Callable[[Noise], Tensor]  # gives members of the prior
-CUDA_BATCH_CELLS = 1 << 21
+Result = TypeVar("Result")
+BATCH_CELLS = {"cuda": 1 << 21}  # members x cells, by the kind of device
+
+
+def unheard(share: float) -> None:
+    """The `Progress` of work that nobody follows."""
 
 
 def unwatched(diffusion: Diffusion, denoiser: Denoiser) -> Denoiser:
@@ -36,7 +45,8 @@ class Estimate:
     @property
     def spread(self) -> Tensor:
         """One member has no spread to speak of, so it is missing."""
-        return self.members.std(0) if len(self.members) > 1 else self.mean * torch.nan
+        departures = self.members - self.members.mean(0)  # `std` along this axis is far slower
+        return (departures.square_().sum(0) / (len(self.members) - 1)).sqrt()
 
 
 @dataclass(frozen=True)
@@ -55,10 +65,27 @@ class Method:
     interpolate: Callable[[Problem, Tensor], Tensor] | None = None
 
 
-def member_batches(case: Case, settings: Settings, progress: Progress) -> Iterator[Noise]:
-    """On a CPU one member at a time is quickest, as its maps stay in the cache."""
-    size = max(1, CUDA_BATCH_CELLS // case.mean.numel()) if case.device.type == "cuda" else 1
-    for first in range(0, settings.members, size):
-        progress(first / settings.members)
-        members = range(first, min(first + size, settings.members))
-        yield Noise(settings.seed, members, case.minute, case.device, case.persistence)
+def in_batches(
+    work: Callable[[Noise], Result], case: Case, settings: Settings, progress: Progress = unheard
+) -> list[Result]:
+    """`work` on the noise of each batch of members. Batches halve if a GPU's memory runs out."""
+    count, done = settings.members, list[Result]()
+    # On a CPU one member at a time is quickest, as its maps stay in the cache.
+    size = max(1, min(count, BATCH_CELLS.get(case.device.type, 0) // case.mean.numel()))
+
+    def batch(first: int) -> Result:
+        members = range(first, min(first + size, count))
+        return work(Noise(settings.seed, members, case.minute, case.device, case.persistence))
+
+    each: Callable[..., Iterable[Result]] = side_by_side if case.device.type == "cpu" else map
+    while size:
+        try:
+            progress(0.0)
+            for result in each(batch, range(0, count, size)):
+                done.append(result)
+                progress(min(1, len(done) * size / count))
+            return done
+        except torch.OutOfMemoryError:
+            size, done = size // 2, []
+            forget_graphs()
+    raise InputError("The GPU has no room for even one member. Choose a smaller tile or region.")

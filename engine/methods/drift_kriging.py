@@ -12,7 +12,7 @@ from torch import Tensor
 from finefield.case import Case
 from finefield.covariance import Covariance
 from finefield.fitting import MOST_GROUPS, maximise_likelihood
-from finefield.kernels import Kernel, distance
+from finefield.kernels import UNIFORM, Kernel, distances
 from finefield.kriging import Kriging
 from finefield.problem import Problem
 
@@ -34,7 +34,7 @@ def fit_drift(problem: Problem, residuals: Tensor) -> list[float]:
     observations, groups = problem.observations, problem.groups.first(MOST_GROUPS)
     cells = observations.cells[groups.stations]
     places, relief = problem.case.places(cells), problem.case.conditioning.relief.nan_to_num()
-    apart = distance(places[:, :, None] - places[:, None], problem.case.aspect)
+    apart = distances(places, problem.case.aspect)
     heights = relief[cells.unbind(-1)]
     ones = groups.masked(torch.ones_like(apart))
     products = ones * heights[:, :, None] * heights[:, None]
@@ -73,15 +73,14 @@ def fitted_drift(case: Case, parameters: list[float]) -> Covariance:
     sill, weight, nugget, *lengths = parameters
 
     def exponential(length: float) -> Kernel:
-        return Kernel.of_distance(
-            lambda d: torch.exp(-d / length), REACH * length, relief.shape, case.aspect
-        ).to(case.device)
+        grid = relief.shape, case.aspect, case.device
+        return Kernel(lambda apart: torch.exp(apart / -length), REACH * length, *grid)
 
     ones = torch.ones_like(relief)
     uniform = [OFFSET_VARIANCE**0.5 * ones, *_covariates(case)]
     return case.covariance_of(
         torch.stack([sill**0.5 * ones, weight**0.5 * relief, *uniform]),
-        (*map(exponential, lengths), *[Kernel(ones, None)] * len(uniform)),
+        (*map(exponential, lengths), *[UNIFORM] * len(uniform)),
         nugget**0.5 * ones,
     )
 

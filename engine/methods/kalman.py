@@ -7,17 +7,17 @@ from torch import Tensor
 
 from finefield.diffusion import Diffusion, match_detail
 from finefield.errors import InputError
-from finefield.methods.base import Draw, Estimate, Progress, Watch, member_batches, unwatched
+from finefield.methods.base import Draw, Estimate, Progress, Watch, in_batches, unwatched
 from finefield.methods.restoring import restorer
 from finefield.networks.background import ERROR_TERMS
 from finefield.noise import Noise
 from finefield.problem import Posterior, Problem, trust
-from finefield.samplers import dpm_solver
 from finefield.settings import Settings
 
-# Chosen on the validation days. Dense stations pin down all but the finest scales, and diffusing
-# any others would only add spread, so the levels are halved at this density, in percent.
-LEVELS = (1.0, 0.3, 0.06)
+# Chosen on the validation days, where one step from this noise level does as well as three or six.
+# Dense stations pin down all but the finest scales, and diffusing any others would only add
+# spread, so the level is halved at this density, in percent.
+LEVEL = 0.7
 HALVING_DENSITY = 2.5
 
 
@@ -46,11 +46,12 @@ def _closed_form(posterior: Posterior) -> Estimate:
 
 def ensemble(posterior: Posterior, draw: Draw, settings: Settings, progress: Progress) -> Estimate:
     case = posterior.problem.case
-    batches = member_batches(case, settings, progress)
     restore = restorer(posterior)
-    members = torch.stack(
-        [restore(member) for noise in batches for member in posterior.update(draw(noise), noise)]
-    )
+
+    def updated(noise: Noise) -> Tensor:
+        return torch.stack([restore(member) for member in posterior.update(draw(noise), noise)])
+
+    members = torch.cat(in_batches(updated, case, settings, progress))
     estimate = replace(_closed_form(posterior), members=members)
     return (
         estimate if case.model.config.space.is_linear else replace(estimate, mean=members.mean(0))
@@ -82,14 +83,12 @@ def textured_prior(posterior: Posterior, watch: Watch = unwatched) -> Draw:
     problem = posterior.problem
     diffusion = Diffusion(problem.case, posterior.covariance)
     denoise = watch(diffusion, diffusion)
-    levels = [
-        n / (1 + trust(posterior.strength) * problem.density / HALVING_DENSITY) for n in LEVELS
-    ]
+    sigma = LEVEL / (1 + trust(posterior.strength) * problem.density / HALVING_DENSITY)
 
     def draw(noise: Noise) -> Tensor:
         gaussian = posterior.draw_prior(noise)
         u = diffusion.encode(gaussian)
-        textured = dpm_solver(denoise, u + levels[0] * diffusion.white(noise), levels)
+        textured = denoise(u + sigma * diffusion.white(noise), sigma)
         return diffusion.decode(match_detail(textured, u, diffusion.weight), around=gaussian)
 
     return draw

@@ -11,7 +11,7 @@ from torch import Tensor
 from finefield.diffusion import Diffusion
 from finefield.errors import InputError
 from finefield.guidance import LikelihoodGuidance
-from finefield.methods.base import Estimate, Progress, Watch, member_batches, unwatched
+from finefield.methods.base import Estimate, Progress, Watch, in_batches, unwatched
 from finefield.methods.restoring import restorer
 from finefield.noise import Noise
 from finefield.problem import Problem
@@ -66,7 +66,7 @@ def _from_noise(
 
         return solver(denoise, levels[0] * diffusion.white(noise), levels, white)
 
-    u = torch.cat([draw(noise) for noise in member_batches(case, settings, lambda _: None)])
+    u = torch.cat(in_batches(draw, case, settings))
     fields = diffusion.decode(u, around=case.mean)
     limit = IMPLAUSIBLE + (float(seen.values.abs().max()) if seen else 0)
     # Only a model with dry depths asks the Gaussian posterior where gauges have made it rain.

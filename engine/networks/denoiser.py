@@ -32,11 +32,13 @@ class DenoiserNetwork(nn.Module):
 
     def encode(self, inputs: Tensor) -> Tensor:
         """The work on the conditioning that all members and steps share."""
-        return self.context(channels_last(inputs))
+        with fast_precision(inputs.device):
+            return self.context(channels_last(inputs))
 
     def forward(self, noisy: Tensor, sigma: Tensor, context: Tensor, scalars: Tensor) -> Tensor:
         """The clean estimate, (batch, y, x). The other arguments may have a batch of one."""
-        phase = sigma.log()[:, None] * torch.arange(1, NOISE_FREQUENCIES + 1).to(sigma) / 3
+        frequencies = torch.arange(1, NOISE_FREQUENCIES + 1, device=sigma.device) / 3
+        phase = sigma.log()[:, None] * frequencies
         scalars = torch.cat([scalars, phase.sin(), phase.cos()], dim=1)
         sigma = sigma[:, None, None]
         c_in = (sigma**2 + 1).rsqrt()

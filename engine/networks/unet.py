@@ -30,7 +30,11 @@ class Block(nn.Module):
         nn.init.zeros_(self.second.weight)
 
     def forward(self, maps: Tensor, embedding: Tensor) -> Tensor:
-        hidden = self.first(maps).add_(self.shift(embedding)[:, :, None, None])
+        shift = self.shift(embedding)
+        if len(shift) == 1:  # as a bias it is free, where adding it costs more than the convolution
+            hidden = functional.conv2d(maps, self.first.weight, shift[0], padding=1)
+        else:
+            hidden = self.first(maps).add_(shift[:, :, None, None])
         return self.second(functional.silu(hidden)).add_(maps)
 
 

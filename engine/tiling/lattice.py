@@ -20,7 +20,7 @@ class Lattice:
         self.stride = stride = kernel.stride
         self.first = low // stride - 1
         self.shape = tuple((high // stride + 3 - self.first).tolist())
-        self.kernel = Kernel.of_distance(
+        self.kernel = Kernel(
             lambda nodes: kernel.correlation(stride * nodes),
             kernel.reach / stride,
             self.shape,

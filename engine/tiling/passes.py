@@ -20,12 +20,13 @@ from finefield.data.station_report import Fate
 from finefield.data.stations import observe_at
 from finefield.kriging import Kriging
 from finefield.methods import Estimate, Progress, solve
-from finefield.methods.base import member_batches
+from finefield.methods.base import in_batches
 from finefield.methods.baselines import single
 from finefield.methods.drift_kriging import drift_kriging, fit_drift, fitted_drift
 from finefield.methods.kalman import ensemble, posterior_of
 from finefield.methods.sda import automatic_guidance
 from finefield.networks.background import Prediction
+from finefield.noise import Noise
 from finefield.observations import Observations
 from finefield.problem import Problem
 from finefield.tiling.job import Job
@@ -139,10 +140,12 @@ class Passes:
         case, seen = posed[0], fit.on(posed[0])
         seen = Observations(seen.cells[mine], seen.values[mine], seen.variance[mine])
         posterior = posterior_of(TileProblem(case, seen, fit, None), job.settings)
-        draw, members, misfits = job.method.prior(posterior), [], []
-        for noise in member_batches(case, job.settings, lambda _: None):
-            members.append(draw(noise))
-            misfits.append(posterior.misfit(members[-1], noise))
+        draw = job.method.prior(posterior)
+
+        def with_misfits(noise: Noise) -> tuple[Tensor, Tensor]:
+            return (drawn := draw(noise)), posterior.misfit(drawn, noise)
+
+        members, misfits = zip(*in_batches(with_misfits, case, job.settings), strict=True)
         self.scratch[f"members-{tile.number}"] = members
         self.scratch[name] = torch.cat(misfits)
 

@@ -4,7 +4,6 @@ The check for gross errors, the fits, the scores and the solver then serve any d
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +14,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from finefield.covariance import Covariance
-from finefield.kernels import Kernel, distance, ground_scale
+from finefield.kernels import Kernel, ground_scale
 from finefield.kriging import Operator
 from finefield.tiling.lattice import Lattice
 from finefield.tiling.tiled import TileCase
@@ -26,14 +25,10 @@ MOST_PAIRS = 20_000_000
 
 @dataclass(frozen=True, eq=False)
 class ScatteredCovariance(Covariance):
-    places: Tensor  # (station, 2)
+    sites: Tensor  # (station, 2)
 
-    def terms_among(self, cells: Tensor) -> Iterator[Tensor]:
-        stations = cells[..., 1]
-        places = self.places[stations]
-        apart = distance(places[..., None, :] - places[..., None, :, :], self.aspect)
-        for phi, kernel in zip(self.amplitudes[:, 0, stations], self.kernels, strict=True):
-            yield kernel.correlation(apart).mul_(phi[..., None]).mul_(phi[..., None, :])
+    def places(self, cells: Tensor) -> Tensor:
+        return self.sites[cells[..., 1]]
 
     def multiply(self, fields: Tensor) -> Tensor:
         values = fields[:, 0].cpu()
@@ -43,7 +38,7 @@ class ScatteredCovariance(Covariance):
     @cached_property
     def _parts(self) -> list[Operator]:
         """Each term in the cheaper way: by pairs of stations in its reach, or on a lattice."""
-        places = self.places.cpu()
+        places = self.sites.cpu()
         tree = KDTree((places * ground_scale(self.aspect)).numpy())
         some = KDTree(tree.data[:: max(1, tree.n // 1000)])
         cells = int((places.amax(0) - places.amin(0) + 1).prod())

@@ -1,6 +1,6 @@
 """A tile's case, problem and posterior, with what was solved for the whole domain put in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -8,21 +8,12 @@ from torch import Tensor
 
 from finefield.case import Case
 from finefield.covariance import Covariance
-from finefield.kernels import Kernel, MaternField
 from finefield.networks.background import Prediction
 from finefield.noise import Noise
 from finefield.observations import Observations
 from finefield.problem import Posterior, Problem, trust
 from finefield.tiling.lattice import spread
 from finefield.tiling.layout import inside
-
-
-class _Untabled(MaternField):
-    """A tile applies a correlation on lattices, so the table for its own maps would be wasted."""
-
-    @cached_property
-    def kernel(self) -> Kernel:
-        return MaternField(**vars(replace(self, shape=(1, 1)))).kernel
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,10 +23,6 @@ class TileCase(Case):
     @cached_property
     def prediction(self) -> Prediction:
         return self.predicted or super().prediction
-
-    @cached_property
-    def _fields(self) -> list[MaternField]:
-        return [_Untabled(**vars(field)) for field in super()._fields]
 
 
 @dataclass(frozen=True)

@@ -124,6 +124,7 @@ def test_stations_are_added_and_removed_by_clicking_and_stay_private(small, arri
     other = arrive(server).open(region="Puget Sound", members=4, density=0.1)
     np.testing.assert_array_equal(other.image("mean"), before)
     visitor.press("Remove")
+    visitor.page.wait_for_url(re.compile("click=remove"))
     places = zip(*(visitor.column("mean", axis, "stations") for axis in "xy"), strict=True)
     visitor.click("mean", *next(places))
     expect(count).to_contain_text("7 stations")

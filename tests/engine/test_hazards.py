@@ -12,7 +12,7 @@ from finefield import InputError
 from finefield.app.cli import main
 from finefield.diagnostics.persistence import day_to_day
 from finefield.hazards.assessment import assess, summarise
-from finefield.hazards.chance import chance_above
+from finefield.hazards.chance import chance_above, chance_beyond
 from finefield.hazards.heat_index import heat_index
 from finefield.hazards.percentile import local_percentile
 from finefield.variables import TEMPERATURE
@@ -42,6 +42,23 @@ def test_eight_members_give_reliable_chances_that_beat_counting(closed_form):
     rare = np.abs(centre + 1.405) < 0.05  # a true risk of 8%
     assert (counted[rare] == 0).mean() > 0.45
     assert (chance[rare] < 0.005).mean() < 0.06
+
+
+@pytest.mark.parametrize("threshold", [0, 1, 9])
+def test_the_chance_of_rain_is_reliable_and_no_worse_than_counting(threshold):
+    rng = np.random.default_rng(0)
+    latent = rng.uniform(-2, 4, 100_000) + 0.5 * rng.normal(size=(9, 100_000))
+    truth, members = np.split(latent.clip(0) ** 2, [1])
+    above, below = (
+        chance_beyond(members, members.mean(0), threshold, below=side, is_amount=True)
+        for side in (False, True)
+    )
+    happened, counted = truth[0] > threshold, (members > threshold).mean(0)
+    assert above.mean() == pytest.approx(happened.mean(), abs=0.01)
+    assert below.mean() == pytest.approx((truth < threshold).mean(), abs=0.01)
+    assert np.mean((above - happened) ** 2) <= np.mean((counted - happened) ** 2)
+    if threshold:
+        assert (above[happened] < 0.005).sum() < 0.5 * (counted[happened] == 0).sum()
 
 
 def test_without_spread_the_chance_is_nothing_or_certain_and_missing_stays_missing():

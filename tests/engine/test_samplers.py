@@ -34,10 +34,10 @@ def test_an_exact_denoiser_gives_the_known_mean_and_variance(sampler, levels, to
     assert members.std() == pytest.approx(DEVIATION, rel=tolerance)
 
 
-def test_three_steps_lose_variance_that_matching_the_detail_restores():
+def test_one_step_loses_variance_that_matching_the_detail_restores():
     draw = start(0)
-    noisy = draw + kalman.LEVELS[0] * torch.randn(draw.shape)
-    rough = dpm_solver(exact, noisy, kalman.LEVELS)
+    noisy = draw + kalman.LEVEL * torch.randn(draw.shape)
+    rough = exact(noisy, kalman.LEVEL)
     matched = match_detail(rough, draw, torch.ones(draw.shape[1:]))
     assert rough.std() < 0.95 * DEVIATION
     assert matched.std() == pytest.approx(DEVIATION, rel=0.02)

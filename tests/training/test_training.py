@@ -13,7 +13,7 @@ import finefield
 from finefield.app.cli import main
 from finefield.checkpoint import Model, load_checkpoint
 from finefield.config import ModelConfig
-from finefield.kernels import distance, matern
+from finefield.kernels import distances, matern
 from finefield.networks.background import Prediction
 from finefield.training import loop, losses, validation
 from finefield.training import train as training
@@ -242,7 +242,7 @@ def test_the_joint_loss_has_the_gradient_of_a_multivariate_normal():
         0.04,
     )
 
-    at, apart = cells.unbind(1), distance(cells[:, None] - cells, 0.8)
+    at, apart = cells.unbind(1), distances(cells, 0.8)
     covariance = torch.diag(nugget[0][at] ** 2 + 0.04**2)
     for phi, length in zip(amplitudes[0], lengths, strict=True):
         covariance = covariance + torch.outer(phi[at], phi[at]) * matern(apart, length)

@@ -3,16 +3,14 @@
 import re
 import unicodedata
 
-from finefield.variables import Variable
+from finefield.variables import VARIABLES, Variable
 
 _OWNER = r"(?:(?:station|site|stn|coordinates|wgs84|decimal|geo) ?)*"
 _DEGREES = r"(?: (?:deg|degrees?|dd|dec|wgs84|[nsew]|north|south|east|west))*"
 _ZONE = r"(?: (?:utc|gmt|z|local|lst|lt))?"
 _STATISTIC = r"(?:air|2 ?m|mean|avg|average|max|maximum|min|minimum|daily|hourly|total|obs)"
-_UNITS = r"(?: in)?(?: (?:0 1|tenths?)(?: of)?)?(?: (?:deg(?:rees?)? ?)?{})?"
-_DEGREE_UNITS = _UNITS.format("(?:[cfk]|celsius|fahrenheit|kelvin)")
-_DEPTH_UNITS = _UNITS.format("(?:mm|cm|m|in|inch|inches)")
-_ANY_UNITS = f"(?:{_DEGREE_UNITS}|{_DEPTH_UNITS})"
+_DEGREE = r"(?:deg(?:rees?)? ?)?"
+_UNITS = rf"(?: in)?(?: (?:0 1|tenths?)(?: of)?)?(?: {_DEGREE}(?:{{}}))?"
 
 # Each pattern matches the whole of `words(heading)`, without what stands in brackets.
 ROLES = {
@@ -31,28 +29,14 @@ ROLES = {
     "day": "day",
     "hour": "(?:hour|hh)" + _ZONE,
     "minute": "minute",
-    "error": "(?:obs ?)?(?:error|sigma|uncertainty)" + _ANY_UNITS,
+    "error": "(?:obs ?)?(?:error|sigma|uncertainty)"
+    + _UNITS.format("|".join(variable.heading_units for variable in VARIABLES.values())),
     "quality": "q ?flag|(?:qc|quality)(?: ?(?:flag|code))?|flag",
     "element": "element|datatype|parameter|variable",
     "units": "units?",
 }
-_STEMS = {
-    "temperature": (
-        "temperature|temperatuur|temperatur|temperatura|temp|t|tas|tobs|tmp[cf]",
-        _DEGREE_UNITS,
-    ),
-    "precipitation": (
-        "precipitation|precipitacion|precip|prcp|prec|ppt|pr|tp|rr|rain|rainfall|neerslag|"
-        "niederschlag|p01[im]",
-        _DEPTH_UNITS,
-    ),
-}
 # The Iowa Environmental Mesonet's names carry their units.
 _IMPLIED_UNITS = {"tmpf": "degF", "tmpc": "degC", "p01i": "inch", "p01m": "mm"}
-_STATED_UNITS = {
-    "temperature": r"(?<=\w )(?:deg(?:rees?)? ?)?([cfk]|celsius|fahrenheit|kelvin)$",
-    "precipitation": r"(?<=\w )(mm|cm|m|in|inch|inches)$",
-}
 LONGEST = 80  # characters of a heading that are looked at
 
 
@@ -67,15 +51,15 @@ def bare(heading: str) -> str:
 
 
 def patterns(variable: Variable) -> dict[str, str]:
-    stems, units = _STEMS[variable.name]
-    named = rf"(?:{_STATISTIC} ?)*(?:{stems})(?: ?{_STATISTIC})*"
+    units = _UNITS.format(variable.heading_units)
+    named = rf"(?:{_STATISTIC} ?)*(?:{variable.headings})(?: ?{_STATISTIC})*"
     usual = "|".join(map(words, variable.usual_names))
     return {**ROLES, "value": f"(?:(?:data ?)?value|{usual}|{named}){units}"}
 
 
 def stated_units(heading: str, variable: Variable) -> str | None:
     text = words(heading)
-    found = re.search(_STATED_UNITS[variable.name], text)
+    found = re.search(rf"(?<=\w ){_DEGREE}({variable.heading_units})$", text)
     if not found:
         return _IMPLIED_UNITS.get(text)
     return ("0.1 " if re.search(r"\b(0 1|1 10|tenths?)\b", text) else "") + found[1]

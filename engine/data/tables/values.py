@@ -1,6 +1,7 @@
 """Readings in the variable's units, without those that failed their maker's checks."""
 
 import re
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,14 @@ from finefield.data.units import convert
 from finefield.errors import InputError
 from finefield.variables import Variable
 
-UNIT_CHOICES = {
-    "temperature": "degC, degF, K or '0.1 degC'",
-    "precipitation": "mm, inch or '0.1 mm'",
-}
 TRACE = ("t", "tr", "trace")
 GOOD_WORDS = ("", "ok", "good", "pass", "passed", "valid")
 RUNNING_TOTALS = ("p01i", "p01m")
+
+
+def _choices(variable: Variable) -> str:
+    *others, last = map(shlex.quote, variable.station_units)
+    return f"{', '.join(others)} or {last}"
 
 
 def _converted(values: np.ndarray, units: str, variable: Variable, label: str) -> np.ndarray:
@@ -32,7 +34,7 @@ def _converted(values: np.ndarray, units: str, variable: Variable, label: str) -
     except InputError:
         raise InputError(
             f"{label} cannot hold {variable.name} in {units[:40]!r}. "
-            f"--station-units takes {UNIT_CHOICES[variable.name]}."
+            f"--station-units takes {_choices(variable)}."
         ) from None
 
 
@@ -51,7 +53,7 @@ def find_units(sheet: Sheet, heading: str, variable: Variable, hints: Hints) -> 
     if not units:
         raise InputError(
             f"{sheet.label} does not state its units, and they are never guessed. "
-            f"Pass --station-units: {UNIT_CHOICES[variable.name]}."
+            f"Pass --station-units: {_choices(variable)}."
         )
     scales = [_scale(text, variable, sheet.label) for text in units]
     if not np.allclose(scales, scales[0]):
