@@ -36,6 +36,8 @@ class Follower(param.Parameterized):
         self._document: Any = pn.state.curdoc
         self._errand = Errand()
         self._followed: object = None
+        self._news: dict[Errand, dict[str, Any]] = {}
+        self._posting = threading.Lock()
         self.param.watch(self.follow, "visible")
 
     def follow(self, *_: object) -> None:
@@ -88,12 +90,17 @@ class Follower(param.Parameterized):
         self._post(errand, **news, busy=False, waiting=None)
 
     def _post(self, errand: Errand, **values: Any) -> None:
-        """Bokeh's models may change only on the document's turn."""
+        """Bokeh's models may change only on the document's turn.
+
+        Bokeh runs the turns that precede a session in any order, so each takes all the news so far.
+        """
 
         def update() -> None:
-            if not errand.cancelled:
+            with self._posting:
+                news = self._news.pop(errand, None)
+            if news and not errand.cancelled:
                 with pn.io.unlocked():  # one message, which the browser paints once
-                    self.param.update(**values)
+                    self.param.update(**news)
 
         def update_when_safe() -> None:
             # Panel drops changes between a browser's fetching the page and its having built it.
@@ -103,4 +110,6 @@ class Follower(param.Parameterized):
                 pn.state.onload(update)
 
         if not errand.cancelled:
+            with self._posting:
+                self._news.setdefault(errand, {}).update(values)
             self._document.add_next_tick_callback(update_when_safe)

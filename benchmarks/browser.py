@@ -24,7 +24,11 @@ MODEL = "(name => Bokeh.documents[0]?.get_model_by_name(name))"
 DATA = f"""((plot, part) =>
     {MODEL}(plot)?.renderers.find(r => !part || r.name == part).data_source.data)"""
 # What Panel logs when a tab closes while a message is on its way to it.
-CLOSED_TAB = re.compile(r"exception=WebSocketClosedError.*?websocket.WebSocketClosedError\n", re.S)
+CLOSED_TAB = re.compile(
+    r"exception=WebSocketClosedError.*?websocket.WebSocketClosedError\n"
+    r"|WARNING: \S+ - Failed sending message as connection was closed",
+    re.S,
+)
 expect.set_options(timeout=PATIENCE)
 
 
@@ -45,12 +49,12 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(folder: Path, *command: str) -> Iterator[Server]:
+def serving(folder: Path, *command: str, python: str | Path = sys.executable) -> Iterator[Server]:
     """`command` follows `python -m`. The log and the cache of results go in `folder`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     log, environment = folder / "server.log", os.environ | {"XDG_CACHE_HOME": str(folder)}
-    arguments = [sys.executable, "-m", *command, "--port", str(port)]
+    arguments = [python, "-m", *command, "--port", str(port)]
     with log.open("w") as output:
         process = subprocess.Popen(arguments, env=environment, stdout=output, stderr=output)
     try:

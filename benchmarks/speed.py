@@ -1,51 +1,105 @@
-"""Speed targets, as ratios measured in one run: python benchmarks/speed.py"""
+"""Seconds, with skill beside them: python benchmarks/speed.py [python shell chores]
 
+Each row changes one thing from 256 x 256 cells, 8 members and 1% of the cells observed.
+"""
+
+import argparse
+import subprocess
 import sys
-import time
-from collections.abc import Callable
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+from cases import in_a_shell, in_python, mirrored, timed
 
 import finefield
-from finefield.experiments.sample import REGIONS
-from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_STRENGTHS
-from finefield.experiments.trial import Network, Trial
-from finefield.methods import solve
+from finefield.data.tables import read_stations
+from finefield.data.writing import write_result
+from finefield.training.recipe import load_recipe
+from finefield.training.train import train
 
-LEAST_RATIO = 15
-REPEATS = 5
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+SIDES = (64, 256, 1024)
+MOST_HELP = 20  # times the start of a bare Python
 
 
-def main() -> int:
-    model, sample, region = finefield.load_model(), finefield.load_sample(), REGIONS["Rockies"]
-    stations = Trial(model, sample, 0, region).task(Network(1.0), 0.5).stations
-    inputs = sample.coarse(0), sample.terrain, region, stations
+def python() -> dict:
+    def row(side: int = 256, stations: int = 0, variable: str = "temperature", **options) -> dict:
+        given = mirrored(side, side, stations or side**2 // 100, variable=variable)
+        seconds, result = in_python(given, guidance="auto", **options)
+        return {"seconds": seconds, "CRPS": given.crps(result)}
 
-    def cold(method: str) -> float:
-        """A whole call, which keeps nothing from the one before."""
-        return seconds(lambda: model.downscale(*inputs, method=method))
+    rows = {}
+    for side in SIDES:
+        rows[f"{side}²"] = row(side)
+        rows[f"{side}², rain"] = row(side, variable="precipitation")
+        rows |= {f"{side}², {name}": row(side, method=name) for name in ("sda", "kriging")}
+    rows |= {f"{count} members": row(members=count) for count in (1, 32)}
+    rows |= {f"{count:,} stations": row(stations=count) for count in (10, 3000, 10_000)}
+    return rows | {"1024², 100,000 stations": row(1024, 100_000)}
 
-    def heat_map() -> None:
-        trial = Trial(model, sample, 0, region)
-        for density in SWEEP_DENSITIES:
-            problem = trial.task(Network(density, noise=0.5), 0.5).problem
-            for strength in SWEEP_STRENGTHS:
-                solve(problem, finefield.Settings(guidance=strength), quick=True)
 
-    first, *later = (cold("kalman-sda") for _ in range(1 + REPEATS))
-    default, paper = sorted(later)[REPEATS // 2], cold("sda")
-    print("256 x 256 cells, 8 members, 1% observed")
-    print(f"kalman-sda, first call in the process  {first:6.2f} s")
-    print(f"kalman-sda, median of {REPEATS}                {default:6.2f} s")
-    print(f"sda                                    {paper:6.2f} s")
-    print(f"sda over kalman-sda                    {paper / default:6.1f} (target {LEAST_RATIO})")
-    print(f"6 x 8 heat map of kalman-sda's RMSE    {seconds(heat_map):6.2f} s")
-    return int(paper / default < LEAST_RATIO)
+def shell() -> dict:
+    def started(*arguments: str) -> float:
+        line = [sys.executable, *arguments]
+        return timed(lambda: subprocess.run(line, check=True, capture_output=True))[0]
+
+    bare, helped = started("-c", "pass"), started("-m", "finefield.app", "--help")
+    assert helped < MOST_HELP * bare, f"--help takes {helped:.2f} s, and Python {bare:.2f} s."
+    rows = {"--help": {"seconds": helped}}
+    for variable in ("temperature", "precipitation"):
+        for side in SIDES:
+            found = in_a_shell(mirrored(side, side, side**2 // 100, variable=variable), "run.nc")
+            rows[f"{side}², {variable}"] = dict(zip(("seconds", "GiB", "CRPS"), found, strict=True))
+    return rows
+
+
+def _training_step(folder: Path, network: str) -> float:
+    """From two runs of unequal length, so that their start and their verdict cancel."""
+    sample = finefield.load_sample()
+    xr.concat(map(sample.truth, range(4)), "time").to_netcdf(folder / "fine.nc")
+    sample.terrain.to_netcdf(folder / "terrain.nc")
+
+    def run(steps: int) -> float:
+        recipe = load_recipe(
+            "fine-tune",
+            sources=[{"truth": "fine.nc", "terrain": "terrain.nc"}],
+            stages=[{"network": network, "steps": steps, "validations": 1}],
+            validation_cases=1,
+        )
+        return timed(lambda: train(recipe, folder, folder / f"{network}{steps}.st"), 1e-9)[0]
+
+    _, short, long = map(run, (1, 10, 210))
+    return (long - short) / 200
+
+
+def _chores_at(side: int, folder: Path) -> dict[str, float]:
+    given = mirrored(side, side, side**2 // 100, dates=4)
+    result, table, grid = in_python(given)[1], folder / "stations.csv", folder / "fine.nc"
+    given.stations.to_csv(table, index=False)
+    result["posterior_mean"].to_netcdf(grid)
+    chores = {
+        "read 4 fields": lambda: finefield.open_field(grid).values,
+        "read their stations": lambda: read_stations(table, "degC"),
+        "score a date": lambda: given.crps(result),
+        "hazards of 4 dates": lambda: finefield.hazard(result, 28),
+        "write them as NetCDF": lambda: write_result(result, folder / "a.nc", overwrite=True),
+        "write them as GeoTIFF": lambda: write_result(result, folder / "a.tif", overwrite=True),
+    }
+    return {name: timed(chore)[0] for name, chore in chores.items()}
+
+
+def chores() -> dict:
+    with tempfile.TemporaryDirectory() as folder:
+        rows = pd.DataFrame({f"{n}²": _chores_at(n, Path(folder)) for n in SIDES}).to_dict("index")
+        for network in ("background", "denoiser"):
+            rows[f"train the {network}, a step"] = {"64²": _training_step(Path(folder), network)}
+    return rows
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parts = {part.__name__: part for part in (python, shell, chores)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    for name in parser.parse_args().parts:
+        print(pd.DataFrame(parts[name]()).T.round(3).to_string(na_rep=""), flush=True)

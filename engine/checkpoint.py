@@ -64,7 +64,10 @@ def load_checkpoint(path: Path) -> Model:
             f"reads format {FORMAT_VERSION}. Upgrade Finefield."
         )
     try:
-        model = Model(ModelConfig(**config))
+        checked = ModelConfig(**config)
+        if checked.fewest_weights > sum(tensor.numel() for tensor in weights.values()):
+            raise RuntimeError  # before a network of any size is built for it
+        model = Model(checked)
         model.load_state_dict(weights)
     except pydantic.ValidationError as error:
         fault = error.errors()[0]

@@ -71,6 +71,14 @@ class Design(Strict, frozen=True):
         return self.target == "regression"
 
     @property
+    def fewest_weights(self) -> int:
+        """A lower bound: each block has a convolution from its width to its width."""
+        shape = self.architecture
+        blocks = shape.blocks if shape.denoiser == "attention" else 1
+        background = self.has_background * sum(width**2 for width in shape.background_widths)
+        return background + blocks * sum(width**2 for width in shape.denoiser_widths)
+
+    @property
     def space(self) -> Space:
         is_amount = VARIABLES[self.variable].accumulates
         return Space(self.transform, is_amount, has_depth=is_amount and self.has_background)

@@ -22,7 +22,7 @@ TRANSFORMS: dict[str, tuple[Map, Map]] = {  # there, and back
 DEPTH = 0.8  # of a dry cell far from any rain
 SHORE = 2.5  # cells over which the depth grows
 SHALLOWEST = 0.15  # of DEPTH: a dry cell amid rain
-LEAST_SHARE = 0.2  # of a block's rain, that a member has before it is scaled
+LEAST_SHARE = 0.5  # of a block's rain, before a member is scaled; chosen on the validation days
 # A dry gauge says only that the field is below zero there. It is put at least this deep.
 DRY_GAUGE, DRY_GAUGE_ERROR = -0.4, 0.15
 
@@ -86,7 +86,7 @@ class Space:
         field = self.decode(modelled)
         if not self.is_amount:
             return grid.conserve(field, coarse)
-        # A wet block that came out nearly dry is topped up on the cells that were nearest to
+        # A wet block that came out far too dry is topped up on the cells that were nearest to
         # raining, or scaling would heap all its rain on the few that did.
         nearness = (4 * modelled.clamp(-10, 0)).exp()
         highest = (nearness - 0.99 * grid.repeat(grid.block_mean(nearness))).relu()

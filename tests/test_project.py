@@ -1,14 +1,34 @@
+"""The design's rules: imports run one way, and a new thing is one entry in one table."""
+
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from finefield.app import layers
+from finefield.app.runner import Errand, Runner
+from finefield.app.service import Service
+from finefield.app.sources import sample_source
+from finefield.app.state import State
+from finefield.methods import METHODS, Method
+from finefield.methods.baselines import on_residuals
 
 ROOT = Path(__file__).parents[1]
 PAGES = ("panel", "bokeh", "finefield.app")
+LABELLED = ("xarray", "finefield.data")
+DOORS = ("__init__.py", "downscaler.py")
+CORE = [
+    *(path for path in ROOT.glob("engine/*.py") if path.name not in DOORS),
+    *ROOT.glob("engine/methods/*.py"),
+    *ROOT.glob("engine/networks/*.py"),
+]
 
 
-def imports_of(folder):
-    for path in (ROOT / folder).rglob("*.py"):
+def imports_of(paths):
+    for path in paths:
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -17,10 +37,90 @@ def imports_of(folder):
 
 
 @pytest.mark.parametrize(
-    ("folder", "banned"),
-    [("engine", (*PAGES, "matplotlib", "finefield.training")), ("training", PAGES)],
+    ("paths", "banned"),
+    [
+        (list(ROOT.glob("engine/**/*.py")), (*PAGES, "matplotlib", "finefield.training")),
+        (list(ROOT.glob("training/**/*.py")), PAGES),
+        (CORE, (*LABELLED, "finefield.tiling", "finefield.runs", "finefield.experiments")),
+    ],
+    ids=["engine", "training", "numerical core"],
 )
-def test_imports_run_one_way(folder, banned):
-    names = set(imports_of(folder))
+def test_imports_run_one_way(paths, banned):
+    names = set(imports_of(paths))
     assert "torch" in names
     assert not [name for name in names if name.startswith(banned)]
+
+
+def test_help_imports_nothing_slow():
+    code = "import sys, finefield.app.cli; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "finefield.app.cli" in loaded.split()
+    assert not {"torch", "numpy", "panel"} & set(loaded.split())
+
+
+def test_a_method_is_one_entry(monkeypatch, model, coarse, terrain, stations):
+    def offset(problem, residuals):
+        return residuals.mean().expand_as(problem.case.bilinear)
+
+    method = Method("The mean residual.", on_residuals(offset), interpolate=offset)
+    monkeypatch.setitem(METHODS, "offset", method)
+    warm = stations.assign(value=stations.value + 2)
+    guess = model.downscale(coarse, terrain, method="first-guess").posterior_mean
+    for tile in (512, 64):
+        result = model.downscale(coarse, terrain, observations=warm, method="offset", tile=tile)
+        np.testing.assert_allclose(result.posterior_mean - guess, 2, atol=0.3)
+
+
+def test_a_layer_is_one_entry(monkeypatch):
+    def highest(outcome, _):
+        return outcome.estimate.members.numpy().max(0)
+
+    layer = layers.Layer("Highest", "field", highest, needs_members=True)
+    monkeypatch.setitem(layers.LAYERS, "highest", layer)
+    state = State(sample_source())
+    state.param.update(region="Puget Sound", members=3)
+    outcome = Service(state.source, Runner()).outcome(state.request, Errand())
+    top, mean = (layers.picture(key, outcome, state.display) for key in ("highest", "mean"))
+    assert top.title == "Highest"
+    assert np.nanmean(top.values - mean.values) > 0.1
+
+
+NEW_VARIABLE = """
+import dataclasses, pathlib
+from finefield import variables
+variables.VARIABLES["pressure"] = dataclasses.replace(
+    variables.TEMPERATURE, name="pressure", standard_names=("surface_air_pressure",),
+    units="hPa", difference_units="hPa", coarse_error_units="hPa", plausible=(300, 1100),
+    usual_names=("sp",), headings="pressure", heading_units="hpa|pa", station_units=("hPa", "Pa"),
+)
+
+import finefield, xarray as xr
+from finefield.app import layers
+from finefield.app.cli import main
+sample = finefield.load_sample()
+terrain = sample.terrain[304:368, 416:480]
+days = xr.concat(map(sample.truth, range(4)), "time")[:, 304:368, 416:480]
+fine = (100 * (1000 - terrain / 10 + days / 5)).transpose(*days.dims).rename("sp")
+fine.attrs = {"units": "Pa"}
+fine.to_netcdf("fine.nc"), terrain.to_netcdf("terrain.nc")
+fine.coarsen(lat=8, lon=8).mean(keep_attrs=True).to_netcdf("coarse.nc")
+fine[:, ::9, ::9].to_dataframe("Pressure (Pa)").to_csv("stations.csv")
+pathlib.Path("recipe.toml").write_text('''
+variable = "pressure"
+validation_cases = 1
+sources = [{ truth = "fine.nc", terrain = "terrain.nc" }]
+stages = [{ network = "background", steps = 2, validations = 1 }]
+''')
+files = "--coarse coarse.nc --terrain terrain.nc --stations stations.csv"
+assert main("train recipe.toml --out p.safetensors".split()) == 0
+assert main(f"downscale --model p.safetensors {files} --members 2 --out p.nc".split()) == 0
+result = finefield.open_result("p.nc")
+assert result.ensemble.units == "hPa" and "Used 256 of 256" in result.notes, result.notes
+assert abs(result.posterior_mean - fine / 100).mean() < 10
+assert finefield.hazard(result, 750).chance.mean() > 0
+assert layers.Display(variables.VARIABLES["pressure"]).colours("field")
+"""
+
+
+def test_a_variable_is_one_entry(tmp_path):
+    subprocess.run([sys.executable, "-c", NEW_VARIABLE], cwd=tmp_path, check=True)

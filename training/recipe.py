@@ -17,6 +17,7 @@ from finefield.settings import Preparation
 
 Box = tuple[float, float, float, float]  # west, south, east, north
 Share = Annotated[float, Field(ge=0, le=1)]
+LARGEST_RECIPE = 16 << 20
 FILES = ("truth", "terrain", "land", "coarse", "coarse_terrain", "coarse_land")
 
 
@@ -140,6 +141,8 @@ def read_recipe(name: str) -> dict[str, Any]:
     shipped = shipped_recipes()
     path = shipped.get(name, Path(name))
     try:
+        if path.stat().st_size > LARGEST_RECIPE:
+            raise ValueError(f"it is over {LARGEST_RECIPE >> 20} MiB")
         return tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(

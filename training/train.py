@@ -11,6 +11,7 @@ from finefield.checkpoint import Model, save_checkpoint
 from finefield.config import Design, ModelConfig, Range
 from finefield.downscaler import load_model
 from finefield.files import replacing
+from finefield.networks.background import BackgroundNetwork
 from finefield.runtime import best_device, reuse_freed_memory
 from finefield.training import processes
 from finefield.training.batches import MARGIN
@@ -69,14 +70,20 @@ def _finish(
     model: Model, recipe: Recipe, supplies: Sequence[Supply], validation: Validation, out: Path
 ) -> None:
     """The checkpoint comes first, as the comparison may take long."""
+    refitted, notes = any(stage.refit for stage in recipe.stages), []
+    if refitted:
+        notes.append("The model was refitted on these days, so the scores flatter it.")
+    elif isinstance(model.background, BackgroundNetwork):
+        model.background.widen(factor := validation.widening(model))
+        notes.append(
+            f"To match its errors on these days, its spread was multiplied by {factor:.2f}."
+        )
     save_checkpoint(model, out)
     for number, (_, climatology, _) in enumerate(supplies, start=1):
         if isinstance(climatology, MonthHour):
             with replacing(run_folder(out) / f"climatology{number}.nc") as draft:
                 climatology.table.to_netcdf(draft)
-    text = verdict(validation.compare(model), model.variable.difference_units)
-    if any(stage.refit for stage in recipe.stages):
-        text += "\nThe model was refitted on these days, so the scores flatter it."
+    text = "\n".join([verdict(validation.compare(model), model.variable.difference_units), *notes])
     with replacing(run_folder(out) / "verdict.txt") as draft:
         draft.write_text(text + "\n", "utf-8")
     print(text)

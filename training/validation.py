@@ -10,7 +10,7 @@ from torch import Tensor
 
 from finefield.case import Case
 from finefield.checkpoint import Model
-from finefield.diagnostics.skill import fair_crps
+from finefield.diagnostics.skill import expected_squared_error, fair_crps
 from finefield.diffusion import Diffusion
 from finefield.methods import solve
 from finefield.methods.base import in_batches
@@ -25,6 +25,7 @@ SIDE = 128  # cells of a validation patch, unless the crops are larger
 MEMBERS = 4
 DENSITY = 0.01  # of the cells, revealed as stations
 NEGLIGIBLE = 0.01  # a CRPS, in K or mm
+MOST_WIDENING = 1.5
 QUICK_LEVELS = noise_levels(20.0, 0.02, 8)
 BASELINES = {False: ("bilinear", "first-guess"), True: ("nearest", "kriging", "drift-kriging")}
 
@@ -90,6 +91,17 @@ class Validation:
             scores.append(_crps(members, patch, problem))
             ensembles.append(members)
         return float(np.exp(np.log(np.add(scores, NEGLIGIBLE)).mean())) - NEGLIGIBLE, ensembles
+
+    @torch.no_grad()
+    def widening(self, model: Model) -> float:
+        """Skill over spread without stations: a network errs less on the days that it learned."""
+        spread = skill = 0.0
+        for number, patch in enumerate(self.patches):
+            problem, known = _problem(model, patch, number, stations=False), patch.truth.isfinite()
+            members = solve(problem, Settings("kalman", 2 * MEMBERS)).members[:, known].numpy()
+            spread += expected_squared_error(members).sum()
+            skill += np.square(members.mean(0) - patch.truth[known].numpy()).sum()
+        return float(np.clip((skill / (spread + 1e-9)) ** 0.5, 1, MOST_WIDENING))
 
     @torch.no_grad()
     def compare(self, model: Model) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from finefield.errors import InputError
 from finefield.observations import Window
 from finefield.variables import Variable
 
+FORMAT_VERSION = 1  # of a table of months
 LABEL = "The climatology"
 NEAR_DAYS = 2  # a date's own weather lingers this long, so those days are left out, as in training
 Usual = tuple[xr.DataArray, xr.DataArray | None]  # the mean and the standard deviation
@@ -75,7 +76,8 @@ def build_climatology(archive: xr.DataArray, variable: Variable) -> xr.DataArray
     ground = archive[0].drop_vars(times.COORDINATES, errors="ignore")
     dims = ("month", "hour", *ground.dims)
     coords = {**ground.coords, "month": months, "hour": hours, "deviation": (dims, table[1])}
-    means = xr.DataArray(table[0], coords, dims, "climatology", {"units": variable.units})
+    attrs = {"units": variable.units, "finefield_climatology_format": np.int32(FORMAT_VERSION)}
+    means = xr.DataArray(table[0], coords, dims, "climatology", attrs)
     return means if hourly else means.isel(hour=0, drop=True)
 
 

@@ -15,6 +15,7 @@ from finefield.data.units import convert, is_rate
 from finefield.errors import InputError
 from finefield.variables import Variable
 
+MOST_READ = 400_000_000  # eight members of a continent at 1 km are 280 million
 ROUNDING = 0.05  # in a variable's units: packing and spectral models leave rain just below zero
 
 
@@ -84,11 +85,18 @@ def static(field: xr.DataArray, label: str) -> xr.DataArray:
 
 
 def raw_values(field: xr.DataArray | xr.Variable, label: str) -> np.ndarray:
+    if source := field.encoding.get("source"):
+        label = label if source in label else f"{label} ({source})"
+    if field.size > MOST_READ:
+        raise InputError(
+            f"{label} needs {field.size:,} values at once, and the limit is {MOST_READ:,}. "
+            "Cut it to the region that you need."
+        )
     try:
         return field.values
     except (OSError, RuntimeError) as error:
-        cause = error.__cause__ or error
-        raise InputError(f"{label} is damaged ({cause}). Fetch the file again.") from None
+        cause = str(error.__cause__ or error).rstrip(".")
+        raise InputError(f"{label} is damaged: {cause}. Fetch the file again.") from None
 
 
 def read_values(field: xr.DataArray, units: str, label: str) -> np.ndarray:

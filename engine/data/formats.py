@@ -14,6 +14,7 @@ from finefield.data.stored import check_finished
 from finefield.errors import InputError
 
 RASTERS = (".tif", ".tiff", ".bil", ".bip", ".bsq", ".asc", ".img", ".hgt", ".vrt")
+LARGEST_METADATA = 256 << 20
 _DECODING = {"decode_coords": "all", "decode_timedelta": False, "cache": False}
 
 
@@ -28,6 +29,8 @@ def _netcdf(path: Path) -> list[xr.Dataset]:
 
 
 def _zarr(path: Path) -> list[xr.Dataset]:
+    if any(file.stat().st_size > LARGEST_METADATA for file in path.glob("[.z]*")):
+        raise ValueError(f"its metadata are over {LARGEST_METADATA >> 20} MiB")
     dataset = xr.open_dataset(path, engine="zarr", chunks=None, **_DECODING)  # type: ignore[arg-type]
     return [check_finished(dataset, path)]
 

@@ -100,7 +100,7 @@ def _averaged(
         cut := covering(source.positions_of(target, rows, columns), ratio + 1, source.shape)
     ) is None:
         return np.full(shape, np.nan)
-    parts = math.ceil(SAMPLES[0] / ratio - SAME_CELL)
+    parts = max(1, math.ceil(SAMPLES[0] / ratio - SAME_CELL))
     skip = 1 if amount else max(1, int(ratio // SAMPLES[1]))
     down, across = (
         (np.arange(a.start * parts, a.stop * parts, skip) + 0.5) / parts - 0.5 for a in cut

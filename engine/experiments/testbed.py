@@ -65,7 +65,8 @@ class Testbed:
         climatology: xr.DataArray | Literal["other-days"] | None = None,
         variable: Variable = TEMPERATURE,
     ) -> "Testbed":
-        terrain = fields.static(terrain, "The terrain").load()
+        terrain = fields.static(terrain, "The terrain")
+        terrain = terrain.copy(data=fields.raw_values(terrain, "The terrain"))
         truths = {}
         for name, array in series.items():
             array = fields.on_grid_of(fields.canonical(array, name), terrain, name)

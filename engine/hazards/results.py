@@ -66,6 +66,12 @@ def hazard(
         raise InputError("The heat index needs temperatures, and a threshold of its own.")
     if result.get("diverged", xr.DataArray(0)).any():
         raise InputError("The sampler diverged in this result. Run it again with a lower λ.")
+    one_time = result["ensemble"].size // result.sizes.get("time", 1)
+    if (size := max(one_time, result["posterior_mean"].size)) > fields.MOST_READ:
+        raise InputError(
+            f"Hazards of this result need {size:,} values at once, and the limit is "
+            f"{fields.MOST_READ:,}. Select fewer times or a smaller region of it."
+        )
     dated = "time" in result["posterior_mean"].dims
     mean, members = (
         (result[name] if dated else result[name].expand_dims("time")).transpose("time", ...)
@@ -101,12 +107,12 @@ def hazard(
 
     def steps() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for step in range(len(mean)):
-            maps = members[step].values, mean[step].values
+            maps = tuple(fields.raw_values(each[step], "The result") for each in (members, mean))
             if humid is not None:
                 now = humid[step] if "time" in humid.dims else humid
                 relative = theirs(fields.read_values(now, "%", "The humidity"))
                 maps = heat_index(maps[0], relative), heat_index(maps[1], relative)
-            yield maps
+            yield maps[0], maps[1]
 
     found = assess(
         steps(),

@@ -73,6 +73,13 @@ class BackgroundNetwork(nn.Module):
         )
         return prediction.times(self.scale(channels)) if "scale" in self.channels else prediction
 
+    @torch.no_grad()
+    def widen(self, factor: float) -> None:
+        """Multiply every correlated term's amplitude."""
+        for weights in self.heads.parameters():
+            weights[2:] *= factor
+        self.error_shares *= factor
+
     def scale(self, channels: Tensor) -> Tensor:
         """(batch, y, x): the unit of the outputs, so that a downpour is a shower writ large."""
         if "scale" not in self.channels:

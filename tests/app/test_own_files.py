@@ -43,7 +43,7 @@ def folder(tmp_path_factory, sample, window):
         pd.DataFrame(places | {"value": truth.interp(points).values, "time": truth.time.values})
         for truth in map(sample.truth, range(2))
     ]
-    table = pd.concat(days).assign(name=[f"<b>{n % 42}</b>" for n in range(84)])
+    table = pd.concat(days).assign(name=[f"=<b>{n % 42}</b>" for n in range(84)])
     table.iloc[0, 2] = 999
     table.to_csv(folder / "stations.csv", index=False)
     return folder
@@ -70,7 +70,7 @@ def test_without_a_truth_the_views_say_so_and_scores_leave_stations_out(arrive, 
     visitor.page.mouse.move(
         *visitor.pixel("mean", *(visitor.column("mean", a, "stations")[20] for a in "xy"))
     )
-    expect(page.get_by_text("<b>21</b>")).to_be_visible()
+    expect(page.get_by_text("=<b>21</b>")).to_be_visible()
     visitor.choose("layer", "Error")
     visitor.until("large", "plot.center.some(note => note.text?.includes('needs a truth'))")
     visitor.press("Scores and spectra")

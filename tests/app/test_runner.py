@@ -1,10 +1,12 @@
 import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from finefield.app.follower import Follower
 from finefield.app.runner import Errand, Runner, StaleError
 
 
@@ -80,3 +82,24 @@ def test_a_job_that_nobody_wants_stops_and_leaves_nothing(held):
     errand.cancelled = True
     assert runner.get("next", lambda _: np.zeros(1), "slow", Errand()) == 0
     assert list(runner.cache) == ["next"]
+
+
+def test_a_followers_news_ends_the_same_in_whatever_order_the_page_takes_its_turns():
+    turns, finished = [], threading.Event()
+
+    def steps(inputs, errand):
+        yield from ("rough", "refined")
+
+    def keep(turn):
+        turns.append(turn)
+        if len(turns) == 3:
+            finished.set()
+
+    follower = Follower("Running", lambda: "inputs", steps)
+    context = SimpleNamespace(session=SimpleNamespace(connection_count=0))
+    follower._document = SimpleNamespace(add_next_tick_callback=keep, session_context=context)
+    follower.visible = True
+    assert finished.wait(10)
+    for turn in reversed(turns):
+        turn()
+    assert (follower.result, follower.busy) == ("refined", False)

@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import xarray as xr
 
 import finefield
 from finefield.app.cli import main
-from finefield.checkpoint import Model, load_checkpoint
+from finefield.checkpoint import Model, load_checkpoint, save_checkpoint
 from finefield.config import ModelConfig
 from finefield.kernels import distances, matern
 from finefield.networks.background import Prediction
@@ -261,3 +262,16 @@ def test_the_shipped_weights_name_the_shipped_recipe_and_no_test_data(name):
         (path,) = source.truth.paths
         is_oregon = path.startswith("oregon") and source.training.days_of_month == (1, 20)
         assert is_oregon or path.startswith(("conus/train/", "conus/precipitation-train/"))
+
+
+def test_a_model_that_is_too_sure_of_itself_is_widened(folder, run):
+    narrow = finefield.load_model().model
+    narrow.background.widen(0.2)
+    save_checkpoint(narrow, folder / "narrow.safetensors")
+    recipe = folder / "recipe.toml"
+    recipe.write_text(re.sub(r"\[architecture\].*?\n\n", "", recipe.read_text(), flags=re.S))
+    assert run("model", "--model", str(folder / "narrow.safetensors"), "--steps", "1") == 0
+    tuned = load_checkpoint(folder / "model.safetensors")
+    shares = tuned.background.error_shares.detach() / narrow.background.error_shares
+    assert shares.min() > 1.3
+    assert f"multiplied by {shares.mean():.1f}" in (folder / "model.run/verdict.txt").read_text()

@@ -28,7 +28,8 @@ def _converted(values: np.ndarray, units: str, variable: Variable, label: str) -
     plain, tenths = re.subn(
         r"^(0[.,]1|1/10|tenths?([ _-]of)?( a)?)[ _*-]*", "", units.strip().lower()
     )
-    plain = {"l/m2": "mm"}.get(plain, plain)
+    spellings = {"l/m2": "mm"} | {usual.lower(): usual for usual in variable.station_units}
+    plain = spellings.get(plain, plain)
     try:
         return convert(values / 10 if tenths else values, plain, variable.units, label=label)
     except InputError:

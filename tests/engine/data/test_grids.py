@@ -183,3 +183,13 @@ def test_geopotential_on_a_grid_of_its_own_serves_as_orography(model, coarse, te
         for orography in (heights.assign_attrs(units="m"), geopotential)
     ]
     np.testing.assert_allclose(*(result.posterior_mean for result in results), atol=1e-3)
+
+
+@pytest.mark.parametrize("amount", [False, True])
+def test_a_raster_of_ten_metres_is_brought_to_cells_of_five_kilometres(amount):
+    def ones(count):
+        axis = (np.arange(count) + 0.5) * 0.1 / count
+        return xr.DataArray(np.ones((count, count)), {"lat": axis, "lon": axis})
+
+    placed = onto(ones(1000), ones(2), "The raster", amount=amount)
+    np.testing.assert_allclose(placed, 500**2 if amount else 1)
