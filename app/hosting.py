@@ -6,12 +6,12 @@ from pathlib import Path
 
 import platformdirs
 
+from finefield.app.disk_cache import DiskCache
 from finefield.app.finished import Finished
 from finefield.app.runner import Errand, Runner
 from finefield.app.service import Service
 from finefield.app.sources import SAMPLES, Source, sample_source
 from finefield.app.state import State
-from finefield.app.store import Store
 from finefield.errors import InputError
 
 finished: list[Finished] = []  # if it holds a result, that is served and nothing else
@@ -22,7 +22,7 @@ def host(source: Source | None = None, cache: Path | None = None) -> Service:
     """Decide what is served, before the first visitor comes. Returns the opening page's service."""
     folder, source = cache or platformdirs.user_cache_path("finefield"), source or sample_source()
     try:
-        store, runner = Store(folder), Runner()
+        store, runner = DiskCache(folder), Runner()
     except OSError as error:
         raise InputError(f"Cannot keep results in {folder}: {error}. Give --cache.") from None
     others = [name for name in SAMPLES if source.is_sample and name != source.variable.name]

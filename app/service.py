@@ -15,10 +15,10 @@ import xarray as xr
 
 from finefield import influence, validation
 from finefield.app import limits
+from finefield.app.disk_cache import DiskCache
 from finefield.app.request import Request
 from finefield.app.runner import Errand, Lane, Runner
 from finefield.app.sources import Source
-from finefield.app.store import Store
 from finefield.data.results import to_dataset
 from finefield.data.stations import checked_table
 from finefield.errors import InputError
@@ -58,7 +58,7 @@ def _left_out(task: Task) -> xr.Dataset:
 class Service:
     source: Source
     runner: Runner
-    store: Store | None = None
+    store: DiskCache | None = None
 
     def get(self, key: tuple, work: Callable[[Progress], Any], lane: Lane, errand: Errand) -> Any:
         return self.runner.get((self.source.identity, *key), work, lane, errand)
@@ -100,7 +100,7 @@ class Service:
         """This one does not block."""
         return self.runner.cached((self.source.identity, *self._key(request, quick)))
 
-    def _store_for(self, request: Request) -> Store | None:
+    def _store_for(self, request: Request) -> DiskCache | None:
         """A visitor's own stations never reach the disk."""
         uploaded = isinstance(request.network, Table) and request.network != self.source.stations
         return None if uploaded or request.edits.added or request.edits.removed else self.store

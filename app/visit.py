@@ -108,9 +108,8 @@ class Visit(param.Parameterized):
         fresh = {k: v for k, v in state.defaults.items() if k not in DISPLAY_CHOICES}
         choices = fresh | self.service.source.scenes[name].choices | {"scene": name}
         state.param.update(**choices)
-        state.param.update(
-            {name: choices[name] for name in ("zoom", "limits", "cell")}
-        )  # see _forget_place
+        forgotten = ("zoom", "limits", "cell")  # by `_forget_place`, if the region changed
+        state.param.update({name: choices[name] for name in forgotten})
 
     def click(self, cell: tuple[int, int], reach: float) -> None:
         """`reach` is how many cells away a station still counts as the one clicked."""

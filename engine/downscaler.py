@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
@@ -14,6 +14,7 @@ import xarray as xr
 from finefield.checkpoint import Model, load_checkpoint
 from finefield.data.inputs import Inputs
 from finefield.errors import InputError
+from finefield.methods import Progress, unheard
 from finefield.runs.memory import in_memory
 from finefield.runtime import best_device, reuse_freed_memory
 from finefield.settings import Preparation, Region, Settings
@@ -68,7 +69,7 @@ class Downscaler:
         covariates: Sequence[xr.DataArray] = (),
         scores: bool = False,
         tile: int = TILE,
-        progress: Callable[[float], Any] = lambda _: None,
+        progress: Progress = unheard,
         **options: Any,
     ) -> xr.Dataset:
         """An ensemble on the terrain's grid: `ensemble`, `posterior_mean` and `spread`.
@@ -124,7 +125,7 @@ class Downscaler:
         *,
         scores: bool = False,
         tile: int = TILE,
-        progress: Callable[[float], Any] = lambda _: None,
+        progress: Progress = unheard,
     ) -> xr.Dataset:
         """`downscale`, for inputs that are already open."""
         return in_memory(Job(self, inputs, settings, tile, scores), observations, progress)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from finefield.methods.base import Progress
+from finefield.methods.base import Progress, unheard
 from finefield.noise import Noise
 from finefield.problem import Posterior
 
@@ -57,7 +57,7 @@ def _rough_gains(posterior: Posterior, obs_error: float, progress: Progress) -> 
 
 
 def suggest(
-    posterior: Posterior, count: int, obs_error: float, progress: Progress = lambda _: None
+    posterior: Posterior, count: int, obs_error: float, progress: Progress = unheard
 ) -> tuple[Tensor, Tensor]:
     """The cells, (station, 2), where new stations in turn cut the region's variance most.
 

@@ -1,7 +1,11 @@
 """The manual's snippets and commands, in the order of each page; long ones at a reduced size."""
 
+import os
 import re
 import shlex
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import panel.command
@@ -9,51 +13,105 @@ import pytest
 
 from finefield.app import hosting
 from finefield.app.cli import main
+from finefield.data.tables import Upload, read_stations
 
 ROOT = Path(__file__).parents[1]
-REDUCED = {"train": ["quick.toml", "--steps", "2"], "serve": ["--port", "0", "--cache", "cache"]}
+REDUCED = {
+    "train": "quick.toml --steps 2",
+    "serve": "--port 0 --cache cache",
+}
+SMALL_SWEEP = "--regions Small=-107,38,-106,39 --densities 1 --guidance 1 --members 1"
+INSTALLING = ("make ", "python -m venv ", ". .venv", "pip install ")  # `make test` has done these
+WRITTEN = {
+    "tutorial.md": ["shipped.nc", "mine.run/verdict.txt", "mine.tif"],
+    "your-data.md": ["result.nc"],
+    "hazards.md": ["hazard.nc"],
+    "dashboard.md": ["cache"],
+    "evaluation.md": ["study/report.html", "trade-off/scores.csv"],
+    "scale.md": ["run.zarr"],
+    "training.md": ["mine.safetensors", "shared.safetensors"],
+    "models.md": ["runs/sweep/scores.csv"],
+}
 
 
-def blocks(page):
-    return re.findall(r"```(python|sh)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+def blocks(page, languages="python|sh"):
+    return re.findall(rf"```({languages})\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ELSEWHERE = ("fetch.md", "projections.md", "stations.md")  # run by their features' own tests
+RUNNABLE = [page for page in PAGES if blocks(page) and page.name not in ELSEWHERE]
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """Holds the tutorial's files. `serve` does all but listen, which the browser tests cover."""
+    """Holds the files that the pages name. `serve` does all but listen: the browser tests do."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["finefield"])
     monkeypatch.setattr(panel.command, "main", lambda: None)
     monkeypatch.setattr(hosting, "warm_scenes", lambda _: None)
     monkeypatch.setattr(hosting, "_hosted", {})
     monkeypatch.setattr(hosting, "finished", [])
-    Path("quick.toml").write_text('start = "temperature"\nvalidation_cases = 2\n')
-    exec(blocks("docs/tutorial.md")[0][1], {})
+    Path("quick.toml").write_text('start = "temperature"\nvalidation_cases = 1\n')
+    exec(blocks(ROOT / "docs/tutorial.md")[0][1], {})
     return tmp_path
 
 
-@pytest.mark.parametrize(
-    ("page", "written"),
-    [
-        ("README.md", []),
-        ("docs/tutorial.md", ["shipped.nc", "mine.run/verdict.txt", "mine.tif"]),
-        ("docs/your-data.md", ["result.nc"]),
-        ("docs/hazards.md", ["hazard.nc"]),
-        ("docs/dashboard.md", ["cache"]),
-        ("docs/evaluation.md", []),
-    ],
-)
-def test_the_page_runs(folder, page, written):
-    ran = 0
-    for language, text in blocks(page):
+def run_under_torchrun(words):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        place = ["--master-addr", "127.0.0.1", "--master-port", str(probe.getsockname()[1])]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    at = words.index("train") + 1
+    words = [*words[:at], *REDUCED["train"].split(), *words[at:]]
+    line = [sys.executable, "-m", "torch.distributed.run", *place, *words]
+    subprocess.run(line, env=os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}, check=True)
+
+
+def run_line(line):
+    program, *words = shlex.split(line, comments=True)
+    if program == "torchrun":
+        return run_under_torchrun(words)
+    assert program == "finefield", f"Nothing runs {line}"
+    last = SMALL_SWEEP.split() if "sda" in words else []
+    assert main([words[0], *REDUCED.get(words[0], "").split(), *words[1:], *last]) == 0
+
+
+def numbers(text):
+    return [float(number) for number in re.findall(r"\d+\.?\d*", text)]
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
+def test_the_page_runs(folder, page, capsys):
+    for language, text in blocks(page, "python|sh|text"):
         if language == "python":
+            capsys.readouterr()
             exec(text, names := {})
             assert "result" not in names or 10 < names["result"].posterior_mean.mean() < 45
-            ran += 1
-        for line in text.replace("\\\n", " ").splitlines() if language == "sh" else ():
-            if line.startswith("finefield "):
-                _, command, *flags = shlex.split(line, comments=True)
-                assert main([command, *REDUCED.get(command, []), *flags]) == 0
-                ran += 1
-    assert ran
-    assert all((folder / name).exists() for name in written)
+        elif language == "text":
+            assert numbers(capsys.readouterr().out) == pytest.approx(numbers(text), abs=0.021)
+        else:
+            for line in text.replace("\\\n", " ").splitlines():
+                if not line.startswith(INSTALLING):
+                    run_line(line)
+    assert all((folder / name).exists() for name in WRITTEN.get(page.name, []))
+
+
+def test_the_workshops_table_has_one_reading_to_set_aside(model, sample):
+    ((_, text),) = blocks(ROOT / "docs/workshop.md", "csv")
+    for reading, used in (("79.0", 3), ("26.0", 4)):
+        table = read_stations(Upload("mine.csv", text.replace("79.0", reading).encode()))
+        result = model.downscale(sample.coarse(0), sample.terrain, (-109, 37, -104, 41), table)
+        assert f"Used {used} of 4" in result.notes
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings_that_exist(page):
+    text = page.read_text("utf-8")
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", text):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    for script in re.findall(r"benchmarks/\w+\.\w+", text):
+        assert (ROOT / script).exists()

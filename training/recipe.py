@@ -82,9 +82,10 @@ class Source(Strict, frozen=True):
 class Pairs(Strict, frozen=True):
     """How fine fields are coarsened. Each `Share` is of the pairs."""
 
+    # The least, the usual and the most.
     factors: tuple[Annotated[float, Field(ge=2, le=64)], ...] = Field(
         default=(4, 16, 32), min_length=3, max_length=3
-    )  # the least, the usual and the most
+    )
     exact: Share = 0.35
     flat: Share = 0.04  # some users have no DEM
     with_climatology: Share = 0.4

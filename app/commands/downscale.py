@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 import xarray as xr
-from tqdm import tqdm
 
 from finefield.app.commands import flags, inputs, station_flags
+from finefield.app.commands.progress import progress_bar
 from finefield.data.stored import open_result
 from finefield.data.writing import check_destination, write_result
 from finefield.downscaler import load_model, model_path
@@ -70,7 +70,7 @@ def _to_file(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr.
 
 
 def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr.Dataset:
-    from finefield.runs.cluster import Recipe, into_store  # Dask is slow to import
+    from finefield.runs.cluster import Opener, into_store  # Dask is slow to import
 
     if arguments.scheduler is not None and arguments.workers is not None:
         raise InputError("--workers is for a local cluster. Leave it out with --scheduler.")
@@ -82,7 +82,7 @@ def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr
         sent.model = Path(sent.model).absolute()
     into_store(
         job,
-        Recipe(functools.partial(open_job, sent), inputs.digests(arguments)),
+        Opener(functools.partial(open_job, sent), inputs.digests(arguments)),
         station_flags.read(arguments, job.inputs.variable),
         arguments.out,
         scheduler=arguments.scheduler,
@@ -96,8 +96,8 @@ def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr
 def run(arguments: argparse.Namespace) -> None:
     job = open_job(arguments)
     write = _to_store if arguments.out.suffix.lower() == ".zarr" else _to_file
-    with tqdm(total=1, delay=2, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
-        result = write(arguments, job, lambda done: bar.update(done - bar.n))
+    with progress_bar() as progress:
+        result = write(arguments, job, progress)
     if result.attrs["notes"]:
         print(result.attrs["notes"], file=sys.stderr)
     if "leave_one_out" in result.attrs:

@@ -2,7 +2,7 @@
 
 import argparse
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -110,21 +110,23 @@ def open_inputs(arguments: argparse.Namespace, variable: Variable) -> Inputs | N
     return Inputs.of(variable=variable, preparation=preparation, **grids)
 
 
-def digests(arguments: argparse.Namespace) -> dict[str, str]:
-    """For each flag that names files: of their names, sizes and times, and the facts given.
+def digest(paths: Sequence[Path], facts: object) -> str:
+    """Of files' names, sizes and times, be they many as in a Zarr store, and of `facts`.
 
     Their contents may be terabytes, which a rerun should not have to read.
     """
-    found = {}
-    for role in ROLES:
-        if paths := getattr(arguments, role, None):
-            facts: list[Any] = [getattr(arguments, f"{role}_{fact}") for fact in FACTS]
-            for path in expand(paths):
-                for file in filter(Path.is_file, [path, *sorted(path.rglob("*"))]):
-                    stat = file.stat()
-                    facts.append((file.name, stat.st_size, stat.st_mtime_ns))
-            found[_flag(role)] = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-    return found
+    files = (file for path in expand(paths) for file in (path, *sorted(path.rglob("*"))))
+    stats = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
+    return hashlib.sha256(repr((facts, stats)).encode()).hexdigest()[:16]
+
+
+def digests(arguments: argparse.Namespace) -> dict[str, str]:
+    """For each flag that names grids."""
+    return {
+        _flag(role): digest(paths, [getattr(arguments, f"{role}_{fact}") for fact in FACTS])
+        for role in ROLES
+        if (paths := getattr(arguments, role, None))
+    }
 
 
 def from_anywhere(arguments: argparse.Namespace) -> argparse.Namespace:

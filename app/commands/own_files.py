@@ -65,13 +65,10 @@ def _spelled(value: Any) -> str:
 
 
 def _identity(chosen: dict[str, Any]) -> str:
-    """It changes with any file, be it one of the many in a Zarr store."""
-    values = [
-        v for value in chosen.values() for v in (value if isinstance(value, list) else [value])
-    ]
+    """It changes with any flag or file."""
+    values = (v for each in chosen.values() for v in (each if isinstance(each, list) else [each]))
     paths = [path.resolve() for path in values if isinstance(path, Path)]
-    stats = [file.stat() for path in paths for file in (path, *path.rglob("*"))]
-    return repr((chosen, paths, hash(tuple((s.st_size, s.st_mtime_ns) for s in stats))))
+    return inputs.digest(paths, (chosen, paths))
 
 
 def open_source(**options: Any) -> Source:

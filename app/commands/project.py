@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import xarray as xr
-from tqdm import tqdm
 
 from finefield.app.commands import flags, inputs
+from finefield.app.commands.progress import progress_bar
 from finefield.app.reports.projection import write_report
 from finefield.data.inputs import Inputs
 from finefield.data.reading import find_field
@@ -115,21 +115,13 @@ def run(arguments: argparse.Namespace) -> None:
     jobs = [_inputs(arguments, downscaler.model.variable) for downscaler in models]
     if len({job.variable.name for job in jobs}) < len(jobs):
         raise InputError("Give one model for each variable.")
-    for job in jobs:
-        periods.steps_of(
-            chosen, job.coarse, arguments.every
-        )  # before the first variable has taken its hours
+    for job in jobs:  # any fault shows before the first variable has taken its hours
+        periods.steps_of(chosen, job.coarse, arguments.every)
     assessments = []
     for downscaler, job in zip(models, jobs, strict=True):
-        shape = "{l_bar}{bar}| {elapsed}<{remaining}"
-        with tqdm(total=1, delay=2, desc=job.variable.name, bar_format=shape) as bar:
+        with progress_bar(job.variable.name) as progress:
             assessment = project(
-                downscaler,
-                job,
-                chosen,
-                settings,
-                every=arguments.every,
-                progress=lambda done: bar.update(done - bar.n),
+                downscaler, job, chosen, settings, every=arguments.every, progress=progress
             )
         assessments.append(assessment)
         for note in assessment.notes:

@@ -156,13 +156,3 @@ def on_grid_of(field: xr.DataArray, terrain: xr.DataArray, label: str) -> xr.Dat
 def date_of(field: xr.DataArray) -> str:
     """A single field's time stamp as text; empty if it has none."""
     return times.dates_of(field)[0]
-
-
-def cell_areas(field: xr.DataArray) -> xr.DataArray:
-    """In km², on the coordinates of any gridded array, such as a result's `posterior_mean`."""
-    layout = layout_of(field, "The field")
-    flat = field.isel({dim: 0 for dim in field.dims if dim not in layout.dims}, drop=True)
-    flat = flat.transpose(*layout.dims)
-    areas = np.zeros(flat.shape)
-    areas[np.ix_(*layout.order)] = grid_of(canonical(flat, "The field")).areas()
-    return xr.DataArray(areas, flat.coords, flat.dims, "cell_area", {"units": "km2"})

@@ -52,8 +52,3 @@ def summarise(estimate: Estimate, truth: np.ndarray, observed: np.ndarray) -> di
         "misfit": rmse(estimate.mean.numpy()[observed] - truth[observed]),
         "diverged": float(estimate.diverged),
     }
-
-
-def exceedance(members: np.ndarray, threshold: float) -> np.ndarray:
-    """(member, ...) -> the share of members above the threshold; missing cells stay missing."""
-    return np.where(np.isfinite(members[0]), (members > threshold).mean(axis=0), np.nan)

@@ -1,7 +1,7 @@
 """The table of methods."""
 
 from finefield.methods import baselines, kalman, sda
-from finefield.methods.base import Estimate, Method, Progress
+from finefield.methods.base import Estimate, Method, Progress, unheard
 from finefield.methods.drift_kriging import drift_kriging
 from finefield.problem import Problem
 from finefield.settings import Settings
@@ -65,7 +65,7 @@ BASELINES = tuple(name for name, method in METHODS.items() if not method.is_ense
 def solve(
     problem: Problem,
     settings: Settings,
-    progress: Progress = lambda _: None,
+    progress: Progress = unheard,
     *,
     quick: bool = False,
 ) -> Estimate:

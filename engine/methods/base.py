@@ -17,7 +17,7 @@ from finefield.samplers import Denoiser
 from finefield.settings import Settings
 from finefield.threads import side_by_side
 
-Progress = Callable[[float], None]  # is told the share that is done; it may raise to stop the run
+Progress = Callable[[float], object]  # is told the share that is done; it may raise to stop the run
 Watch = Callable[[Diffusion, Denoiser], Denoiser]  # wraps the denoiser that a sampler calls
 Draw = Callable[[Noise], Tensor]  # gives members of the prior
 Result = TypeVar("Result")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from finefield.data.results import FORMAT_VERSION, untrained
 from finefield.data.scene import Scene
 from finefield.downscaler import Downscaler
 from finefield.errors import InputError
-from finefield.methods import solve
+from finefield.methods import Progress, solve, unheard
 from finefield.observations import Observations
 from finefield.problem import Problem
 from finefield.projections.assessment import Assessment
@@ -62,7 +62,7 @@ def project(
     settings: Settings = DEFAULTS,
     *,
     every: int = 1,
-    progress: Callable[[float], object] = lambda _: None,
+    progress: Progress = unheard,
 ) -> Assessment:
     """Downscale every `every`th time of each period, the first of which is the reference."""
     if inputs.variable != downscaler.model.variable:

@@ -21,8 +21,8 @@ from dask.system import CPU_COUNT
 from finefield.data.stations import checked_table
 from finefield.data.stored import FORMAT_VERSION, UNFINISHED
 from finefield.errors import InputError
-from finefield.methods import Progress
-from finefield.runs.dates import Task, run_date
+from finefield.methods import Progress, unheard
+from finefield.runs.dates import Work, run_date
 from finefield.runs.store import Store
 from finefield.runs.summary import rows_by_step
 from finefield.settings import check_number
@@ -39,7 +39,7 @@ _opening = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class Opener:
     """How a worker opens the job for itself: open files cannot be sent."""
 
     open: Callable[[], Job]
@@ -62,17 +62,17 @@ def _own_identity(job: Job) -> dict[str, str]:
     }
 
 
-def _perform(recipe: Recipe, identity: dict[str, str], task: Task, arguments: Any) -> Any:
+def _perform(opener: Opener, identity: dict[str, str], task: Work, arguments: Any) -> Any:
     """On a worker. Bad input is returned, or Dask would log its traceback."""
     try:
         with _opening:
             if (key := str(identity)) not in _jobs:
                 _jobs.clear()
-                if not _own_identity(job := recipe.open()).items() <= identity.items():
+                if not _own_identity(job := opener.open()).items() <= identity.items():
                     raise InputError("A worker has other weights or another release. Match them.")
                 _jobs[key] = job
             job = _jobs[key]
-        return task(job, lambda _: None, *arguments)
+        return task(job, unheard, *arguments)
     except InputError as error:
         return error
 
@@ -110,14 +110,14 @@ def _client(job: Job, scheduler: str | None, workers: int | None) -> Iterator[di
 @dataclasses.dataclass
 class _OnCluster:
     client: distributed.Client
-    recipe: Recipe
+    opener: Opener
     identity: dict[str, str]
     done: float  # dates
     counting: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
-    def __call__(self, task: Task, arguments: Sequence[tuple[Any, ...]], share: float) -> list[Any]:
+    def __call__(self, task: Work, arguments: Sequence[tuple[Any, ...]], share: float) -> list[Any]:
         sent = [
-            self.client.submit(_perform, self.recipe, self.identity, task, own, pure=False)
+            self.client.submit(_perform, self.opener, self.identity, task, own, pure=False)
             for own in arguments
         ]
         results = []
@@ -165,21 +165,21 @@ def _fill(
 
 def into_store(
     job: Job,
-    recipe: Recipe,
+    opener: Opener,
     observations: pd.DataFrame | None,
     path: Path,
     *,
     scheduler: str | None = None,
     workers: int | None = None,
     overwrite: bool = False,
-    progress: Progress = lambda _: None,
+    progress: Progress = unheard,
 ) -> None:
     """Computes whatever the store at `path` still lacks."""
     if workers is not None:
         check_number("workers", workers, 1, 1024, whole=True)
     table = checked_table(observations, job.domain, job.settings)
     stations = _digest(pd.util.hash_pandas_object(table).to_numpy().tobytes())
-    identity = _own_identity(job) | recipe.files | {"table of stations": stations}
+    identity = _own_identity(job) | opener.files | {"table of stations": stations}
     store = Store(path.absolute())
     with store.opened(job, identity, overwrite=overwrite):
         if UNFINISHED not in store.attrs:
@@ -187,5 +187,5 @@ def into_store(
             return
         if (done := sum(map(store.has, range(job.domain.steps)))) < job.domain.steps:
             with _client(job, scheduler, workers) as client:
-                _fill(job, store, table, _OnCluster(client, recipe, identity, done), progress)
+                _fill(job, store, table, _OnCluster(client, opener, identity, done), progress)
         store.finish(job, table)

@@ -11,7 +11,7 @@ from finefield.data.results import Facts
 from finefield.data.station_report import Fate
 from finefield.data.stations import observe
 from finefield.errors import InputError
-from finefield.methods import Estimate, Progress, solve
+from finefield.methods import Estimate, Progress, solve, unheard
 from finefield.observations import Window
 from finefield.problem import Problem
 from finefield.tiling.job import Job
@@ -19,9 +19,10 @@ from finefield.tiling.layout import Tile
 from finefield.tiling.passes import Passes, scores_of
 from finefield.tiling.scratch import Scratch
 
-Task = Callable[..., Any]  # takes the job, a `Progress`, and its own arguments
+Work = Callable[..., Any]  # takes the job, a `Progress`, and its own arguments
 # Runs a task on each tuple of arguments. Together they are this share of a date's work.
-Workers = Callable[[Task, Sequence[tuple[Any, ...]], float], list[Any]]
+Workers = Callable[[Work, Sequence[tuple[Any, ...]], float], list[Any]]
+Pass = Callable[..., Any]  # a method of `Passes`
 SURVEY_SHARE, DRAW_SHARE = 0.25, 0.5
 
 
@@ -56,8 +57,8 @@ def _one_piece(job: Job, progress: Progress, step: int, rows: pd.DataFrame, sink
     return Record(facts, fates, scores_of(problem) if job.scores else {})
 
 
-def _pass(job: Job, _: Progress, name: str, step: int, scratch: Scratch, *arguments: Any) -> Any:
-    return getattr(Passes(job, step, scratch), name)(*arguments)
+def _pass(job: Job, _: Progress, which: Pass, step: int, scratch: Scratch, *arguments: Any) -> Any:
+    return which(Passes(job, step, scratch), *arguments)
 
 
 def _chunk(
@@ -69,7 +70,7 @@ def _chunk(
         scratch[name] = [
             tuple(_put(job, sink, step, tile.core, estimate))
             for tile in tiles
-            if (estimate := passes.finish(tile, progress if len(tiles) == 1 else lambda _: None))
+            if (estimate := passes.finish(tile, progress if len(tiles) == 1 else unheard))
         ]
     for tile in tiles:
         passes.release(tile)
@@ -93,19 +94,20 @@ def run_date(
     if len(job.tiles) == 1:
         return workers(_one_piece, [(step, rows, sink)], 1.0)[0]
 
-    def each(name: str, arguments: Sequence[tuple[Any, ...]], share: float) -> list[Any]:
-        return workers(_pass, [(name, step, scratch, *own) for own in arguments], share)
+    def each(which: Pass, arguments: Sequence[tuple[Any, ...]], share: float) -> list[Any]:
+        return workers(_pass, [(which, step, scratch, *own) for own in arguments], share)
 
     fates, scores, left = rows["fate"].to_numpy(), {}, 1.0
     rows, places = _on_places(job, rows)
     if len(places):
-        each("survey", [(tile, places[tile.owns(places)]) for tile in job.tiles], SURVEY_SHARE)
-        ((fates, scores),) = each("fit", [(rows, places)], 0)
+        owned = [(tile, places[tile.owns(places)]) for tile in job.tiles]
+        each(Passes.survey, owned, SURVEY_SHARE)
+        ((fates, scores),) = each(Passes.fit, [(rows, places)], 0)
         left -= SURVEY_SHARE
         if Passes(job, step, scratch).updates_members:
-            each("draw", [(tile,) for tile in job.tiles], DRAW_SHARE)
+            each(Passes.draw, [(tile,) for tile in job.tiles], DRAW_SHARE)
             left -= DRAW_SHARE
-        each("weigh", [()], 0)
+        each(Passes.weigh, [()], 0)
     chunks: dict[tuple[int, int], list[Tile]] = {}
     for tile in job.tiles:
         chunks.setdefault(tile.chunk, []).append(tile)

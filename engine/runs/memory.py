@@ -16,7 +16,7 @@ from finefield.data.stations import checked_table
 from finefield.errors import InputError
 from finefield.methods import Progress
 from finefield.observations import Window
-from finefield.runs.dates import Task, run_date
+from finefield.runs.dates import Work, run_date
 from finefield.runs.summary import result_of, rows_by_step
 from finefield.tiling.job import Job
 from finefield.tiling.scratch import Scratch
@@ -39,7 +39,7 @@ class _InTurn:
     progress: Progress
     done: float = 0.0  # dates
 
-    def __call__(self, task: Task, arguments: Sequence[tuple[Any, ...]], share: float) -> list[Any]:
+    def __call__(self, task: Work, arguments: Sequence[tuple[Any, ...]], share: float) -> list[Any]:
         def report(part: float) -> None:
             self.progress(
                 min(1, (self.done + part * share / len(arguments)) / self.job.domain.steps)

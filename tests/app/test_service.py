@@ -8,6 +8,7 @@ import xarray as xr
 from finefield import InputError
 from finefield.app import hosting
 from finefield.app import service as module
+from finefield.app.disk_cache import DiskCache
 from finefield.app.exports import snippet
 from finefield.app.exposure import Question, exposure
 from finefield.app.laboratory import Plan, shipped_scores, sweep
@@ -15,7 +16,6 @@ from finefield.app.runner import Errand, Runner
 from finefield.app.scenes import Scene
 from finefield.app.service import Service
 from finefield.app.state import DRAWN, State
-from finefield.app.store import Store
 from finefield.experiments.trial import Table
 
 CASCADES = 553, 84  # a cell of Puget Sound's region
@@ -58,7 +58,7 @@ def test_the_snippet_reproduces_the_view_exactly(service, choices):
 def test_warmed_scenes_outlive_the_server(source, solved, tmp_path):
     choices = {"region": "Puget Sound", "members": 1, "span": 1, "method_a": "nearest"}
     source = replace(source, scenes={"One": Scene("", choices)})
-    before, after = (Service(source, Runner(), Store(tmp_path)) for _ in range(2))
+    before, after = (Service(source, Runner(), DiskCache(tmp_path)) for _ in range(2))
     hosting.warm_scenes(before)
     assert sorted(solved) == ["kalman-sda", "nearest"]
     for request in chosen(source, **choices).compared:
@@ -75,7 +75,7 @@ def test_a_visitors_own_stations_are_neither_stored_nor_mixed_up(source, solved,
     own = [{"stations": "Uploaded", "upload": table(value)} for value in (15.0, 16.0)]
     own.append({"added": ((*CASCADES, 1.0),)})
     for _ in range(2):
-        service = Service(source, Runner(), Store(tmp_path))
+        service = Service(source, Runner(), DiskCache(tmp_path))
         outcomes = [
             service.outcome(chosen(source, method="kalman", **c).request, Errand()) for c in own
         ]

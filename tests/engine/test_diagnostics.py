@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scores.probability import crps_for_ensemble
 
 from finefield.diagnostics import calibration, comparison
-from finefield.diagnostics.skill import exceedance, fair_crps, summarise
+from finefield.diagnostics.skill import fair_crps, summarise
 from finefield.diagnostics.spectra import radial_spectrum
 from finefield.methods import Estimate
 
@@ -76,7 +76,6 @@ def test_spread_skill_bins_equal_a_plain_sort_when_summed_over_halves(calibrated
 
 def test_threshold_scores_of_a_worked_example():
     members, truth = np.array([[0.0, 2.0, 2.0], [0.0, 1.0, 2.0]]), np.array([2.0, 2.0, 2.0])
-    np.testing.assert_array_equal(exceedance(members, 1.0), [0, 0.5, 1])
     np.testing.assert_array_equal(
         calibration.reliability_sums(members, truth, 1.0), np.ones((2, 3))
     )

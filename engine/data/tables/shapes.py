@@ -88,9 +88,8 @@ def lengthened(sheet: Sheet, places: Sheet | None) -> Sheet:
         return sheet
     if places and not sheet.candidates("name"):
         if not any(sheet.candidates(role) for role in TIME_ROLES) and not sheet.headings[0]:
-            sheet = dataclasses.replace(
-                sheet, headings=["time", *sheet.headings[1:]]
-            )  # as pandas saves
+            headings = ["time", *sheet.headings[1:]]  # pandas leaves its index unnamed
+            sheet = dataclasses.replace(sheet, headings=headings)
         times = {i for role in TIME_ROLES for i in sheet.candidates(role)}
         others = [i for i, heading in enumerate(sheet.headings) if heading and i not in times]
         texts = [_name_and_units(sheet.headings[i])[0] for i in others]

@@ -107,7 +107,9 @@ def test_a_global_field_serves_a_region_across_its_seam(model):
 def test_cells_have_their_area_on_the_ground(kind):
     field, _, lat = field_on(kind, 4, (6, 8))
     expected = 16 * np.cos(np.radians(lat)) if kind == "regular" else 16
-    np.testing.assert_allclose(fields.cell_areas(field[::-1])[::-1], expected, rtol=0.02)
+    np.testing.assert_allclose(
+        grid_of(fields.canonical(field[::-1], "")).areas(), expected, rtol=0.02
+    )
 
 
 @pytest.mark.parametrize("km", [0.7, 3, 20])
@@ -127,7 +129,7 @@ def test_a_raster_on_any_grid_keeps_its_values_and_a_count_its_total(kind, km):
 def test_a_density_becomes_a_count(coarse, terrain):
     inputs = Inputs.of(coarse, terrain)
     people = inputs.on_grid((0 * terrain + 2).assign_attrs(units="km-2"), "", amount=True)
-    np.testing.assert_allclose(people, 2 * fields.cell_areas(terrain), rtol=1e-6)
+    np.testing.assert_allclose(people, 2 * grid_of(terrain).areas(), rtol=1e-6)
 
 
 def test_a_truth_with_float32_axes_loses_no_cell(coarse, terrain, truth):

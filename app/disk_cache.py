@@ -12,7 +12,7 @@ import torch
 import finefield
 from finefield.methods import Estimate
 
-STORE_BYTES = 2 << 30
+DISK_BYTES = 2 << 30
 
 
 def _code_digest() -> str:
@@ -24,13 +24,13 @@ def _code_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-class Store:
+class DiskCache:
     """A cache, not a record: the entries that were used longest ago make room for new ones."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._cache = diskcache.Cache(
-            folder, size_limit=STORE_BYTES, eviction_policy="least-recently-used"
+            folder, size_limit=DISK_BYTES, eviction_policy="least-recently-used"
         )
         self._version = _code_digest(), torch.__version__
 
