@@ -11,7 +11,7 @@ from finefield.checkpoint import Model
 from finefield.conditioning import Conditioning
 from finefield.covariance import Covariance
 from finefield.kernels import Kernel, MaternField
-from finefield.networks.background import Prediction, predict
+from finefield.networks.background import ERROR_TERMS, Prediction, predict
 from finefield.noise import Noise
 from finefield.observations import Window
 from finefield.regrid import CoarseMap
@@ -56,6 +56,7 @@ class Case:
     coarse_error: float | None  # None if the stations should estimate it
     minute: int = 0  # the time again, for the noise: minutes since 1970 in its own calendar
     persistence: float = 0.0  # the members' correlation from one day to the next
+    roughness: float = 1.0  # scales the spread to cells unlike those of training
     step: int = 0  # among the scene's times
     covariates: Tensor | None = None  # (raster, y, x): the user's own, of order one
     coast: Tensor | None = None  # (y, x): how unsure the correction for a share of sea is
@@ -66,7 +67,11 @@ class Case:
 
     @cached_property
     def prediction(self) -> Prediction:
-        return predict(self.model.background, self.conditioning.channels, self.conditioning.scalars)
+        known = self.conditioning
+        found = predict(self.model.background, known.channels, known.scalars)
+        found.amplitudes[:, :-ERROR_TERMS] *= self.roughness
+        found.nugget.mul_(self.roughness)
+        return found
 
     @cached_property
     def mean(self) -> Tensor:

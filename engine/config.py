@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 KNOWN_STATISTICS = ("mean", "maximum", "minimum")
 SCALARS = ("coarse_error", "factor_y", "factor_x", "has_climatology", *KNOWN_STATISTICS)
 BACKGROUND_CHANNELS = ("mask", "relief", "departure")  # the background network needs these
+MOST_CELL_RATIO = 4  # as far as the growth of errors with the cell was measured
 Range = tuple[float, float]  # the least and the most
 
 
@@ -95,3 +96,11 @@ class ModelConfig(Design, frozen=True):
     factors: Range | None = None
     training_data: tuple[str, ...] = ()
     recipe: dict[str, Any] = {}
+
+    def roughness(self, cell_km: float) -> float:
+        """Errors on cells of this size over those in training. The network counts only cells."""
+        if not (self.cell_km and self.has_background):
+            return 1.0
+        ratio = cell_km / min(max(cell_km, self.cell_km[0]), self.cell_km[1])
+        exponent = VARIABLES[self.variable].cell_exponent
+        return min(max(ratio, 1 / MOST_CELL_RATIO), MOST_CELL_RATIO) ** exponent

@@ -21,6 +21,7 @@ class Variable:
     superlative: str  # for the day with the highest value
     gross_error: float  # a station nearer than this to the guess or its neighbours is believed
     persistence: tuple[float, float]  # of errors from day to day, without and with a climatology
+    cell_exponent: float = 0.0  # errors grow as this power of the cell's size, at the same factor
 
 
 TEMPERATURE = Variable(
@@ -43,6 +44,7 @@ TEMPERATURE = Variable(
     superlative="hottest",
     gross_error=8.0,
     persistence=(0.90, 0.82),
+    cell_exponent=0.11,  # benchmarks/cell_size.py
 )
 PRECIPITATION = Variable(
     "precipitation",

@@ -224,6 +224,7 @@ class Scene(Domain):
             coarse_error=stated,
             minute=int(self.inputs.seconds[step]) // 60,
             persistence=usual if settings.persistence is None else settings.persistence,
+            roughness=model.config.roughness((height * width) ** 0.5),
             step=step,
             covariates=self.covariates.to(device),
             coast=None if gap is None else SHARE_DEVIATION * grid.interpolate(gap).to(device),

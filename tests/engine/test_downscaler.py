@@ -114,6 +114,17 @@ def test_a_region_agrees_with_the_same_cells_of_a_larger_one(model, sample):
     assert rmse(part.ensemble, whole.ensemble) < 0.15 * float(part.spread.mean())
 
 
+def test_the_same_numbers_on_cells_a_third_the_size_get_less_spread(model, coarse, terrain):
+    def spread(scale):
+        fields = (
+            field.assign_coords(lat=39 + scale * (field.lat - 39), lon=scale * field.lon)
+            for field in (coarse, terrain)
+        )
+        return float(model.downscale(*fields, method="kalman", coarse_error=0).spread.mean())
+
+    assert spread(1 / 3) / spread(1) == pytest.approx(0.9, abs=0.02)
+
+
 def test_a_higher_coarse_orography_means_a_warmer_result(model, coarse, terrain):
     orography = terrain.coarsen(lat=16, lon=16).mean(keep_attrs=True)
     raised = orography.copy(data=orography + 300)
