@@ -1,9 +1,12 @@
 """The `finefield` command."""
 
 import argparse
+import functools
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from finefield.errors import InputError
 
@@ -19,6 +22,16 @@ COMMANDS = {
 }
 
 
+@functools.cache
+def _command(name: str) -> ModuleType:
+    """Collecting garbage among the libraries' objects would take a fifth of a short run."""
+    gc.disable()
+    module = importlib.import_module(f"finefield.app.commands.{name}")
+    gc.freeze()
+    gc.enable()
+    return module
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="finefield", description="Kilometre-scale ensembles.")
@@ -26,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
         if argv and argv[0] == name:  # only the chosen command pays for its imports
-            command = importlib.import_module(f"finefield.app.commands.{name}")
+            command = _command(name)
             command.configure(subparser)
             subparser.set_defaults(run=command.run)
     arguments = parser.parse_args(argv)

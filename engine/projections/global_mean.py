@@ -21,9 +21,8 @@ Choices = Mapping[str, Sequence[str]]  # dimension -> the labels to join
 def _from_table(path: Path, choices: Choices) -> tuple[pd.Series, str | None]:
     sheet = read_sheet(path, patterns(TEMPERATURE), {})
     years = sheet.find("year")
-    others = [
-        i for i, text in enumerate(sheet.headings) if years is not None and text != years.name
-    ]
+    skipped = ("", None if years is None else years.name)
+    others = [i for i, text in enumerate(sheet.headings) if text not in skipped]
     if "column" in choices:
         others = sheet.called(choices["column"][0])
     if years is None or len(others) != 1:

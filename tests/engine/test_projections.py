@@ -146,8 +146,8 @@ def test_a_warming_level_is_the_first_twenty_years_that_reach_it():
 
 
 def test_a_monthly_series_in_fahrenheit_loses_its_unfinished_year(tmp_path):
-    rows = [f"{year};{50 + month % 2 * 18},0" for year in (1900, 1901) for month in range(12)]
-    (tmp_path / "mean.csv").write_text("Year;tas (°F)\n" + "\n".join(rows[:-1]), "utf-8")
+    rows = [f"{year};{50 + month % 2 * 18},0;" for year in (1900, 1901) for month in range(12)]
+    (tmp_path / "mean.csv").write_text("Year;tas (°F);\n" + "\n".join(rows[:-1]), "utf-8")
     assert read_global_mean(tmp_path / "mean.csv").to_dict() == {1900: pytest.approx(15)}
 
 
