@@ -7,11 +7,13 @@ import argparse
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import xarray as xr
 
 import finefield
+from finefield import runtime
 from finefield.data import fields
 from finefield.data.inputs import Inputs
 from finefield.data.reading import open_field
@@ -23,7 +25,7 @@ from finefield.variables import VARIABLES
 FACTOR = 4
 PREFIXES = {"temperature": "tas", "precipitation": "pr"}
 IBERIAN_PERIODS = (Period("historical", 1983, 2002), Period("rcp85", 2081, 2100))
-MASS_TARGET, SIGNAL_TARGET, SHIFT_TARGET = 0.01, 0.001, 0.05  # %, K, K; bfloat16 sets the last
+MASS_TARGET, SIGNAL_TARGET, SHIFT_TARGET = 0.01, 0.001, 0.01  # %, K, K
 
 
 def iberia(folder: Path, name: str) -> Inputs:
@@ -57,9 +59,12 @@ def measure(label: str, inputs: Inputs, periods: tuple[Period, ...], every: int)
     if found.is_amount:
         checks = {"mass (%)": (found.offsets()["native"].abs().max(), MASS_TARGET)}
     else:
+        print(f"4 K added, in this machine's precision: {shift_error(model, inputs):.5f} K")
+        with mock.patch.object(runtime, "has_fast_bfloat16", lambda _: False):
+            shift = shift_error(model, inputs)
         checks = {
             "signal (K)": ((signals["downscaled"] - signals["native"]).abs().max(), SIGNAL_TARGET),
-            "4 K added (K)": (shift_error(model, inputs), SHIFT_TARGET),
+            "4 K added, in float32 (K)": (shift, SHIFT_TARGET),
         }
     for name, (error, target) in checks.items():
         print(f"{'met' if error <= target else 'MISSED'}: {name} {error:.6f}, at most {target}")
