@@ -26,6 +26,9 @@ from finefield.settings import Settings
 from finefield.threads import side_by_side
 
 SIX_LEVELS = noise_levels(2.0, 0.02, 6)
+# MMPS differentiates the observation operator in forward mode, which works on one thread only.
+# Ours is linear, so this is exact, and lets azula's members run side by side as ours do.
+torch.func.jvp = lambda linear, at, along: (None, linear(*along))
 
 
 def _estimate(problem: Problem, fields: Tensor) -> Estimate:
@@ -118,7 +121,7 @@ def azula_methods() -> dict[str, tuple[int, Method]]:
             name = f"MMPS, {steps} steps from σ {highest}, {iterations} iterations, η {eta}"
             method = _by_azula(partial(_mmps, steps, iterations, eta), highest)
             methods[name] = steps * (2 + iterations), method
-        for zeta in (3, 10, 30, 100):
+        for zeta in (10, 30, 100, 300):
             name = f"DPS, {steps} steps from σ {highest}, ζ {zeta}"
             methods[name] = 2 * steps, _by_azula(partial(_dps, steps, zeta), highest)
     return methods
