@@ -75,7 +75,7 @@ def _training_step(folder: Path, network: str) -> float:
 
 def _chores_at(side: int, folder: Path) -> dict[str, float]:
     given = mirrored(side, side, side**2 // 100, dates=4)
-    result, table, grid = in_python(given)[1], folder / "stations.csv", folder / "fine.nc"
+    result, table, grid = in_python(given)[1], folder / "stations.csv", folder / f"{side}.nc"
     given.stations.to_csv(table, index=False)
     result["posterior_mean"].to_netcdf(grid)
     chores = {

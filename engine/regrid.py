@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
+import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
@@ -12,10 +13,11 @@ from torch.nn import functional
 
 def blur(field: Tensor, sigma: float) -> Tensor:
     """The Gaussian-weighted mean of the cells that are present: (y, x) -> (y, x)."""
-    present = field.isfinite()
-    stack = torch.stack([field.nan_to_num(), present.to(field.dtype)]).numpy()
-    total, weight = ndimage.gaussian_filter(stack, (0, sigma, sigma), mode="constant", truncate=3)
-    return torch.from_numpy(total) / torch.from_numpy(weight)
+    smooth = partial(ndimage.gaussian_filter, sigma=sigma, mode="constant", truncate=3)
+    present = field.isfinite().to(field.dtype).numpy()
+    edges = smooth(present[:, 0]), smooth(present[0])
+    weight = np.outer(*edges) if present.all() else smooth(present)
+    return torch.from_numpy(smooth(field.nan_to_num().numpy())) / torch.from_numpy(weight)
 
 
 def fill_from_nearest(field: Tensor) -> Tensor:

@@ -46,13 +46,14 @@ def _closed_form(posterior: Posterior) -> Estimate:
 
 def ensemble(posterior: Posterior, draw: Draw, settings: Settings, progress: Progress) -> Estimate:
     case = posterior.problem.case
-    restore = restorer(posterior)
+    # The mean comes first, so that no member waits for another to prepare what they share.
+    restore, closed_form = restorer(posterior), _closed_form(posterior)
 
     def updated(noise: Noise) -> Tensor:
         return torch.stack([restore(member) for member in posterior.update(draw(noise), noise)])
 
     members = torch.cat(in_batches(updated, case, settings, progress))
-    estimate = replace(_closed_form(posterior), members=members)
+    estimate = replace(closed_form, members=members)
     return (
         estimate if case.model.config.space.is_linear else replace(estimate, mean=members.mean(0))
     )
