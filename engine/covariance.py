@@ -35,7 +35,8 @@ class Covariance:
     def terms_among(self, cells: Tensor) -> Iterator[Tensor]:
         """(..., n, 2) rows and columns -> each term's (..., n, n) matrix; not the nugget's."""
         apart = distances(self.places(cells), self.aspect)
-        for phi, kernel in zip(self.amplitudes[:, *cells.unbind(-1)], self.kernels, strict=True):
+        rows, columns = cells.unbind(-1)
+        for phi, kernel in zip(self.amplitudes[:, rows, columns], self.kernels, strict=True):
             yield kernel.correlation(apart).mul_(phi[..., None]).mul_(phi[..., None, :])
 
     def among(self, cells: Tensor) -> Tensor:

@@ -11,7 +11,8 @@ from typing import TypeVar
 
 import torch
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _own = threading.local()  # each caller has its workers, so that a long run holds up no other
 _starting = threading.Lock()
 

@@ -20,6 +20,12 @@ def shared():
     return folder
 
 
+@pytest.fixture
+def float32(monkeypatch):
+    """For what is exact but for rounding, which bfloat16 makes far larger in single cells."""
+    monkeypatch.setattr("finefield.runtime.has_fast_bfloat16", lambda _: False)
+
+
 @pytest.fixture(scope="session")
 def model():
     return finefield.load_model("temperature")

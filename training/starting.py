@@ -29,5 +29,5 @@ def take_weights(model: Model, start: Model) -> None:
         weights[name] = new
     model.load_state_dict(weights)
     if ours.variable != theirs.variable and isinstance(model.background, BackgroundNetwork):
-        for head in model.background.heads:  # the features carry over, but not the correction
-            head.weight[0], head.bias[0] = 0, 0
+        for outputs in model.background.heads.parameters():
+            outputs[0] = 0  # the features carry over, but not the correction

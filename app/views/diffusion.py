@@ -17,7 +17,7 @@ from finefield.experiments.filmstrip import Filmstrip
 from finefield.experiments.outcome import Outcome
 
 NOTE = """The first member, from the highest noise level σ to the lowest. The upper rows are
-departures from the prior mean. In kalman-sda the stations act after the last step."""
+departures from the prior mean. kalman-sda takes one step, and the stations act after it."""
 ROWS = {"noisy": "Noisy state", "clean": "Clean estimate", "fields": "That estimate as a field"}
 
 

@@ -24,7 +24,7 @@ def open_result(path: str | Path) -> xr.Dataset:
         raise InputError(f"There is no file {path}.")
     how = {"engine": "zarr", "consolidated": True} if path.is_dir() else {"engine": "netcdf4"}
     try:
-        result = xr.open_dataset(path, chunks=None, cache=False, decode_coords="all", **how)  # type: ignore[arg-type]
+        result = xr.open_dataset(path, chunks=None, cache=False, decode_coords="all", **how)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as a NetCDF or Zarr result: {error}") from None
     if (version := result.attrs.get("finefield_format")) is None:

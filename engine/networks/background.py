@@ -78,7 +78,7 @@ class BackgroundNetwork(nn.Module):
         """Multiply every correlated term's amplitude."""
         for weights in self.heads.parameters():
             weights[2:] *= factor
-        self.error_shares *= factor
+        self.error_shares.mul_(factor)
 
     def scale(self, channels: Tensor) -> Tensor:
         """(batch, y, x): the unit of the outputs, so that a downpour is a shower writ large."""

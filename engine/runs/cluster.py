@@ -32,7 +32,7 @@ LOOPBACK = "127.0.0.1"
 WORKER_MEMORY = 2 << 30  # bytes, with room to spare at the default tile
 MOST_DATES_AT_ONCE = 512  # each has a thread here that waits for its tasks
 # Dask's servers always open a port for HTTP. With no routes it serves nothing.
-NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+NO_PAGES = {f"distributed.{server}.http.routes": list[str]() for server in ("scheduler", "worker")}
 
 _jobs: dict[str, Job] = {}  # a worker's one job, and so its one model
 _opening = threading.Lock()

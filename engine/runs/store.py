@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import dask.array
 import filelock
@@ -32,7 +32,7 @@ MAPS = ("ensemble", "posterior_mean", "spread")
 PER_TIME = list(Facts._fields)
 WARNING = "Maps are still missing. Run the same `finefield downscale` again to complete them."
 # Version 2 is what GDAL and the NetCDF library read, and its consolidated metadata is standard.
-ZARR_FORMAT = 2
+ZARR_FORMAT: Final = 2
 
 
 def _unwritten(job: Job) -> list[Any]:
@@ -116,10 +116,10 @@ class Store:
         parts = zip(positions(job.domain), relative(window, job.domain.region), strict=True)
         rows, columns = (places[part] for places, part in parts)
         slot = (slice(int(axis.min()), int(axis.max()) + 1) for axis in (rows, columns))
-        where = (step, *slot) if "time" in job.domain.coarse.dims else tuple(slot)
+        where: Any = (..., *[step] * ("time" in job.domain.coarse.dims), *slot)
         for name, values in zip(MAPS, maps, strict=True):
             array = zarr.open_array(self.path / name, mode="r+", zarr_format=ZARR_FORMAT)
-            array[..., *where] = values[..., rows.argsort()[:, None], columns.argsort()]
+            array[where] = values[..., rows.argsort()[:, None], columns.argsort()]
 
     def has(self, step: int) -> bool:
         return str(step) in self.work / "dates"

@@ -69,7 +69,8 @@ class Passes:
     def _fit(self) -> Fit:
         if "fit" in self.scratch:
             return Fit(**self.scratch["fit"])
-        return Fit(torch.zeros(0, 2, dtype=torch.long), *torch.zeros(3, 0), density=0.0)
+        none = torch.zeros(0)
+        return Fit(torch.zeros(0, 2, dtype=torch.long), none, none, none, density=0.0)
 
     def survey(self, tile: Tile, places: Tensor) -> None:
         """The maps at the `places` that the tile owns, and how many cells it has."""

@@ -152,7 +152,7 @@ def test_the_filmstrip_goes_from_noise_to_a_clean_estimate(small):
     assert np.nanstd(np.diff(first)) > 1.5 * np.nanstd(np.diff(last))
     np.testing.assert_allclose(visitor.image("film-clean", 5), last, atol=0.15)
     visitor.press("kalman-sda")
-    visitor.until("film-clean", "data.image.length == 3", "field")
+    visitor.until("film-clean", "data.image.length == 1", "field")
 
 
 def test_units_limits_shading_and_theme(small):

@@ -25,8 +25,10 @@ UNEXPLAINED = """() => {
 
 def test_every_control_of_every_tab_explains_itself(small):
     visitor = small(click="add", stations="Uploaded")
-    for tab in TABS:
+    for tab in list(TABS)[1:]:
         visitor.press(tab)
+        shown = "tab => new URLSearchParams(location.search).get('tab') == tab"
+        visitor.page.wait_for_function(shown, arg=tab)
     expect(visitor.page.get_by_text("Ensemble (NetCDF)")).to_be_visible()
     count, unexplained = visitor.page.evaluate(UNEXPLAINED)
     assert count > 70 and not unexplained

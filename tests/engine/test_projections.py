@@ -82,11 +82,10 @@ def test_the_coarse_signal_comes_through_within_a_thousandth_of_a_kelvin(small, 
     assert np.ptp(assessment.correction(PERIODS[0])) > 3  # though the mountains were added
 
 
-def test_four_kelvin_more_in_the_coarse_field_is_four_more_everywhere(model, small, assessment):
+def test_four_kelvin_more_in_the_coarse_field_is_four_more_everywhere(model, small, float32):
     warmer = Inputs.of(small.coarse.copy(data=small.coarse.values + 4), small.terrain)
-    shifted = project(model, warmer, PERIODS).highest().members
-    np.testing.assert_allclose(shifted - assessment.highest().members, 4, atol=0.05)  # bfloat16
-    assert (shifted - assessment.highest().members).mean() == pytest.approx(4, abs=1e-4)
+    before, after = (project(model, each, PERIODS).highest().members for each in (small, warmer))
+    np.testing.assert_allclose(after - before, 4, atol=0.002)
 
 
 def rain(steps):

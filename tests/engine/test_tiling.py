@@ -99,7 +99,7 @@ def test_baselines_use_every_station_in_every_tile(model, coarse, terrain, stati
 
 
 @pytest.mark.parametrize("coarse_error", [None, 0])
-def test_rain_on_a_projected_grid_has_no_seams(terrain, coarse_error):
+def test_rain_on_a_projected_grid_has_no_seams(terrain, coarse_error, float32):
     crs = pyproj.CRS(32613)
     y, x = 4.2e6 + 4e3 * np.arange(32), 1e5 + 4e3 * np.arange(256)
     place = {"y": y, "x": x, "mapping": ((), 0, crs.to_cf())}
