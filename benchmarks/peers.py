@@ -29,7 +29,7 @@ from finefield.networks.unet import UNet
 
 NEAR = 1.1  # a rival's CRPS over ours, up to which it counts as being as good
 OVER_SIX_STEPS, OVER_AZULA, OVER_PYKRIGE = 2, 15, 5
-SEARCH_MEMBERS = 2  # the fair CRPS does not depend on their number
+SEARCH_MEMBERS = 2  # the fair CRPS is then noisier, but not biased
 
 
 def open_trials(conus: Path) -> list[Trial]:

@@ -121,7 +121,7 @@ def azula_methods() -> dict[str, tuple[int, Method]]:
             name = f"MMPS, {steps} steps from σ {highest}, {iterations} iterations, η {eta}"
             method = _by_azula(partial(_mmps, steps, iterations, eta), highest)
             methods[name] = steps * (2 + iterations), method
-        for zeta in (10, 30, 100, 300):
+        for zeta in (200, 500, 1000, 2000):
             name = f"DPS, {steps} steps from σ {highest}, ζ {zeta}"
             methods[name] = 2 * steps, _by_azula(partial(_dps, steps, zeta), highest)
     return methods

@@ -41,10 +41,10 @@ def empty(visitors: list[Visitor], server: Server) -> float:
     return memory(server)
 
 
-def new_density(visitor: Visitor) -> float:
-    start, before = time.perf_counter(), visitor.page.locator(".stations").inner_text()
+def new_density(visitor: Visitor, stations: int) -> float:
+    start = time.perf_counter()
     visitor.slide("density", "ArrowLeft")
-    expect(visitor.page.locator(".stations")).not_to_contain_text(before or "?")
+    expect(visitor.page.locator(".stations")).to_contain_text(f"{stations} stations")
     visitor.settle("8 members")
     return time.perf_counter() - start
 
@@ -82,10 +82,13 @@ def main() -> int:
         first.settle()
         leaks = sum(len(visitor.column("mean", "x", "stations")) != 655 for visitor in others)
 
-        alone = new_density(others[0])
+        alone = new_density(others[0], 328)
+        slow.slide("members", "End")
+        slow.settle("32 members")
         slow.choose("method", "sda")
         expect(slow.page.locator(".activity progress")).to_be_visible()
-        beside = new_density(others[0])
+        beside = new_density(others[0], 131)
+        expect(slow.page.locator(".activity progress")).to_be_visible()
         others[1].open(wait=False, method="sda", day=2)
         expect(others[1].page.locator(".activity")).to_contain_text("number 1 in the queue")
 

@@ -4,6 +4,7 @@ Each row changes one thing from 256 x 256 cells, 8 members and 1% of the cells o
 """
 
 import argparse
+import contextlib
 import subprocess
 import sys
 import tempfile
@@ -92,7 +93,8 @@ def _chores_at(side: int, folder: Path) -> dict[str, float]:
 def chores() -> dict:
     with tempfile.TemporaryDirectory() as folder:
         rows = pd.DataFrame({f"{n}²": _chores_at(n, Path(folder)) for n in SIDES}).to_dict("index")
-        for network in ("background", "denoiser"):
+    for network in ("background", "denoiser"):
+        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
             rows[f"train the {network}, a step"] = {"64²": _training_step(Path(folder), network)}
     return rows
 
