@@ -118,6 +118,8 @@ class Visitor:
         self.page.wait_for_function(f"() => {{ {given}; return plot && ({condition}) }}")
 
     def column(self, plot: str, name: str, part: str = "") -> list:
+        """Once it has values: the status line may be sent before the plots are."""
+        self.until(plot, f"data['{name}'].length", part)
         return self.page.evaluate(f"[...{DATA}('{plot}', '{part}')['{name}']]")
 
     def image(self, plot: str, place: int = 0, part: str = "field") -> np.ndarray:
