@@ -24,7 +24,7 @@ COMMANDS = {
 
 @functools.cache
 def _command(name: str) -> ModuleType:
-    """Collecting garbage among the libraries' objects would take a fifth of a short run."""
+    """Collecting garbage among the libraries' objects would only slow their import."""
     gc.disable()
     module = importlib.import_module(f"finefield.app.commands.{name}")
     gc.freeze()

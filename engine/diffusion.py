@@ -20,7 +20,7 @@ NEIGHBOURHOOD = 16  # cells: the side of the blocks over which detail's energy i
 
 
 def _smooth(maps: Tensor, side: int) -> Tensor:
-    """A box mean. Shifted sums along each axis are several times quicker than pooling."""
+    """A box mean. Shifted sums along each axis are quicker than pooling."""
     total = functional.pad(maps, (side // 2,) * 4, "replicate")
     for axis in (-2, -1):
         total = reduce(torch.add, (total.narrow(axis, n, maps.shape[axis]) for n in range(side)))

@@ -15,8 +15,10 @@ def blur(field: Tensor, sigma: float) -> Tensor:
     """The Gaussian-weighted mean of the cells that are present: (y, x) -> (y, x)."""
     smooth = partial(ndimage.gaussian_filter, sigma=sigma, mode="constant", truncate=3)
     present = field.isfinite().to(field.dtype).numpy()
-    edges = smooth(present[:, 0]), smooth(present[0])
-    weight = np.outer(*edges) if present.all() else smooth(present)
+    if present.all():  # the weights are then a product, of one row's and one column's
+        weight = np.outer(smooth(present[:, 0]), smooth(present[0]))
+    else:
+        weight = smooth(present)
     return torch.from_numpy(smooth(field.nan_to_num().numpy())) / torch.from_numpy(weight)
 
 

@@ -1,4 +1,7 @@
 import os
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +27,27 @@ def shared():
 def float32(monkeypatch):
     """For what is exact but for rounding, which bfloat16 makes far larger in single cells."""
     monkeypatch.setattr("finefield.runtime.has_fast_bfloat16", lambda _: False)
+
+
+@pytest.fixture
+def torchrun():
+    """Runs it on the CPU and on loopback, and gives what it printed."""
+
+    def run(*words):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            place = ["--master-addr", "127.0.0.1", "--master-port", str(probe.getsockname()[1])]
+        loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+        done = subprocess.run(
+            [sys.executable, "-m", "torch.distributed.run", *place, *words],
+            env=os.environ | loopback | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"},
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,7 @@
 """The manual's snippets and commands, in the order of each page; long ones at a reduced size."""
 
-import os
 import re
 import shlex
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import panel.command
@@ -57,20 +53,11 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def run_under_torchrun(words):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        place = ["--master-addr", "127.0.0.1", "--master-port", str(probe.getsockname()[1])]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    at = words.index("train") + 1
-    words = [*words[:at], *REDUCED["train"].split(), *words[at:]]
-    line = [sys.executable, "-m", "torch.distributed.run", *place, *words]
-    subprocess.run(line, env=os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}, check=True)
-
-
-def run_line(line):
+def run_line(line, torchrun):
     program, *words = shlex.split(line, comments=True)
     if program == "torchrun":
-        return run_under_torchrun(words)
+        at = words.index("train") + 1
+        return torchrun(*words[:at], *REDUCED["train"].split(), *words[at:])
     assert program == "finefield", f"Nothing runs {line}"
     last = SMALL_SWEEP.split() if "sda" in words else []
     assert main([words[0], *REDUCED.get(words[0], "").split(), *words[1:], *last]) == 0
@@ -81,7 +68,7 @@ def numbers(text):
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_the_page_runs(folder, page, capsys):
+def test_the_page_runs(folder, page, capsys, torchrun):
     for language, text in blocks(page, "python|sh|text"):
         if language == "python":
             capsys.readouterr()
@@ -92,7 +79,7 @@ def test_the_page_runs(folder, page, capsys):
         else:
             for line in text.replace("\\\n", " ").splitlines():
                 if not line.startswith(INSTALLING):
-                    run_line(line)
+                    run_line(line, torchrun)
     assert all((folder / name).exists() for name in WRITTEN.get(page.name, []))
 
 

@@ -116,7 +116,8 @@ def digest(paths: Sequence[Path], facts: object) -> str:
     Their contents may be terabytes, which a rerun should not have to read.
     """
     files = (file for path in expand(paths) for file in (path, *sorted(path.rglob("*"))))
-    stats = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
+    found = ((file.name, file.stat()) for file in files if file.is_file())
+    stats = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in found]
     return hashlib.sha256(repr((facts, stats)).encode()).hexdigest()[:16]
 
 

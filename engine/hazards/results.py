@@ -107,12 +107,13 @@ def hazard(
 
     def steps() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for step in range(len(mean)):
-            maps = tuple(fields.raw_values(each[step], "The result") for each in (members, mean))
+            drawn = fields.raw_values(members[step], "The result")
+            centre = fields.raw_values(mean[step], "The result")
             if humid is not None:
                 now = humid[step] if "time" in humid.dims else humid
                 relative = theirs(fields.read_values(now, "%", "The humidity"))
-                maps = heat_index(maps[0], relative), heat_index(maps[1], relative)
-            yield maps[0], maps[1]
+                drawn, centre = heat_index(drawn, relative), heat_index(centre, relative)
+            yield drawn, centre
 
     found = assess(
         steps(),

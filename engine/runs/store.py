@@ -116,7 +116,7 @@ class Store:
         parts = zip(positions(job.domain), relative(window, job.domain.region), strict=True)
         rows, columns = (places[part] for places, part in parts)
         slot = (slice(int(axis.min()), int(axis.max()) + 1) for axis in (rows, columns))
-        where: Any = (..., *[step] * ("time" in job.domain.coarse.dims), *slot)
+        where: Any = (..., step, *slot) if "time" in job.domain.coarse.dims else (..., *slot)
         for name, values in zip(MAPS, maps, strict=True):
             array = zarr.open_array(self.path / name, mode="r+", zarr_format=ZARR_FORMAT)
             array[where] = values[..., rows.argsort()[:, None], columns.argsort()]

@@ -1,8 +1,4 @@
-import os
 import re
-import socket
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -128,22 +124,10 @@ def test_a_new_channel_starts_without_effect(model):
     torch.testing.assert_close(ours.correction, theirs.correction, atol=0.05, rtol=0.05)
 
 
-def test_two_processes_under_torchrun_share_the_work(folder, command, run):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    launch += ["--master-addr", "127.0.0.1", "--master-port", str(port), "-m", "finefield.app"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    done = subprocess.run(
-        [*launch, *command("both", "--steps", "1")],
-        env=os.environ | loopback | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Wrote") == 1
+def test_two_processes_under_torchrun_share_the_work(folder, command, run, torchrun):
+    launch = "--nproc-per-node", "2", "-m", "finefield.app"
+    said = torchrun(*launch, *command("both", "--steps", "1"))
+    assert said.count("Wrote") == 1
     # The first process has the same batches as a lone one, so any difference is the second's.
     assert run("alone", "--steps", "1") == 0
     alone, both = (load_checkpoint(folder / f"{n}.safetensors") for n in ("alone", "both"))
