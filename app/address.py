@@ -51,5 +51,5 @@ def follow_address(state: Choices, location: Location) -> str:
         }
         location.search = "?" * bool(changed) + urlencode(changed, safe="[],:")
 
-    state.param.watch(write, list(defaults))
+    state.watch(write, defaults)
     return " ".join(complaints[:5])

@@ -44,7 +44,7 @@ class TabSwitch:
     def __init__(self, visit: Visit, document: Document) -> None:
         self.visit, self.opened, self.document = visit, dict[str, Tab](), document
         self.holders = {name: pn.Column(sizing_mode="stretch_both", visible=False) for name in TABS}
-        visit.state.param.watch(self.switch, "tab", precedence=3)
+        visit.state.watch(self.switch, ["tab"])
 
     def switch(self, *_: object) -> None:
         chosen = self.visit.state.tab

@@ -6,7 +6,8 @@ from finefield.app import hosting
 from finefield.app.dashboard import serve_page
 from finefield.app.result_page import serve_result
 
-pn.extension()  # without it, the page would load the scripts of every extension
+# Without this call, the page would load the scripts of every extension.
+pn.extension(browser_info=False)
 if hosting.finished:
     serve_result(*hosting.finished)
 else:

@@ -18,7 +18,7 @@ def begin(state: Choices) -> str:
         document.theme = plot_theme(state.dark)
 
     complaint = follow_address(state, location)
-    state.param.watch(dress, "dark")
+    state.watch(dress, ["dark"])
     dress()
     return complaint
 
@@ -31,5 +31,6 @@ def show(state: Choices, views: dict[str, Any], **parts: Any) -> None:
     with document.models.freeze():  # or Bokeh would walk every model again for each part
         for name, part in (views | parts).items():
             place = len(document.roots)
-            pn.panel(part).servable(title="Finefield")
+            # Each part that has a location is sent every change of the address.
+            pn.panel(part).servable(title="Finefield", location=not place)
             document.roots[place].name = name

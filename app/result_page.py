@@ -50,8 +50,8 @@ class ResultView:
         self.reader = Follower("Reading", self._wanted, self._read)
         self.reader.param.watch(self._draw, "result")
         self.reader.param.watch(self._report, ["busy", "waiting", "failure"])
-        state.param.watch(self._moved, ["day", "layer", "member", "zoom"])
-        state.param.watch(self._draw, "fahrenheit")
+        state.watch(self._moved, ["day", "layer", "member", "zoom"])
+        state.watch(self._draw, ["fahrenheit"])
         self._moved()
         self.reader.visible = True
 

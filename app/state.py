@@ -1,9 +1,10 @@
 """Everything that a visitor has chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from typing import Annotated, Any
 
+import panel as pn
 import param
 from pydantic import AfterValidator, Field
 
@@ -78,6 +79,22 @@ class Choices(param.Parameterized):
     fahrenheit = choice({"°C": False, "°F": True}, "Units", "The units of every map and figure.")
     dark = param.Boolean(False, label="Dark", doc="A dark page, for a dim room.")
     defaults: dict[str, Any]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._actions: list[tuple[Callable[..., object], set[str]]] = []
+        self.param.watch(self._act, list(self.param))
+
+    def watch(self, action: Callable[..., object], names: Iterable[str]) -> None:
+        """Actions run in the order of these calls, and are given the events that they asked for."""
+        self._actions.append((action, set(names)))
+
+    def _act(self, *events: param.parameterized.Event) -> None:
+        # One message holds all that a change does, so the status never runs ahead of the maps.
+        with pn.io.unlocked():
+            for action, names in list(self._actions):
+                if asked := [event for event in events if event.name in names]:
+                    action(*asked)
 
     def choices(self) -> dict[str, Any]:
         """All that the address holds."""

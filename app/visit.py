@@ -34,11 +34,10 @@ class Visit(param.Parameterized):
         self._document: Any = pn.state.curdoc
         self._frame = None
         self._window: Window | None = None  # that `drawn_limits` are for
-        names = list(state.param)
         # These come first, so that no follower starts on a state that they are about to change.
-        state.param.watch(self._forget_place, ["region", "box"], precedence=0)
-        state.param.watch(self._hold_limits, "day", precedence=0)
-        state.param.watch(self._changed, names, precedence=1)
+        state.watch(self._forget_place, ["region", "box"])
+        state.watch(self._hold_limits, ["day"])
+        state.watch(self._changed, state.param)
         self.session = self.follower("Running", lambda: state.request, service.refine)
         self.suggestions = self.follower(
             "Ranking places", lambda: state.request.with_(members=1), service.suggestions

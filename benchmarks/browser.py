@@ -20,6 +20,25 @@ from playwright.sync_api import Browser, Locator, expect
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
 PATIENCE = 1000 * int(os.environ.get("PATIENCE", "120"))  # ms
+LAG = int(os.environ.get("LAG", "0"))  # ms
+# Holds each message from the server, whose first frame is a header, back by `lag`. The server
+# answers in order, so `roundTrip` ends once the answers to all earlier messages have been applied.
+LINK = """window.WebSocket = class extends WebSocket {
+    set onmessage(take) {
+        let queue = Promise.resolve(), answered
+        window.roundTrip = () => new Promise(resolve => {
+            answered = resolve
+            for (const part of [{msgid: 'trip', msgtype: 'SERVER-INFO-REQ'}, {}, {}])
+                this.send(JSON.stringify(part))
+        })
+        super.onmessage = frame => queue = queue.then(async () => {
+            if (window.lag && /"msgtype"/.test(frame.data))
+                await new Promise(resolve => setTimeout(resolve, window.lag))
+            take(frame)
+            if (/SERVER-INFO-REPLY/.test(frame.data)) answered()
+        })
+    }
+}"""
 MODEL = "(name => Bokeh.documents[0]?.get_model_by_name(name))"
 DATA = f"""((plot, part) =>
     {MODEL}(plot)?.renderers.find(r => !part || r.name == part).data_source.data)"""
@@ -82,6 +101,7 @@ class Visitor:
         page.on("pageerror", lambda error: self.faults.append(error))
         page.on("console", lambda note: note.type == "error" and self.faults.append(note.text))
         page.on("request", lambda r: r.url.startswith(own) or self.faults.append(r.url))
+        page.add_init_script(f"window.lag = {LAG}; {LINK}")
 
     def open(self, wait: bool = True, **choices: Any) -> "Visitor":
         query = {k: v if isinstance(v, str) else json.dumps(v) for k, v in choices.items()}
@@ -118,7 +138,7 @@ class Visitor:
         self.page.wait_for_function(f"() => {{ {given}; return plot && ({condition}) }}")
 
     def column(self, plot: str, name: str, part: str = "") -> list:
-        """Once it has values: the status line may be sent before the plots are."""
+        """Once it has values."""
         self.until(plot, f"data['{name}'].length", part)
         return self.page.evaluate(f"[...{DATA}('{plot}', '{part}')['{name}']]")
 
@@ -132,6 +152,7 @@ class Visitor:
     def pixel(self, plot: str, x: float, y: float) -> tuple[float, float]:
         """Where a point of a plot is on the screen."""
         self.until(plot, "Bokeh.index.find_one(plot)?.frame.bbox.width > 0")
+        self.page.evaluate("roundTrip()")  # the server fits a map's ranges to its frame
         return self.page.evaluate(f"""() => {{
             const view = Bokeh.index.find_one({MODEL}('{plot}'))
             const box = view.el.getBoundingClientRect(), {{x_scale, y_scale}} = view.frame

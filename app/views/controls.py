@@ -26,7 +26,7 @@ class ThresholdView(pn.viewable.Viewer):
             **explained("threshold", state.param.threshold.doc, sizing_mode="stretch_width")
         )
         self.slider.param.watch(self._released, "value_throttled")
-        state.param.watch(self._follow, ["threshold", "fahrenheit"])
+        state.watch(self._follow, ["threshold", "fahrenheit"])
         self._follow()
 
     def __panel__(self) -> pn.viewable.Viewable:
@@ -57,7 +57,7 @@ class ControlsView(pn.viewable.Viewer):
         self.guidance = control(widgets.DiscreteSlider, choice.guidance)
         self.automatic = control(widgets.Checkbox, choice.automatic, label="Auto", width=50)
         self.members = control(widgets.IntSlider, choice.members)
-        choice.watch(self._suit_method, ["method", "automatic"])
+        self.state.watch(self._suit_method, ["method", "automatic"])
         self._suit_method()
 
     def _dates(self) -> pn.Row:

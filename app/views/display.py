@@ -49,7 +49,7 @@ class DisplayView(pn.viewable.Viewer):
             box.param.watch(self._edited, "value")
         self.scale.param.watch(self._show, "value")
         visit.param.watch(self._show, "drawn_limits")
-        self.state.param.watch(self._show, ["limits", "fahrenheit"])
+        self.state.watch(self._show, ["limits", "fahrenheit"])
         self._show()
 
     def __panel__(self) -> pn.viewable.Viewable:

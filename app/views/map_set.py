@@ -26,7 +26,7 @@ class MapSet:
         self.viewport = Viewport(self.chart, self.state, frame, self._refresh)
         self.shared, self.maps = self.viewport.shared, list[MapPlot]()
         self._shown: tuple[Outcome, Sequence[Picture]] | None = None
-        self.state.param.watch(self._refresh, ["zoom", "added", "cell", "suggest"])
+        self.state.watch(self._refresh, ["zoom", "added", "cell", "suggest"])
         self.visit.suggestions.param.watch(self._refresh, "result")
 
     def add(self, name: str, bar: str = "right", mirrored: bool = False) -> MapPlot:

@@ -49,7 +49,7 @@ class OverviewView(pn.viewable.Viewer):
         plot.add_tools(select := models.BoxSelectTool(renderers=[]))
         plot.toolbar.active_drag = select
         plot.on_event(events.SelectionGeometry, self._drawn)
-        visit.state.param.watch(self._outline, ["region", "box"])
+        visit.state.watch(self._outline, ["region", "box"])
         self._outline()
 
     def __panel__(self) -> pn.viewable.Viewable:

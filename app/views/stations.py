@@ -56,7 +56,7 @@ class StationsView(pn.viewable.Viewer):
         self.count = small_print(css_classes=["stations"], height=15)
         self.uploading, self.adding = (pn.Column(sizing_mode="stretch_width") for _ in range(2))
         visit.session.param.watch(self._count, "result")
-        choice.watch(self._suit, ["stations", "click"])
+        self.state.watch(self._suit, ["stations", "click"])
         self._count()
         self._suit()
 

@@ -56,7 +56,7 @@ class StatusView(pn.viewable.Viewer):
         self.pane = status_pane()
         visit.param.watch(self._draw, ["work", "complaint"])
         visit.session.param.watch(self._draw, "result")
-        visit.state.param.watch(self._draw, ["fahrenheit", "scene"])
+        visit.state.watch(self._draw, ["fahrenheit", "scene"])
         self._draw()
 
     def __panel__(self) -> pn.viewable.Viewable:

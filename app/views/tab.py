@@ -25,12 +25,11 @@ class Tab(pn.viewable.Viewer):
 
     def redraw(self, *_: object) -> None:
         if self.visible:
-            with pn.io.unlocked():
-                self.draw()
+            self.draw()
 
     def depends(self, *choices: str, on_session: bool = True) -> None:
         """Draw again when any of these choices changes, or the visitor's result does."""
-        self.state.param.watch(self.redraw, list(choices), precedence=2)
+        self.state.watch(self.redraw, choices)
         if on_session:
             self.visit.session.param.watch(self.redraw, "result")
 

@@ -86,5 +86,5 @@ def small_print(text: str = "", **options: Any) -> pn.pane.HTML:
 
 def member_slider(state: State, name: str, width: int = 170) -> widgets.IntSlider:
     slider = control(widgets.IntSlider, state.param[name], width=width, end=state.members)
-    state.param.watch(lambda event: slider.param.update(end=event.new), "members")
+    state.watch(lambda event: slider.param.update(end=event.new), ["members"])
     return slider

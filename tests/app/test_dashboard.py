@@ -44,6 +44,14 @@ def test_each_main_control_changes_the_numbers_and_the_maps(small):
     assert after(visitor, lambda: visitor.slide("members", "ArrowLeft")) == {"spread", "exceedance"}
 
 
+def test_on_a_slow_link_the_status_never_runs_ahead_of_the_maps(small):
+    visitor = small()
+    visitor.page.evaluate("window.lag = 300")
+    visitor.press("°F")
+    visitor.settle("°F")
+    assert visitor.read("mean", "title.text").endswith("(°F)")
+
+
 def test_the_threshold_and_its_side_move_the_chance_and_the_contour(small):
     visitor = small(threshold=18)
     before, contour = visitor.image("exceedance"), visitor.column("exceedance", "x", "contour")
