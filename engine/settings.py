@@ -41,9 +41,10 @@ class Settings:
     method: str = field(default="kalman-sda", metadata={"help": "How the fine field is made."})
     members: int = field(default=8, metadata={"help": "How many equally likely fields to draw."})
     guidance: float | Literal["auto"] = field(
-        default=1.0,
+        default="auto",
         metadata={
-            "help": "λ: 0 ignores the stations and 1 is Bayes' rule; auto suits their density."
+            "help": "λ: 0 ignores the stations and 1 is Bayes' rule. auto is 1, but for sda and "
+            "edm it suits the stations' density."
         },
     )
     seed: int = field(default=0, metadata={"help": "The same seed gives the same members."})

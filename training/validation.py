@@ -112,7 +112,7 @@ class Validation:
             for stations, baselines in BASELINES.items():
                 problem = _problem(model, patch, number, stations=stations)
                 for method in (own, *baselines):
-                    members = solve(problem, Settings(method, MEMBERS)).members
+                    members = solve(problem, Settings(method, MEMBERS, guidance=1.0)).members
                     rows.append((number, stations, method, _crps(members, patch, problem)))
         return pd.DataFrame(rows, columns=["patch", "stations", "method", "crps"])
 

@@ -39,7 +39,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--station-time-zone",
         metavar="ZONE",
-        help="Of times without an offset, such as Europe/Zurich or UTC-5. Default: UTC.",
+        help="Of times without an offset, such as Europe/Zurich or UTC-5.",
     )
     add("--station-date-order", choices=("dmy", "mdy"), help="Of dates such as 01/02/2024.")
     for flag, kind, metavar, meaning in (

@@ -34,17 +34,22 @@ class UploadView(pn.viewable.Viewer):
         self.value = widgets.TextInput(
             label="Its column", **explained("upload-value", column, **wide)
         )
-        for widget in (self.file, self.units, self.value):
+        zone = "That of times without an offset, such as UTC, UTC-5 or Europe/Zurich."
+        self.zone = widgets.TextInput(label="Its zone", **explained("upload-zone", zone, **wide))
+        for widget in (self.file, self.units, self.value, self.zone):
             widget.param.watch(self._read, "value")
 
     def __panel__(self) -> pn.viewable.Viewable:
-        return pn.Column(self.file, toolbar(self.units, self.value), sizing_mode="stretch_width")
+        return pn.Column(
+            self.file, self.units, toolbar(self.value, self.zone), sizing_mode="stretch_width"
+        )
 
     def _read(self, *_: object) -> None:
         if self.file.value is not None:
             units = None if self.units.value == UNSTATED else self.units.value
             table = Upload(self.file.filename or "The table", self.file.value)
-            self.visit.upload(table, Hints(units=units, value=self.value.value or None))
+            hints = Hints(units, self.value.value or None, time_zone=self.zone.value or None)
+            self.visit.upload(table, hints)
 
 
 class StationsView(pn.viewable.Viewer):

@@ -46,12 +46,16 @@ def _cadences(moments: np.ndarray, stations: np.ndarray) -> np.ndarray:
 
 
 def schedule(
-    table: pd.DataFrame, coarse: xr.DataArray, statistic: str | None, window: float
+    table: pd.DataFrame,
+    coarse: xr.DataArray,
+    statistic: str | None,
+    window: float,
+    unzoned: bool = False,
 ) -> pd.DataFrame:
     """For each row: its `step`, its `fate`, and whether it is a `part` of its step's statistic.
 
     `table` has the columns time, value and station (a number). `window` is in seconds. `statistic`
-    is None if nothing says what the coarse values are.
+    is None if nothing says what the coarse values are. `unzoned` times serve only by their dates.
     """
     stamps = table["time"].to_numpy()
     moments = np.where(np.isnat(stamps), np.nan, times.to_seconds(stamps))
@@ -79,6 +83,11 @@ def schedule(
     statistic = statistic or "point"
     part = (cadence * CLEARLY < period) & (statistic != "point")
     is_whole_day = period > DAY / CLEARLY and (plain_dates or statistic != "point")
+    if unzoned and not plain_dates and (part.any() or not is_whole_day):
+        raise InputError(
+            "The stations' times name no zone, and their hours matter here. Give one, such as UTC "
+            "or Europe/Zurich, with --station-time-zone."
+        )
     if not is_whole_day:
         step = _nearest(moments, now, window)
     elif period > DAY * CLEARLY:

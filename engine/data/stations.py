@@ -59,6 +59,7 @@ def checked_table(
     table: pd.DataFrame | None, scene: Domain, settings: Settings | None = None
 ) -> pd.DataFrame:
     """The table with all that no case is needed for: each row's station, cell, step and fate."""
+    unzoned = isinstance(table, pd.DataFrame) and bool(table.attrs.get("unzoned"))
     table, settings = _typed(table), settings or Settings()
     places = pd.factorize(table["lon"].to_numpy() + 1j * table["lat"].to_numpy())[0] + 1
     names = pd.factorize(table["name"])[0] + 1 if "name" in table else 0
@@ -80,7 +81,7 @@ def checked_table(
         statistic = scene.statistic(settings)
         known = statistic != "point" or settings.statistic or times.is_instant(scene.coarse)
         when = schedule(
-            sound, scene.coarse, statistic if known else None, 60 * settings.time_window
+            sound, scene.coarse, statistic if known else None, 60 * settings.time_window, unzoned
         )
         fate = np.where(when["fate"] == Fate.USED, fate, when["fate"])
         return _reduced(table.assign(step=when["step"], part=when["part"], fate=fate), statistic)

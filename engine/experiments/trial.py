@@ -54,7 +54,8 @@ class Table:
     @classmethod
     def of(cls, rows: pd.DataFrame, code: str = "") -> "Table":
         hashes = pd.util.hash_pandas_object(rows).to_numpy()
-        return cls(rows, seed_from(list(rows), hashlib.sha256(hashes.tobytes()).digest()), code)
+        contents = hashlib.sha256(hashes.tobytes()).digest()
+        return cls(rows, seed_from(list(rows), rows.attrs.get("unzoned"), contents), code)
 
 
 @dataclass(frozen=True)

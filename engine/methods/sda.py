@@ -31,6 +31,8 @@ Solver = Callable[[Denoiser, Tensor, list[float], White], Tensor]
 def automatic_guidance(problem: Problem) -> float:
     """The checkpoint's best λ at this density, interpolated on log axes."""
     if not problem.case.model.config.guidance:
+        if not problem.observations:
+            return 0.0
         raise InputError("This checkpoint has no table for guidance='auto'. Give λ as a number.")
     densities, strengths = np.log(problem.case.model.config.guidance).T
     density = np.log(max(problem.density, 1e-9))

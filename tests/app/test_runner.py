@@ -1,5 +1,5 @@
-import queue
 import asyncio
+import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace

@@ -11,6 +11,7 @@ import xarray as xr
 import finefield
 from finefield.data.station_report import Fate
 from finefield.diagnostics.skill import fair_crps
+from finefield.experiments.trial import Network, Trial
 from finefield.methods import METHODS
 
 SMALL = (-107.5, 38.0, -106.2, 39.0)
@@ -212,6 +213,16 @@ def test_sda_says_when_it_diverges_and_keeps_the_artefacts(model, coarse, terrai
     assert "artefacts" in result.notes
     assert np.isfinite(result.ensemble).all()
     assert rmse(result.ensemble, truth) > 3
+
+
+def test_sda_by_default_gains_from_dense_stations(model, sample):
+    trial = Trial(model, sample, 0, (-108, 38, -105, 40.5))
+
+    def error(density):
+        result = trial.downscale(trial.stations(Network(density)), method="sda", members=2)
+        return float(np.sqrt(((result.posterior_mean - trial.truth) ** 2).mean()))
+
+    assert error(15) < 0.7 * error(0)
 
 
 def test_the_stations_reveal_the_coarse_error(model, coarse, terrain, stations, truth):

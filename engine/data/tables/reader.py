@@ -64,7 +64,8 @@ def read_stations(
 
     Values and errors are in the variable's units, times in UTC and elevations in metres. `hints`
     may be just the units. A row without a usable reading stays, with NaN, so that it can be
-    reported. `attrs["notes"]` has sentences on what was assumed or set aside.
+    reported. `attrs["notes"]` has sentences on what was set aside. If `attrs["unzoned"]`, the times
+    are as the file has them, in no known zone.
     """
     hints = hints if isinstance(hints, Hints) else Hints(hints)
     sheet, second = _sheets(source, places, variable, hints)
@@ -77,10 +78,11 @@ def read_stations(
     heading = str(readings.name)
     units = values.find_units(sheet, heading, variable, hints)
     notes: list[str] = []
+    attrs = {"notes": notes, "unzoned": False}
     table = _located(sheet, second, hints, notes).reset_index(drop=True)
     table["value"] = values.read_values(readings, units, variable, label, hints)
     if (stamps := time_cells(sheet)) is not None:
-        table["time"] = read_times(stamps, label, hints, notes).to_numpy()
+        table["time"] = read_times(stamps, label, hints, attrs).to_numpy()
     if (errors := sheet.find("error")) is not None:
         table["error"] = values.read_errors(errors, units, variable, label, hints)
     for reason, rows in {
@@ -91,5 +93,5 @@ def read_stations(
             notes.append(f"{label}: set aside {count:,} reading(s) that {reason}.")
             table["value"] = table["value"].mask(rows)
     table = table[[column for column in COLUMNS if column in table]]
-    table.attrs["notes"] = notes
+    table.attrs = attrs
     return table

@@ -39,7 +39,7 @@ def _year_first(text: pd.Series, label: str, order: str | None) -> pd.Series:
     )
 
 
-def _parse(text: pd.Series, label: str, hints: Hints, notes: list[str]) -> pd.Series:
+def _parse(text: pd.Series, label: str, hints: Hints, attrs: dict) -> pd.Series:
     given = ~is_blank(text)
     refuse(text, given & ~(text.str.contains(WHOLE_DATE) & (text.str.len() < 60)), label, REMEDY)
     iso = _year_first(text.where(given, ""), label, hints.date_order)
@@ -60,21 +60,18 @@ def _parse(text: pd.Series, label: str, hints: Hints, notes: list[str]) -> pd.Se
     stamps = stamps.dt.tz_localize(None) + pd.to_timedelta(day_end.astype(int), "D")
     on_the_wall = (iso.str.contains(CLOCK) & ~iso.str.contains(OFFSET)).to_numpy()
     if on_the_wall.any():
-        stamps[on_the_wall] = _to_utc(stamps[on_the_wall], text[on_the_wall], label, hints, notes)
+        stamps[on_the_wall] = _to_utc(stamps[on_the_wall], text[on_the_wall], label, hints, attrs)
     return stamps
 
 
-def _to_utc(
-    stamps: pd.Series, text: pd.Series, label: str, hints: Hints, notes: list[str]
-) -> pd.Series:
+def _to_utc(stamps: pd.Series, text: pd.Series, label: str, hints: Hints, attrs: dict) -> pd.Series:
     heading = words(str(text.name))
     local = re.search(LOCAL, heading)
     universal = not local and re.search(r"\b(utc|gmt|z)\b", heading)
     if hints.time_zone is None:
         if local:
             raise InputError(f"{label} has local times. Give their zone with --station-time-zone.")
-        if not universal:
-            notes.append(f"Times in {label} were read as UTC; --station-time-zone gives another.")
+        attrs["unzoned"] = not universal
         return stamps
     zone = times.zone(hints.time_zone)
     if universal and zone.utcoffset(None) != datetime.timedelta(0):
@@ -84,13 +81,16 @@ def _to_utc(
     refuse(text, skipped, label, remedy)
     stamps = stamps.dt.tz_localize(zone, ambiguous="NaT").dt.tz_convert(None)
     if stamps.isna().any():
-        notes.append(f"{label}: readings in the hour that clocks repeated have no time.")
+        attrs["notes"].append(f"{label}: readings in the hour that clocks repeated have no time.")
     return stamps
 
 
-def read_times(cells: pd.Series, label: str, hints: Hints, notes: list[str]) -> pd.Series:
-    """Stamps in UTC. A date without a time of day stays that date, in any zone."""
-    return distinct(cells, lambda text: _parse(text, label, hints, notes))
+def read_times(cells: pd.Series, label: str, hints: Hints, attrs: dict) -> pd.Series:
+    """Stamps in UTC. A date without a time of day stays that date, in any zone.
+
+    Times whose zone nothing gives stay as they are written, and set `attrs["unzoned"]`.
+    """
+    return distinct(cells, lambda text: _parse(text, label, hints, attrs))
 
 
 def _clock(text: pd.Series) -> pd.Series:

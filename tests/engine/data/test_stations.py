@@ -16,6 +16,7 @@ from finefield.data.scene import Scene
 from finefield.data.schedule import schedule
 from finefield.data.station_report import Fate
 from finefield.data.stations import checked_table, observe
+from finefield.data.tables import Hints, Upload, read_stations
 from finefield.methods import solve
 from finefield.observations import Observations
 from finefield.problem import Problem
@@ -44,6 +45,23 @@ def test_the_reading_nearest_in_time_is_used_if_it_is_within_the_window(model, c
             model, noon.assign_attrs(units="degC"), terrain, table, time_window=window
         )
         assert problem.observations.values.tolist() == values
+
+
+def test_a_files_times_need_a_zone_only_where_their_hours_matter(model, coarse, terrain):
+    def used(field, *hours, heading="time", **hints):
+        rows = "".join(f"-106.5,38.75,{hour},2011-09-30 {hour}:00\n" for hour in hours)
+        upload = Upload("mine.csv", f"lon,lat,value,{heading}\n{rows}".encode())
+        table = read_stations(upload, Hints("degC", **hints))
+        return posed(model, field, terrain, table)[0].observations.values.tolist()
+
+    evening = coarse.assign_coords(time=pd.Timestamp("2011-09-30 18:00")).drop_attrs()
+    evening = evening.assign_attrs(units="degC")
+    assert used(evening, 12, 18, time_zone="America/Denver") == [12]
+    assert used(evening, 12, 18, heading="time (UTC)") == [18]
+    assert used(coarse, 17) == [17]
+    for field in (evening, coarse):
+        with pytest.raises(InputError, match="--station-time-zone"):
+            used(field, *range(24))
 
 
 def test_hourly_readings_give_a_daily_field_their_own_maximum(model, coarse, terrain):
