@@ -8,6 +8,7 @@ import pandas as pd
 from bokeh import palettes
 
 from finefield.app import palette
+from finefield.app.layers import Display
 from finefield.projections.assessment import Assessment
 
 CAVEATS = {
@@ -61,14 +62,15 @@ def highest_title(assessment: Assessment) -> str:
     return f"The {word} {assessment.time_step}: {date}"
 
 
-def units(assessment: Assessment, *, difference: bool = False) -> str:
-    variable = assessment.variable
-    own = (variable.difference_units if difference else variable.units).replace("degC", "°C")
+def units(assessment: Assessment, *, difference: bool = False, fahrenheit: bool = False) -> str:
+    own = Display(assessment.variable, fahrenheit).units("difference" if difference else "value")
     return f"{own}/{assessment.time_step}" if assessment.is_amount else own
 
 
-def offset_units(assessment: Assessment) -> str:
-    return "%" if assessment.is_amount else units(assessment, difference=True)
+def offset_units(assessment: Assessment, fahrenheit: bool = False) -> str:
+    return (
+        "%" if assessment.is_amount else units(assessment, difference=True, fahrenheit=fahrenheit)
+    )
 
 
 def as_html(table: pd.DataFrame, digits: int = 2, sign: str = "") -> str:
@@ -92,12 +94,14 @@ def periods_table(assessment: Assessment) -> str:
     return as_html(pd.DataFrame(rows).T.dropna(axis=1, how="all"))
 
 
-def mean_tables(assessment: Assessment) -> dict[str, str]:
-    change = units(assessment, difference=True)
+def mean_tables(assessment: Assessment, fahrenheit: bool = False) -> dict[str, str]:
+    shown = Display(assessment.variable, fahrenheit).shown
+    level, change = (units(assessment, difference=d, fahrenheit=fahrenheit) for d in (False, True))
+    offsets = as_html(shown(assessment.offsets(), "difference"), 4, "+")
     tables = {
-        f"Domain mean ({units(assessment)})": as_html(assessment.domain_means(), 3),
-        f"Its change ({change})": as_html(assessment.signals(), 4, "+"),
-        f"Downscaled less ({offset_units(assessment)})": as_html(assessment.offsets(), 4, "+"),
+        f"Domain mean ({level})": as_html(shown(assessment.domain_means(), "value"), 3),
+        f"Its change ({change})": as_html(shown(assessment.signals(), "difference"), 4, "+"),
+        f"Downscaled less ({offset_units(assessment, fahrenheit)})": offsets,
     }
     if assessment.is_amount:
         tables[f"Mass (Gt/{assessment.time_step})"] = as_html(assessment.masses(), 4)

@@ -5,15 +5,17 @@ import html
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 import panel as pn
 from bokeh import models
 from panel import widgets
 
 from finefield.app import palette
 from finefield.app import projection_style as style
+from finefield.app.layers import Display
 from finefield.app.runner import Errand
 from finefield.app.views import plots
-from finefield.app.views.map_plot import degree_labels
+from finefield.app.views.map_plot import BORDER, degree_labels
 from finefield.app.views.tab import Tab
 from finefield.app.views.widgets import control, small_print, toolbar
 from finefield.app.visit import Visit
@@ -28,9 +30,9 @@ from finefield.projections.tally import FIELDS
 Panels = list[tuple[str, np.ndarray, style.Scale]]  # three maps, with titles
 PREVIEW = 7  # years from one to the next in the first, quick look
 GRAPHS = {
-    "distributions": "Share of values (%) by temperature (°C)",
-    "shifts": "Shift (K) by percentile",
-    "spreads": "Share of years (%) by their spread (K)",
+    "distributions": "Share of values (%) by temperature ({value})",
+    "shifts": "Shift ({difference}) by percentile",
+    "spreads": "Share of years (%) by their spread ({difference})",
 }
 TABLES = """
 .tables { display: flex; flex-wrap: wrap; gap: 0 2em; color: var(--ink); font-size: 11.5px }
@@ -39,28 +41,31 @@ th, td { padding: 0 6px; text-align: right; font-weight: 400; border-bottom: 1px
 """
 
 
-def _change(assessment: Assessment, period: Period) -> Panels:
-    maps = assessment.change(period)
+def _change(assessment: Assessment, period: Period, display: Display) -> Panels:
+    maps = {name: display.shown(v, "difference") for name, v in assessment.change(period).items()}
     both = style.change_scale(assessment, [maps["interpolated"], maps["downscaled"]])
     scales = both, both, style.change_scale(assessment, [maps["difference"]])
-    titles = (f"Change since {PERIODS[0].name}: {name} (K)" for name in maps)
+    units = display.units("difference")
+    titles = (f"Change since {PERIODS[0].name}: {name} ({units})" for name in maps)
     return list(zip(titles, maps.values(), scales, strict=True))
 
 
-def _hottest(assessment: Assessment, _: Period) -> Panels:
-    step = assessment.highest()
-    scale = style.value_scale(assessment, step.fields())
-    titles = (f"{style.highest_title(assessment)}, {name} (°C)" for name in FIELDS)
-    return [(title, values, scale) for title, values in zip(titles, step.fields(), strict=True)]
+def _hottest(assessment: Assessment, _: Period, display: Display) -> Panels:
+    maps, units = display.shown(assessment.highest().fields(), "value"), display.units("value")
+    scale = style.value_scale(assessment, maps)
+    titles = (f"{style.highest_title(assessment)}, {name} ({units})" for name in FIELDS)
+    return [(title, values, scale) for title, values in zip(titles, maps, strict=True)]
 
 
-def _correction(assessment: Assessment, period: Period) -> Panels:
-    means, correction = assessment.tallies[period].means, assessment.correction(period)
+def _correction(assessment: Assessment, period: Period, display: Display) -> Panels:
+    means, units = display.shown(assessment.tallies[period].means, "value"), display.units("value")
+    correction = display.shown(assessment.correction(period), "difference")
     scale = style.value_scale(assessment, means)
+    title = f"The mean correction ({display.units('difference')})"
     return [
-        (f"Mean of {period.name}: interpolated (°C)", means[1], scale),
-        (f"Mean of {period.name}: downscaled (°C)", means[2], scale),
-        ("The mean correction (K)", correction, style.change_scale(assessment, [correction])),
+        (f"Mean of {period.name}: interpolated ({units})", means[1], scale),
+        (f"Mean of {period.name}: downscaled ({units})", means[2], scale),
+        (title, correction, style.change_scale(assessment, [correction])),
     ]
 
 
@@ -75,7 +80,7 @@ def _project(scenario: str, every: int, progress: Progress) -> Assessment:
 
 class Map:
     def __init__(self, name: str) -> None:
-        self.plot = plots.graph(name, match_aspect=True)
+        self.plot = plots.graph(name, match_aspect=True, min_border_right=BORDER)
         self.plot.grid.visible = False
         self.plot.xaxis.formatter, self.plot.yaxis.formatter = map(degree_labels, ("EW", "NS"))
         self.plot.x_range.range_padding = self.plot.y_range.range_padding = 0
@@ -110,9 +115,9 @@ class ProjectionsView(Tab):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.work = self.follow("Projecting", lambda: self.state.scenario, self._steps)
-        self.depends("projected", "diagnostic", on_session=False)
+        self.depends("projected", "diagnostic", "fahrenheit", on_session=False)
         self.maps = [Map(f"projection-map-{place}") for place in range(3)]
-        self.graphs = {name: plots.graph(f"projection-{name}", t) for name, t in GRAPHS.items()}
+        self.graphs = {name: plots.graph(f"projection-{name}") for name in GRAPHS}
         self.curves = {name: plots.source("xs", "ys", "colour") for name in GRAPHS}
         for name, plot in self.graphs.items():
             plot.multi_line(source=self.curves[name], color="colour", line_width=2)
@@ -149,13 +154,19 @@ class ProjectionsView(Tab):
     def _period(self) -> Period:
         return next(period for period in PERIODS if period.name == self.state.projected)
 
-    def _draw_curves(self, assessment: Assessment) -> None:
-        colours = style.period_colours(assessment)
+    def _draw_curves(self, assessment: Assessment, display: Display) -> None:
+        colours, shifts = style.period_colours(assessment), assessment.shifts()
+        units = {quantity: display.units(quantity) for quantity in ("value", "difference")}
+
+        def shares(table: pd.DataFrame, quantity: str) -> pd.DataFrame:
+            return 100 * table.set_axis(display.shown(table.index, quantity))
+
         for name, table in {
-            "distributions": 100 * assessment.distributions(),
-            "shifts": assessment.shifts().loc[PERCENTILES[PERCENTILES <= 99]],
-            "spreads": 100 * assessment.spreads(6),
+            "distributions": shares(assessment.distributions(), "value"),
+            "shifts": display.shown(shifts.loc[PERCENTILES[PERCENTILES <= 99]], "difference"),
+            "spreads": shares(assessment.spreads(6), "difference"),
         }.items():
+            self.graphs[name].title.text = GRAPHS[name].format(**units)
             curves = {
                 "xs": [table.index.to_numpy()] * table.shape[1],
                 "ys": list(table.to_numpy().T.copy()),
@@ -163,27 +174,34 @@ class ProjectionsView(Tab):
             }
             plots.send(self.curves[name], curves)
 
-    def _draw_key(self, scenario: str, assessment: Assessment) -> None:
+    def _draw_key(self, scenario: str, assessment: Assessment, display: Display) -> None:
         period, colours = self._period, style.period_colours(assessment)
+        noise = display.shown(assessment.sampling_noise(period), "difference")
         lines = (f'<b style="color: {colour}">━</b> {name}' for name, colour in colours.items())
         self.key.object = (
             f"{' &nbsp; '.join(lines)} &nbsp;·&nbsp; {scenario}, from "
             f"{assessment.tallies[period].steps} years of each period. A period's mean map has "
-            f"{assessment.sampling_noise(period):.2f} K of sampling noise."
+            f"{noise:.2f} {display.units('difference')} of sampling noise."
         )
 
     def draw(self) -> None:
         if self.work.result is None:
             return
         scenario, assessment = self.work.result
-        self._draw_key(scenario, assessment)
-        panels = MAPS[self.state.diagnostic](assessment, self._period)
+        display = Display(assessment.variable, self.state.fahrenheit)
+        self._draw_key(scenario, assessment, display)
+        panels = MAPS[self.state.diagnostic](assessment, self._period, display)
         for view, panel in zip(self.maps, panels, strict=True):
             view.show(assessment, *panel)
-        self._draw_curves(assessment)
-        tables = style.mean_tables(assessment)
+        self._draw_curves(assessment, display)
+        tables = style.mean_tables(assessment, display.fahrenheit)
         if MAPS[self.state.diagnostic] is _hottest:
-            tables = {"That year (°C)": style.as_html(assessment.highest_table())}
+            year = assessment.highest_table().apply(
+                lambda column: display.shown(
+                    column, "value" if column.name in FIELDS else "difference"
+                )
+            )
+            tables = {f"That year ({display.units('value')})": style.as_html(year)}
         parts = (
             f"<div><b>{html.escape(title)}</b>{table}</div>" for title, table in tables.items()
         )

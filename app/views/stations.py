@@ -35,7 +35,9 @@ class UploadView(pn.viewable.Viewer):
             label="Its column", **explained("upload-value", column, **wide)
         )
         zone = "That of times without an offset, such as UTC, UTC-5 or Europe/Zurich."
-        self.zone = widgets.TextInput(label="Its zone", **explained("upload-zone", zone, **wide))
+        self.zone = widgets.TextInput(
+            label="Its time zone", **explained("upload-zone", zone, **wide)
+        )
         for widget in (self.file, self.units, self.value, self.zone):
             widget.param.watch(self._read, "value")
 

@@ -158,3 +158,8 @@ def test_the_projection_tab_shows_a_warming_that_downscaling_keeps(small):
     assert 2 < np.nanmean(interpolated) < 5
     np.testing.assert_allclose(downscaled - interpolated, difference, atol=1e-3)
     assert abs(np.nanmean(difference)) < 0.05
+    visitor.press("°F")
+    visitor.until("projection-map-0", "plot.title.text.endsWith('(°F)')")
+    ratio = np.nanmean(visitor.image("projection-map-0", part="")) / np.nanmean(interpolated)
+    assert ratio == pytest.approx(1.8, rel=0.15)  # more years may have come in meanwhile
+    expect(visitor.page.locator(".projection-tables")).to_contain_text("Domain mean (°F)")
