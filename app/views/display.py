@@ -73,10 +73,11 @@ class DisplayView(pn.viewable.Viewer):
         key, display = self.scale.value, self.state.display
         limits = (self.visit.drawn_limits | self.state.limits).get(key)
         self._showing = True
-        for place, box in enumerate((self.low, self.high)):
-            box.value = (
-                round(display.shown(limits[place], SCALES[key].units), 3) if limits else None
-            )
+        with pn.io.unlocked():  # or the second box could change under what is being typed in it
+            for place, box in enumerate((self.low, self.high)):
+                box.value = (
+                    round(display.shown(limits[place], SCALES[key].units), 3) if limits else None
+                )
         self._showing = False
 
     def _edited(self, event: param.parameterized.Event) -> None:

@@ -120,16 +120,18 @@ def test_a_large_region_is_rasterised_and_sharpens_on_zoom(visitor):
 
 
 def test_the_sweep_fills_in_cancels_and_opens_a_cell(visitor):
-    visitor.open(wait=False, tab="λ × density")
+    visitor.open(wait=False, tab="λ × density", metric="crps")  # slow enough to cancel
     visitor.until("heat-sda", "data.x.length == 48")
     assert "✕" in visitor.column("heat-sda", "text")
     visitor.press("Cancel")
     visitor.settle()
-    assert len(visitor.column("heat-kalman-sda", "x")) < 48
+    visitor.until("heat-kalman-sda", "data.x.length < 48")
 
+    visitor.press("RMSE at hidden cells")
     visitor.choose("region", "Puget Sound")
     visitor.until("heat-sda", "data.x.length == 0")
     visitor.until("heat-kalman-sda", "data.x.length == 48")
+    visitor.settle()
     assert "✕" not in visitor.column("heat-kalman-sda", "text")
     assert len(visitor.column("strip-error", "x", "field")) == 8
 
