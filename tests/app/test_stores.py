@@ -109,10 +109,16 @@ def test_killing_a_worker_and_then_the_command_ends_in_the_same_store(here, sche
     try:
         wait_for(written)
         family = [command, *command.children(recursive=True)]
-        sockets = [s for member in family for s in member.net_connections() if s.status == "LISTEN"]
-        assert {socket.laddr.ip for socket in sockets} == {LOOPBACK}
-        assert main([*COMMAND, "--out=run.zarr", scheduler]) == 2, "Two commands wrote one store."
-        max(family[1:], key=lambda member: member.memory_info().rss).kill()
+        worker = max(family[1:], key=lambda member: member.memory_info().rss)
+        worker.suspend()  # or the run might end during these checks
+        try:
+            sockets = [
+                s for member in family for s in member.net_connections() if s.status == "LISTEN"
+            ]
+            assert {socket.laddr.ip for socket in sockets} == {LOOPBACK}
+            assert main([*COMMAND, "--out=run.zarr", scheduler]) == 2, "Two wrote one store."
+        finally:
+            worker.kill()
         count = len(written())
         wait_for(lambda: len(written()) > count + 1 and store.has(0))  # by a new worker
         done = {file: stamp for file, stamp in written().items() if file.parts[2] == "0"}
