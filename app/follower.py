@@ -1,6 +1,5 @@
 """The link between a visitor's page and the work that is done for it."""
 
-import asyncio
 import logging
 import threading
 import time
@@ -35,10 +34,10 @@ class Follower(param.Parameterized):
         super().__init__()
         self.label, self.inputs, self.steps, self.interval = label, inputs, steps, interval
         self._document: Any = pn.state.curdoc
-        self._loop = asyncio.get_running_loop()
         self._errand = Errand()
         self._followed: object = None
         self._news: dict[Errand, dict[str, Any]] = {}
+        self._posting = threading.Lock()
         self.param.watch(self.follow, "visible")
 
     def follow(self, *_: object) -> None:
@@ -93,12 +92,13 @@ class Follower(param.Parameterized):
     def _post(self, errand: Errand, **values: Any) -> None:
         """Bokeh's models may change only on the document's turn.
 
-        The loop's thread asks for it: one asked for from here could be lost in a held document.
-        Each turn takes all the news so far, so that their order does not matter.
+        Bokeh runs the turns that precede a session in any order, so each takes all the news so far.
         """
 
         def update() -> None:
-            if (news := self._news.pop(errand, None)) and not errand.cancelled:
+            with self._posting:
+                news = self._news.pop(errand, None)
+            if news and not errand.cancelled:
                 with pn.io.unlocked():  # one message, which the browser paints once
                     self.param.update(**news)
 
@@ -109,9 +109,7 @@ class Follower(param.Parameterized):
             else:
                 pn.state.onload(update)
 
-        def ask_for_turn() -> None:
-            if not errand.cancelled:
+        if not errand.cancelled:
+            with self._posting:
                 self._news.setdefault(errand, {}).update(values)
-                self._document.add_next_tick_callback(update_when_safe)
-
-        self._loop.call_soon_threadsafe(ask_for_turn)
+            self._document.add_next_tick_callback(update_when_safe)

@@ -1,4 +1,3 @@
-import asyncio
 import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -96,16 +95,11 @@ def test_a_followers_news_ends_the_same_in_whatever_order_the_page_takes_its_tur
         if len(turns) == 3:
             finished.set()
 
-    async def follow():
-        follower = Follower("Running", lambda: "inputs", steps)
-        context = SimpleNamespace(session=SimpleNamespace(connection_count=0))
-        follower._document = SimpleNamespace(add_next_tick_callback=keep, session_context=context)
-        follower.visible = True
-        assert await asyncio.to_thread(finished.wait, 30)
-        return follower
-
-    # On a thread, as Playwright's loop may hold this one.
-    follower = ThreadPoolExecutor().submit(asyncio.run, follow()).result()
+    follower = Follower("Running", lambda: "inputs", steps)
+    context = SimpleNamespace(session=SimpleNamespace(connection_count=0))
+    follower._document = SimpleNamespace(add_next_tick_callback=keep, session_context=context)
+    follower.visible = True
+    assert finished.wait(10)
     for turn in reversed(turns):
         turn()
     assert (follower.result, follower.busy) == ("refined", False)
