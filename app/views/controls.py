@@ -39,9 +39,9 @@ class ThresholdView(pn.viewable.Viewer):
         low, high = (round(display.shown(end, "value")) for end in state.source.threshold_range)
         value = round(display.shown(state.threshold, "value"), 2)
         label = f"Threshold ({display.units('value')})"
-        self.slider.param.update(
-            start=min(low, value), end=max(high, value), step=0.5, value=value, label=label
-        )
+        # The ends go first, as the browser writes out a new value within the ends that it has.
+        self.slider.param.update(start=min(low, value), end=max(high, value), step=0.5)
+        self.slider.param.update(value=value, label=label)
 
     def _released(self, event: param.parameterized.Event) -> None:
         low, high = self.state.param.threshold.bounds

@@ -73,7 +73,7 @@ def _on_lattice(phi: Tensor, kernel: Kernel, places: Tensor, aspect: float) -> O
 def _by_pairs(terms: list[tuple[Tensor, Kernel]], tree: KDTree) -> Operator:
     pairs = tree.query_pairs(max(kernel.reach for _, kernel in terms), output_type="ndarray")
     a, b = torch.from_numpy(pairs).T
-    points = torch.from_numpy(tree.data).float()
+    points = torch.tensor(tree.data, dtype=torch.float32)
     apart, entries = (points[a] - points[b]).norm(dim=1), torch.zeros(len(a))
     for phi, kernel in terms:
         entries += phi[a] * phi[b] * kernel.correlation(apart)

@@ -75,15 +75,17 @@ class Sheet:
 
 def _text(source: Path | Upload, label: str, largest: int) -> str:
     if isinstance(source, Upload):
-        content = source.content
+        size, content = 0, source.content
     else:
         try:
-            with source.open("rb") as file:  # a pipe has no size to ask for
-                too_large = source.stat().st_size > largest
-                content = b"" if too_large else file.read(largest + 1)
+            with source.open("rb") as file:
+                size = source.stat().st_size
+                # A read reserves all that it asks for, and a pipe has no size to ask by.
+                most = size if source.is_file() else largest + 1
+                content = file.read(most * (size <= largest))
         except OSError as error:
             raise InputError(f"Cannot read {label}: {error.strerror}.") from None
-    if len(content) > largest or (isinstance(source, Path) and too_large):
+    if max(size, len(content)) > largest:
         raise InputError(f"{label} is over {largest >> 20:,} MiB. Cut it to the dates needed.")
     if b"\0" in content:
         raise InputError(f"{label} is not a table in plain text. Save it as CSV in UTF-8.")
