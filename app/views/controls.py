@@ -22,30 +22,47 @@ class ThresholdView(pn.viewable.Viewer):
     def __init__(self, visit: Visit) -> None:
         super().__init__()
         self.state = state = visit.state
-        self.slider = widgets.FloatSlider(
-            **explained("threshold", state.param.threshold.doc, sizing_mode="stretch_width")
+        self.slider = self._new_slider()
+        self.row = toolbar(
+            self.slider, control(widgets.RadioButtonGroup, state.param.below, width=100)
         )
-        self.slider.param.watch(self._released, "value_throttled")
         state.watch(self._follow, ["threshold", "fahrenheit"])
-        self._follow()
 
     def __panel__(self) -> pn.viewable.Viewable:
-        return toolbar(
-            self.slider, control(widgets.RadioButtonGroup, self.state.param.below, width=100)
-        )
+        return self.row
 
-    def _follow(self, *_: object) -> None:
+    @property
+    def _shown(self) -> float:
+        return round(self.state.display.shown(self.state.threshold, "value"), 2)
+
+    def _new_slider(self) -> widgets.FloatSlider:
         state, display = self.state, self.state.display
         low, high = (round(display.shown(end, "value")) for end in state.source.threshold_range)
-        value = round(display.shown(state.threshold, "value"), 2)
-        label = f"Threshold ({display.units('value')})"
-        # The ends go first, as the browser writes out a new value within the ends that it has.
-        self.slider.param.update(start=min(low, value), end=max(high, value), step=0.5)
-        self.slider.param.update(value=value, label=label)
+        slider = widgets.FloatSlider(
+            label=f"Threshold ({display.units('value')})",
+            start=min(low, self._shown),
+            end=max(high, self._shown),
+            step=0.5,
+            value=self._shown,
+            **explained("threshold", state.param.threshold.doc, sizing_mode="stretch_width"),
+        )
+        slider.param.watch(self._released, "value_throttled")
+        return slider
+
+    def _follow(self, *events: param.parameterized.Event) -> None:
+        """Ends never move: Bokeh 3.10 takes one that passes the value for a release there."""
+        same_units = all(event.name == "threshold" for event in events)
+        if same_units and self.slider.start <= self._shown <= self.slider.end:
+            self.slider.value = self._shown
+        else:
+            self.row[0] = self.slider = self._new_slider()
 
     def _released(self, event: param.parameterized.Event) -> None:
-        low, high = self.state.param.threshold.bounds
-        self.state.threshold = min(max(self.state.display.native(event.new, "value"), low), high)
+        if event.new != self._shown:
+            low, high = self.state.param.threshold.bounds
+            self.state.threshold = min(
+                max(self.state.display.native(event.new, "value"), low), high
+            )
 
 
 class ControlsView(pn.viewable.Viewer):

@@ -86,5 +86,12 @@ def small_print(text: str = "", **options: Any) -> pn.pane.HTML:
 
 def member_slider(state: State, name: str, width: int = 170) -> widgets.IntSlider:
     slider = control(widgets.IntSlider, state.param[name], width=width, end=state.members)
-    state.watch(lambda event: slider.param.update(end=event.new), ["members"])
+
+    def fit(*_: object) -> None:
+        """The value goes first, or Bokeh 3.10 would take the new end for a release there."""
+        slider.value = min(getattr(state, name), state.members)
+        slider.end = state.members
+        setattr(state, name, slider.value)
+
+    state.watch(fit, ["members"])
     return slider

@@ -92,6 +92,10 @@ def test_members_are_browsed_one_by_one_on_a_large_map(small):
         visitor.until("large", f"plot.title.text.startsWith('Member {number}')")
         members.append(visitor.image("large"))
     np.testing.assert_allclose(np.std(members, axis=0, ddof=1), spread, atol=1e-3)
+    visitor.slide("members", "ArrowLeft")
+    visitor.page.wait_for_url(re.compile("member=2"))
+    visitor.settle("2 members")
+    np.testing.assert_allclose(visitor.image("large"), members[1], atol=1e-3)
 
 
 def test_a_clicked_cell_shows_its_ensemble_its_series_and_its_influence(small, sample):
@@ -172,6 +176,9 @@ def test_units_limits_shading_and_theme(small):
 
     visitor.tick("shade")
     assert visitor.image("mean", part="shadows").std() > 0.1
+    assert visitor.read("exceedance", "title.text") == "Chance above 82.4 °F (%)"
+    visitor.slide("threshold", "End")
+    visitor.until("exceedance", "plot.title.text.includes('113 °F')")
     visitor.tick("dark")
     visitor.until("mean", "plot.title.text_color == '#dfe4e9'")
     expect(visitor.page.locator("body")).to_have_css("background-color", "rgb(23, 27, 32)")
