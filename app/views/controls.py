@@ -43,6 +43,7 @@ class ThresholdView(pn.viewable.Viewer):
             start=min(low, self._shown),
             end=max(high, self._shown),
             step=0.5,
+            align=("start", "end"),
             value=self._shown,
             **explained("threshold", state.param.threshold.doc, sizing_mode="stretch_width"),
         )
