@@ -154,6 +154,7 @@ def test_the_rain_sample_has_its_own_model_units_and_dry_cells(small):
 
 def test_the_projection_tab_shows_a_warming_that_downscaling_keeps(small):
     visitor = small(wait=False, tab="Projections")
+    expect(visitor.page.locator(".projection-key")).to_contain_text("from 20 years")
     interpolated, downscaled, difference = (
         visitor.image(f"projection-map-{n}", part="") for n in range(3)
     )
@@ -162,6 +163,6 @@ def test_the_projection_tab_shows_a_warming_that_downscaling_keeps(small):
     assert abs(np.nanmean(difference)) < 0.05
     visitor.press("°F")
     visitor.until("projection-map-0", "plot.title.text.endsWith('(°F)')")
-    ratio = np.nanmean(visitor.image("projection-map-0", part="")) / np.nanmean(interpolated)
-    assert ratio == pytest.approx(1.8, rel=0.15)  # more years may have come in meanwhile
+    fahrenheit = visitor.image("projection-map-0", part="")
+    np.testing.assert_allclose(fahrenheit, 1.8 * interpolated, atol=1e-3)
     expect(visitor.page.locator(".projection-tables")).to_contain_text("Domain mean (°F)")
