@@ -82,7 +82,7 @@ def _text(source: Path | Upload, label: str, largest: int) -> str:
                 size = source.stat().st_size
                 # A read reserves all that it asks for, and a pipe has no size to ask by.
                 most = size if source.is_file() else largest + 1
-                content = file.read(most * (size <= largest))
+                content = b"" if size > largest else file.read(most)
         except OSError as error:
             raise InputError(f"Cannot read {label}: {error.strerror}.") from None
     if max(size, len(content)) > largest:
