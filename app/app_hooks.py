@@ -1,7 +1,7 @@
 """Bokeh calls these by name."""
 
-import finefield.app.dashboard  # noqa: F401  # so that the first visitor does not wait for it
-from finefield.app import hosting
+import finefield.app.dashboard.tabs  # noqa: F401  # so that the first visitor does not wait for it
+from finefield.app.dashboard import hosting
 
 
 def on_server_loaded(server_context: object) -> None:

@@ -2,9 +2,9 @@
 
 import panel as pn
 
-from finefield.app import hosting
-from finefield.app.dashboard import serve_page
-from finefield.app.result_page import serve_result
+from finefield.app.dashboard import hosting
+from finefield.app.dashboard.result_page import serve_result
+from finefield.app.dashboard.tabs import serve_page
 
 # Without this call, the page would load the scripts of every extension.
 pn.extension(browser_info=False)

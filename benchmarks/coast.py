@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from finefield.coast import gap_to_land
+from finefield.core.coast import gap_to_land
+from finefield.core.regrid import CoarseMap
 from finefield.data import fields
 from finefield.data.reading import open_field
 from finefield.data.resampling import onto
-from finefield.regrid import CoarseMap
 
 # Away from the borders, where the terrain is missing on land too.
 COASTS = {

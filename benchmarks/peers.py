@@ -17,15 +17,15 @@ import torch
 from cases import timed
 
 import finefield
-from finefield.config import Architecture
+from finefield.core.config import Architecture
+from finefield.core.networks.denoiser import EMBEDDED, DenoiserNetwork
+from finefield.core.networks.unet import UNet
 from finefield.experiments.measurements import measure, spectrum_ratios
 from finefield.experiments.sample import BENCHMARK_REGIONS
 from finefield.experiments.study import EXACT_OBS_ERROR, PAPER_OBS_ERROR
 from finefield.experiments.testbed import Testbed
 from finefield.experiments.trial import Network, Trial
 from finefield.methods import METHODS, Method, solve
-from finefield.networks.denoiser import EMBEDDED, DenoiserNetwork
-from finefield.networks.unet import UNet
 
 NEAR = 1.1  # a rival's CRPS over ours, up to which it counts as being as good
 OVER_SIX_STEPS, OVER_AZULA, OVER_PYKRIGE = 2, 15, 5

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 import finefield
-from finefield import runtime
+from finefield.core import runtime
 from finefield.data import fields
 from finefield.data.inputs import Inputs
 from finefield.data.reading import open_field

@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 import finefield
+from finefield.core.space import TRANSFORMS
 from finefield.data import fields, times
 from finefield.data.climatology import build_climatology
 from finefield.data.grids import grid_of, spacing
@@ -22,7 +23,6 @@ from finefield.diagnostics.persistence import day_to_day
 from finefield.diagnostics.skill import expected_squared_error, fair_crps, rmse
 from finefield.diagnostics.spectra import radial_spectrum
 from finefield.downscaler import Downscaler, asset
-from finefield.space import TRANSFORMS
 from finefield.training.recipe import load_recipe, read_recipe
 from finefield.training.train import train
 from finefield.variables import VARIABLES

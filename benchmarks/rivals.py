@@ -14,16 +14,17 @@ from azula.sample import DDIMSampler, Sampler
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from finefield.diffusion import Diffusion
-from finefield.methods import Estimate, Method, Progress
+from finefield.core.diffusion import Diffusion
+from finefield.core.noise import Noise
+from finefield.core.observations import Observations
+from finefield.core.problem import Problem
+from finefield.core.samplers import dpm_solver, noise_levels
+from finefield.core.threads import side_by_side
+from finefield.methods import Estimate, Method
 from finefield.methods.base import in_batches
 from finefield.methods.kalman import posterior_of
-from finefield.noise import Noise
-from finefield.observations import Observations
-from finefield.problem import Problem
-from finefield.samplers import dpm_solver, noise_levels
+from finefield.progress import Progress
 from finefield.settings import Settings
-from finefield.threads import side_by_side
 
 SIX_LEVELS = noise_levels(2.0, 0.02, 6)
 # MMPS differentiates the observation operator in forward mode, which works on one thread only.

@@ -11,15 +11,15 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from finefield.checkpoint import Model, load_checkpoint
+from finefield.core.checkpoint import Model, load_checkpoint
+from finefield.core.runtime import best_device, reuse_freed_memory
 from finefield.data.inputs import Inputs
 from finefield.errors import InputError
-from finefield.methods import Progress, unheard
+from finefield.progress import Progress, no_progress
+from finefield.runs.job import Job
 from finefield.runs.memory import in_memory
-from finefield.runtime import best_device, reuse_freed_memory
+from finefield.runs.tiling.layout import TILE
 from finefield.settings import Preparation, Region, Settings
-from finefield.tiling.job import Job
-from finefield.tiling.layout import TILE
 
 
 def asset(name: str) -> Path:
@@ -69,7 +69,7 @@ class Downscaler:
         covariates: Sequence[xr.DataArray] = (),
         scores: bool = False,
         tile: int = TILE,
-        progress: Progress = unheard,
+        progress: Progress = no_progress,
         **options: Any,
     ) -> xr.Dataset:
         """An ensemble on the terrain's grid: `ensemble`, `posterior_mean` and `spread`.
@@ -125,7 +125,7 @@ class Downscaler:
         *,
         scores: bool = False,
         tile: int = TILE,
-        progress: Progress = unheard,
+        progress: Progress = no_progress,
     ) -> xr.Dataset:
         """`downscale`, for inputs that are already open."""
         return in_memory(Job(self, inputs, settings, tile, scores), observations, progress)

@@ -26,7 +26,7 @@ def shared():
 @pytest.fixture
 def float32(monkeypatch):
     """For what is exact but for rounding, which bfloat16 makes far larger in single cells."""
-    monkeypatch.setattr("finefield.runtime.has_fast_bfloat16", lambda _: False)
+    monkeypatch.setattr("finefield.core.runtime.has_fast_bfloat16", lambda _: False)
 
 
 @pytest.fixture

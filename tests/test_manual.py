@@ -7,8 +7,8 @@ from pathlib import Path
 import panel.command
 import pytest
 
-from finefield.app import hosting
 from finefield.app.cli import main
+from finefield.app.dashboard import hosting
 from finefield.data.tables import Upload, read_stations
 
 ROOT = Path(__file__).parents[1]

@@ -8,23 +8,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from finefield.app import layers
-from finefield.app.runner import Errand, Runner
-from finefield.app.service import Service
-from finefield.app.sources import sample_source
-from finefield.app.state import State
+from finefield.app.dashboard import layers
+from finefield.app.dashboard.runner import Errand, Runner
+from finefield.app.dashboard.service import Service
+from finefield.app.dashboard.sources import sample_source
+from finefield.app.dashboard.state import State
 from finefield.methods import METHODS, Method
 from finefield.methods.baselines import on_residuals
 
 ROOT = Path(__file__).parents[1]
 PAGES = ("panel", "bokeh", "finefield.app")
 LABELLED = ("xarray", "finefield.data")
-DOORS = ("__init__.py", "downscaler.py")
-CORE = [
-    *(path for path in ROOT.glob("engine/*.py") if path.name not in DOORS),
-    *ROOT.glob("engine/methods/*.py"),
-    *ROOT.glob("engine/networks/*.py"),
-]
+CORE = [*ROOT.glob("engine/core/**/*.py"), *ROOT.glob("engine/methods/*.py")]
 
 
 def imports_of(paths):
@@ -41,7 +36,7 @@ def imports_of(paths):
     [
         (list(ROOT.glob("engine/**/*.py")), (*PAGES, "matplotlib", "finefield.training")),
         (list(ROOT.glob("training/**/*.py")), PAGES),
-        (CORE, (*LABELLED, "finefield.tiling", "finefield.runs", "finefield.experiments")),
+        (CORE, (*LABELLED, "finefield.runs", "finefield.experiments")),
     ],
     ids=["engine", "training", "numerical core"],
 )
@@ -95,7 +90,7 @@ variables.VARIABLES["pressure"] = dataclasses.replace(
 )
 
 import finefield, xarray as xr
-from finefield.app import layers
+from finefield.app.dashboard import layers
 from finefield.app.cli import main
 sample = finefield.load_sample()
 terrain = sample.terrain[304:368, 416:480]

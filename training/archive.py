@@ -8,12 +8,12 @@ import numpy as np
 import torch
 import xarray as xr
 
+from finefield.core.geometry import Place
+from finefield.core.observations import Window
 from finefield.data import fields, times
 from finefield.data.inputs import Inputs
 from finefield.data.reading import find_field, open_field
 from finefield.errors import InputError
-from finefield.geometry import Place
-from finefield.observations import Window
 from finefield.training.recipe import File, Source
 from finefield.variables import Variable
 

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from finefield.checkpoint import Model
-from finefield.networks.background import predict
+from finefield.core.checkpoint import Model
+from finefield.core.networks.background import predict
 from finefield.training.pairs import Patch, Patches
 from finefield.training.recipe import Stage
 

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
+from finefield.core.observations import Window
 from finefield.data import fields
 from finefield.data.climatology import build_climatology, from_given
 from finefield.data.daily import is_hourly
 from finefield.data.lazy import map_at
 from finefield.errors import InputError
-from finefield.observations import Window
 from finefield.training.archive import Archive
 
 NEAR_HOURS = 24  # fields this close share their weather, which a real climatology would not know

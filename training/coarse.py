@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from finefield.config import Design
+from finefield.core.config import Design
+from finefield.core.guess import first_guess
+from finefield.core.observations import Window
+from finefield.core.regrid import CoarseMap
+from finefield.core.space import error_scale
+from finefield.core.synthetic import smooth_error, spoil
 from finefield.data.scene import Scene
-from finefield.guess import first_guess
-from finefield.observations import Window
-from finefield.regrid import CoarseMap
-from finefield.space import error_scale
-from finefield.synthetic import smooth_error, spoil
 from finefield.training.archive import Archive
 from finefield.training.recipe import Pairs
 from finefield.variables import Variable

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, distributed, nn
 from tqdm import tqdm
 
-from finefield.checkpoint import Model, save_checkpoint
+from finefield.core.checkpoint import Model, save_checkpoint
+from finefield.core.noise import seed_from
 from finefield.errors import InputError
 from finefield.files import replacing
-from finefield.noise import seed_from
 from finefield.training import charts, processes
 from finefield.training.batches import Pair, batches
 from finefield.training.losses import background_loss, denoiser_loss

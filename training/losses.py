@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from finefield.checkpoint import Model
-from finefield.kernels import distances, matern
-from finefield.networks.background import BackgroundNetwork, Prediction
+from finefield.core.checkpoint import Model
+from finefield.core.kernels import distances, matern
+from finefield.core.networks.background import BackgroundNetwork, Prediction
 from finefield.training.batches import Pair
 from finefield.training.recipe import Stage
 

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from finefield.conditioning import Conditioning, condition
+from finefield.core.conditioning import Conditioning, condition
+from finefield.core.geometry import Place
+from finefield.core.observations import Window
+from finefield.core.regrid import CoarseMap
 from finefield.errors import InputError
-from finefield.geometry import Place
-from finefield.observations import Window
-from finefield.regrid import CoarseMap
 from finefield.training.archive import Archive
 from finefield.training.climatologies import CLIMATOLOGIES, NoClimatology
 from finefield.training.coarse import RealCoarse, coarsened

@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from finefield.config import Design, Strict
+from finefield.core.config import Design, Strict
 from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.settings import Preparation

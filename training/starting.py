@@ -2,9 +2,9 @@
 
 import torch
 
-from finefield.checkpoint import Model
+from finefield.core.checkpoint import Model
+from finefield.core.networks.background import BackgroundNetwork
 from finefield.errors import InputError
-from finefield.networks.background import BackgroundNetwork
 
 # Their second dimension starts with the channels.
 INPUT_LAYERS = ("background.stem.weight", "denoiser.context.weight")

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.optim import swa_utils
 
-from finefield.checkpoint import Model
+from finefield.core.checkpoint import Model
 from finefield.errors import InputError
 from finefield.files import replacing
 from finefield.training.optimiser import optimisers

@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 import torch
 
-from finefield.checkpoint import Model, save_checkpoint
-from finefield.config import Design, ModelConfig, Range
+from finefield.core.checkpoint import Model, save_checkpoint
+from finefield.core.config import Design, ModelConfig, Range
+from finefield.core.networks.background import BackgroundNetwork
+from finefield.core.runtime import best_device, reuse_freed_memory
 from finefield.downscaler import load_model
 from finefield.files import replacing
-from finefield.networks.background import BackgroundNetwork
-from finefield.runtime import best_device, reuse_freed_memory
 from finefield.training import processes
 from finefield.training.batches import MARGIN
 from finefield.training.climatologies import MonthHour

@@ -8,16 +8,16 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from finefield.case import Case
-from finefield.checkpoint import Model
+from finefield.core.case import Case
+from finefield.core.checkpoint import Model
+from finefield.core.diffusion import Diffusion
+from finefield.core.observations import Observations
+from finefield.core.problem import Problem
+from finefield.core.samplers import dpm_solver, noise_levels
 from finefield.diagnostics.skill import expected_squared_error, fair_crps
-from finefield.diffusion import Diffusion
 from finefield.methods import solve
 from finefield.methods.base import in_batches
 from finefield.methods.restoring import restorer
-from finefield.observations import Observations
-from finefield.problem import Problem
-from finefield.samplers import dpm_solver, noise_levels
 from finefield.settings import Settings
 from finefield.training.pairs import Patch
 

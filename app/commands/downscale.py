@@ -17,11 +17,12 @@ from finefield.data.stored import open_result
 from finefield.data.writing import check_destination, write_result
 from finefield.downscaler import load_model, model_path
 from finefield.errors import InputError
-from finefield.methods import METHODS, Progress
+from finefield.methods import METHODS
+from finefield.progress import Progress
+from finefield.runs.job import Job
 from finefield.runs.memory import in_memory
+from finefield.runs.tiling.layout import TILE
 from finefield.settings import STATISTICS, Settings
-from finefield.tiling.job import Job
-from finefield.tiling.layout import TILE
 
 SPELLING: dict[str, dict[str, Any]] = {
     "method": {"choices": METHODS},

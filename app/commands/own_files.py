@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from finefield.app import limits
 from finefield.app.commands import flags, hazard, inputs, station_flags
-from finefield.app.sources import Source, sample_source
+from finefield.app.dashboard import limits
+from finefield.app.dashboard.sources import Source, sample_source
 from finefield.data.inputs import Inputs
 from finefield.data.results import untrained
 from finefield.downscaler import load_model

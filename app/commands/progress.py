@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from finefield.methods import Progress
+from finefield.progress import Progress
 
 SHAPE = "{l_bar}{bar}| {elapsed}<{remaining}"
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import psutil
 
-from finefield.app import hosting
 from finefield.app.commands import own_files
-from finefield.app.finished import Finished
+from finefield.app.dashboard import hosting
+from finefield.app.dashboard.finished import Finished
 from finefield.errors import InputError
 
 LOOPBACK, EVERYWHERE = "127.0.0.1", "0.0.0.0"

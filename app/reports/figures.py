@@ -8,7 +8,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from finefield.app.palette import LINES, MISSING
+from finefield.app.plots.palette import LINES, MISSING
 from finefield.app.reports.page import legend, panels
 from finefield.diagnostics.calibration import reliability, spread_skill
 from finefield.diagnostics.comparison import bootstrap_interval, by_case

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from finefield.app import projection_style as style
+from finefield.app.plots import projection_style as style
 from finefield.app.reports import projection_figures as figures
 from finefield.app.reports.page import image, write_page
 from finefield.projections.assessment import Assessment

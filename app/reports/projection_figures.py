@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from finefield.app import palette
-from finefield.app import projection_style as style
+from finefield.app.plots import palette
+from finefield.app.plots import projection_style as style
 from finefield.app.reports.page import legend, panels
 from finefield.downscaler import asset
 from finefield.projections.assessment import PERCENTILES, Assessment

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from finefield.core.observations import Window
 from finefield.data import fields, times
 from finefield.data.daily import is_hourly
 from finefield.data.lazy import derived, map_at
 from finefield.data.resampling import onto
 from finefield.errors import InputError
-from finefield.observations import Window
 from finefield.variables import Variable
 
 FORMAT_VERSION = 1  # of a table of months

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from finefield.core.observations import Window
 from finefield.data import fields, times
 from finefield.data.lazy import derived, map_at
 from finefield.data.times import DAY, HOUR
 from finefield.data.units import is_rate
 from finefield.errors import InputError
-from finefield.observations import Window
 from finefield.variables import Variable
 
 REDUCTIONS: dict[str, Callable[..., np.ndarray]] = {

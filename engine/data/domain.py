@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from finefield.case import widen
+from finefield.core.case import widen
+from finefield.core.observations import Window
 from finefield.data import fields, times
 from finefield.data.grids import grid_of
 from finefield.data.inputs import Inputs
 from finefield.data.places import STRIP, Grid
 from finefield.data.resampling import centred, strides
 from finefield.errors import InputError
-from finefield.observations import Window
 from finefield.settings import Region, Settings
 
 HALO = 24  # cells around the region whose terrain and stations count

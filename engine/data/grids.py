@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 from scipy.spatial import KDTree
 
+from finefield.core.observations import Window
 from finefield.data.places import EARTH_RADIUS, Grid, Pair, near, vectors
 from finefield.errors import InputError
-from finefield.observations import Window
 from finefield.settings import Region
 
 

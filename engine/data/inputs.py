@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
+from finefield.core.observations import Window
 from finefield.data import climatology as usual
 from finefield.data import daily, fields, times
 from finefield.data.grids import grid_of
@@ -15,7 +16,6 @@ from finefield.data.places import Grid
 from finefield.data.resampling import coarsen, onto
 from finefield.data.units import scale_between
 from finefield.errors import InputError
-from finefield.observations import Window
 from finefield.settings import Preparation
 from finefield.variables import TEMPERATURE, Variable
 

@@ -11,8 +11,8 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from finefield.core.observations import Window
 from finefield.data import times
-from finefield.observations import Window
 
 ReadMap = Callable[[int, Window], np.ndarray]  # a step and a window -> (y, x)
 

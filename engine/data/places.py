@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from finefield.core.observations import Window
 from finefield.errors import InputError
-from finefield.observations import Window
 from finefield.settings import Region
 
 EARTH_RADIUS = 6371.0  # km

@@ -6,12 +6,12 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
+from finefield.core.observations import Window
 from finefield.data import fields
 from finefield.data.grids import grid_of, spacing
 from finefield.data.lazy import derived, map_at
 from finefield.data.places import SAME_CELL, Grid, Pair, near
 from finefield.errors import InputError
-from finefield.observations import Window
 
 STRIP = 1 << 21  # values read at once, so that a fine raster never has to fit in memory
 SAMPLES = (4, 32)  # the fewest and most along a side of a cell that is averaged

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 import xarray as xr
 
-from finefield.config import ModelConfig
+from finefield.core.config import ModelConfig
 from finefield.data import times
 from finefield.data.domain import Domain
 from finefield.data.frame import framed

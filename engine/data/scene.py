@@ -8,10 +8,13 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from finefield.case import Case, relative
-from finefield.checkpoint import Model
-from finefield.coast import SHARE_DEVIATION, SHARE_OF_GAP, gap_to_land
-from finefield.conditioning import condition
+from finefield.core.case import Case, relative
+from finefield.core.checkpoint import Model
+from finefield.core.coast import SHARE_DEVIATION, SHARE_OF_GAP, gap_to_land
+from finefield.core.conditioning import condition
+from finefield.core.geometry import Place
+from finefield.core.observations import Window
+from finefield.core.regrid import CoarseMap
 from finefield.data import fields, times
 from finefield.data.domain import Domain, uncovered
 from finefield.data.grids import grid_of
@@ -19,9 +22,6 @@ from finefield.data.inputs import Inputs
 from finefield.data.places import Grid, near, strips
 from finefield.data.resampling import covering, onto
 from finefield.errors import InputError
-from finefield.geometry import Place
-from finefield.observations import Window
-from finefield.regrid import CoarseMap
 from finefield.settings import Region, Settings
 
 MOST_CELLS = 4_000_000  # in one piece

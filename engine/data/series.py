@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from finefield.core.observations import Window
 from finefield.data import fields, times
 from finefield.data.lazy import derived, map_at
 from finefield.data.units import convert
 from finefield.errors import InputError
-from finefield.observations import Window
 
 
 def merge_versions(field: xr.DataArray, label: str) -> xr.DataArray:

@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from finefield.case import Case
+from finefield.core.case import Case
+from finefield.core.kernels import ground_scale
+from finefield.core.observations import Observations
+from finefield.core.screening import gross_errors
 from finefield.data import times
 from finefield.data.domain import Domain
 from finefield.data.places import SAME_CELL
@@ -12,9 +15,6 @@ from finefield.data.scene import Scene
 from finefield.data.schedule import schedule
 from finefield.data.station_report import Fate
 from finefield.errors import InputError
-from finefield.kernels import ground_scale
-from finefield.observations import Observations
-from finefield.screening import gross_errors
 from finefield.settings import Settings
 
 MOST_ROWS = 20_000_000

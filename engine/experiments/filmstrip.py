@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from finefield.diffusion import Diffusion
-from finefield.methods import METHODS, Progress
-from finefield.problem import Problem
-from finefield.samplers import Denoiser
+from finefield.core.diffusion import Diffusion
+from finefield.core.problem import Problem
+from finefield.core.samplers import Denoiser
+from finefield.methods import METHODS
+from finefield.progress import Progress
 from finefield.settings import Settings
 
 FRAMES = 6

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from finefield.regrid import blur
-from finefield.synthetic import smooth_noise
+from finefield.core.regrid import blur
+from finefield.core.synthetic import smooth_noise
 
 CLUSTER_SIZE, VALLEY_WIDTH = 6.0, 5.0  # cells of blur
 CLUSTERING, VALLEY_PREFERENCE = 1.5, 1.0  # log odds per standard deviation

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import torch
 
+from finefield.core.observations import Window
 from finefield.data.station_report import Fate, describe_fates
 from finefield.diagnostics.skill import rmse, summarise
 from finefield.diagnostics.spectra import radial_spectrum
 from finefield.experiments.trial import Task, Trial
 from finefield.methods import Estimate
-from finefield.observations import Window
 
 
 @dataclass(frozen=True, eq=False)

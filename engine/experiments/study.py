@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from finefield.core.noise import seed_from
 from finefield.data.grids import grid_of
 from finefield.downscaler import Downscaler
 from finefield.errors import InputError
@@ -21,7 +22,6 @@ from finefield.experiments.testbed import Testbed
 from finefield.experiments.trial import Network, Trial
 from finefield.files import replacing
 from finefield.methods import METHODS, solve
-from finefield.noise import seed_from
 from finefield.settings import Region, Settings
 
 FORMAT_VERSION = 1

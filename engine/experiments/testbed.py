@@ -8,14 +8,14 @@ import numpy as np
 import torch
 import xarray as xr
 
+from finefield.core.noise import seed_from
+from finefield.core.regrid import CoarseMap
+from finefield.core.synthetic import smooth_error, spoil
 from finefield.data import fields, times
 from finefield.data.grids import grid_of, spacing
 from finefield.data.inputs import Inputs
 from finefield.errors import InputError
-from finefield.noise import seed_from
-from finefield.regrid import CoarseMap
 from finefield.settings import Region, check_number
-from finefield.synthetic import smooth_error, spoil
 from finefield.variables import TEMPERATURE, Variable
 
 KEPT_DATES = 4

@@ -9,7 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from finefield.case import Case
+from finefield.core.case import Case
+from finefield.core.kriging import MOST_DENSE_STATIONS
+from finefield.core.noise import seed_from
+from finefield.core.problem import Problem
 from finefield.data.inputs import Inputs
 from finefield.data.scene import Scene
 from finefield.data.station_report import Fate
@@ -18,9 +21,6 @@ from finefield.downscaler import Downscaler
 from finefield.errors import InputError
 from finefield.experiments.layouts import LAYOUTS
 from finefield.experiments.testbed import Testbed
-from finefield.kriging import MOST_DENSE_STATIONS
-from finefield.noise import seed_from
-from finefield.problem import Problem
 from finefield.settings import Region, Settings, check_number
 
 BYTES_PER_CELL = 400  # about 100 maps: inputs, amplitudes, kernels and padded spectra

@@ -1,9 +1,10 @@
 """The table of methods."""
 
+from finefield.core.problem import Problem
 from finefield.methods import baselines, kalman, sda
-from finefield.methods.base import Estimate, Method, Progress, unheard
+from finefield.methods.base import Estimate, Method
 from finefield.methods.drift_kriging import drift_kriging
-from finefield.problem import Problem
+from finefield.progress import Progress, no_progress
 from finefield.settings import Settings
 
 
@@ -65,7 +66,7 @@ BASELINES = tuple(name for name, method in METHODS.items() if not method.is_ense
 def solve(
     problem: Problem,
     settings: Settings,
-    progress: Progress = unheard,
+    progress: Progress = no_progress,
     *,
     quick: bool = False,
 ) -> Estimate:

@@ -7,25 +7,21 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from finefield.case import Case
-from finefield.diffusion import Diffusion
+from finefield.core.case import Case
+from finefield.core.diffusion import Diffusion
+from finefield.core.graphs import forget_graphs
+from finefield.core.noise import Noise
+from finefield.core.problem import Posterior, Problem
+from finefield.core.samplers import Denoiser
+from finefield.core.threads import side_by_side
 from finefield.errors import InputError
-from finefield.graphs import forget_graphs
-from finefield.noise import Noise
-from finefield.problem import Posterior, Problem
-from finefield.samplers import Denoiser
+from finefield.progress import Progress, no_progress
 from finefield.settings import Settings
-from finefield.threads import side_by_side
 
-Progress = Callable[[float], object]  # is told the share that is done; it may raise to stop the run
 Watch = Callable[[Diffusion, Denoiser], Denoiser]  # wraps the denoiser that a sampler calls
 Draw = Callable[[Noise], Tensor]  # gives members of the prior
 Result = TypeVar("Result")
 BATCH_CELLS = {"cuda": 1 << 21}  # members x cells, by the kind of device
-
-
-def unheard(share: float) -> None:
-    """The `Progress` of work that nobody follows."""
 
 
 def unwatched(diffusion: Diffusion, denoiser: Denoiser) -> Denoiser:
@@ -66,7 +62,10 @@ class Method:
 
 
 def in_batches(
-    work: Callable[[Noise], Result], case: Case, settings: Settings, progress: Progress = unheard
+    work: Callable[[Noise], Result],
+    case: Case,
+    settings: Settings,
+    progress: Progress = no_progress,
 ) -> list[Result]:
     """`work` on the noise of each batch of members. Batches halve if a GPU's memory runs out."""
     count, done = settings.members, list[Result]()

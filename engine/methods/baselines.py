@@ -8,10 +8,11 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from finefield.core.kernels import ground_scale
+from finefield.core.problem import Problem
 from finefield.errors import InputError
-from finefield.kernels import ground_scale
-from finefield.methods.base import Estimate, Progress
-from finefield.problem import Problem
+from finefield.methods.base import Estimate
+from finefield.progress import Progress
 from finefield.settings import Settings
 
 NEIGHBOURS = 8  # as in Avireddy et al. (2026)

@@ -9,12 +9,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from finefield.case import Case
-from finefield.covariance import Covariance
-from finefield.fitting import MOST_GROUPS, maximise_likelihood
-from finefield.kernels import UNIFORM, Kernel, distances
-from finefield.kriging import Kriging
-from finefield.problem import Problem
+from finefield.core.case import Case
+from finefield.core.covariance import Covariance
+from finefield.core.fitting import MOST_GROUPS, maximise_likelihood
+from finefield.core.kernels import UNIFORM, Kernel, distances
+from finefield.core.kriging import Kriging
+from finefield.core.problem import Problem
 
 # s in K², w in (K/km)², the nugget in K², then ℓ and ℓ' in cells: where the fit starts. The wide
 # prior around them matters only with a handful of stations, where it keeps the fit sane.

@@ -5,13 +5,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from finefield.diffusion import Diffusion, match_detail
+from finefield.core.diffusion import Diffusion, match_detail
+from finefield.core.networks.background import ERROR_TERMS
+from finefield.core.noise import Noise
+from finefield.core.problem import Posterior, Problem, trust
 from finefield.errors import InputError
-from finefield.methods.base import Draw, Estimate, Progress, Watch, in_batches, unwatched
+from finefield.methods.base import Draw, Estimate, Watch, in_batches, unwatched
 from finefield.methods.restoring import restorer
-from finefield.networks.background import ERROR_TERMS
-from finefield.noise import Noise
-from finefield.problem import Posterior, Problem, trust
+from finefield.progress import Progress
 from finefield.settings import Settings
 
 # Chosen on the validation days, where one step from this noise level does as well as three or six.

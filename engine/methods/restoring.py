@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from finefield.problem import Posterior
+from finefield.core.problem import Posterior
 
 # In the model's space. Rain fades in as the coarse field rises to the first, or as gauges lift the
 # mean by the second from its prior value, or from the third if that is higher.

@@ -8,14 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from finefield.diffusion import Diffusion
+from finefield.core.diffusion import Diffusion
+from finefield.core.guidance import LikelihoodGuidance
+from finefield.core.noise import Noise
+from finefield.core.problem import Problem
+from finefield.core.samplers import Denoiser, heun, noise_levels, stochastic_heun
 from finefield.errors import InputError
-from finefield.guidance import LikelihoodGuidance
-from finefield.methods.base import Estimate, Progress, Watch, in_batches, unwatched
+from finefield.methods.base import Estimate, Watch, in_batches, unwatched
 from finefield.methods.restoring import restorer
-from finefield.noise import Noise
-from finefield.problem import Problem
-from finefield.samplers import Denoiser, heun, noise_levels, stochastic_heun
+from finefield.progress import Progress
 from finefield.settings import Settings
 
 LEVELS = noise_levels(80.0, 0.02, 32)

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 import xarray as xr
 
-from finefield.case import relative
+from finefield.core.case import relative
+from finefield.core.observations import Observations
+from finefield.core.problem import Problem
 from finefield.data import times
 from finefield.data.frame import framed
 from finefield.data.inputs import Inputs
@@ -16,9 +18,8 @@ from finefield.data.results import FORMAT_VERSION, untrained
 from finefield.data.scene import Scene
 from finefield.downscaler import Downscaler
 from finefield.errors import InputError
-from finefield.methods import Progress, solve, unheard
-from finefield.observations import Observations
-from finefield.problem import Problem
+from finefield.methods import solve
+from finefield.progress import Progress, no_progress
 from finefield.projections.assessment import Assessment
 from finefield.projections.periods import Period, steps_of
 from finefield.projections.tally import FIELDS, Step, Tally
@@ -62,7 +63,7 @@ def project(
     settings: Settings = DEFAULTS,
     *,
     every: int = 1,
-    progress: Progress = unheard,
+    progress: Progress = no_progress,
 ) -> Assessment:
     """Downscale every `every`th time of each period, the first of which is the reference."""
     if inputs.variable != downscaler.model.variable:

@@ -21,12 +21,12 @@ from dask.system import CPU_COUNT
 from finefield.data.stations import checked_table
 from finefield.data.stored import FORMAT_VERSION, UNFINISHED
 from finefield.errors import InputError
-from finefield.methods import Progress, unheard
+from finefield.progress import Progress, no_progress
 from finefield.runs.dates import Work, run_date
+from finefield.runs.job import Job
 from finefield.runs.store import Store
 from finefield.runs.summary import rows_by_step
 from finefield.settings import check_number
-from finefield.tiling.job import Job
 
 LOOPBACK = "127.0.0.1"
 WORKER_MEMORY = 2 << 30  # bytes, with room to spare at the default tile
@@ -72,7 +72,7 @@ def _perform(opener: Opener, identity: dict[str, str], task: Work, arguments: An
                     raise InputError("A worker has other weights or another release. Match them.")
                 _jobs[key] = job
             job = _jobs[key]
-        return task(job, unheard, *arguments)
+        return task(job, no_progress, *arguments)
     except InputError as error:
         return error
 
@@ -172,7 +172,7 @@ def into_store(
     scheduler: str | None = None,
     workers: int | None = None,
     overwrite: bool = False,
-    progress: Progress = unheard,
+    progress: Progress = no_progress,
 ) -> None:
     """Computes whatever the store at `path` still lacks."""
     if workers is not None:

@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 import torch
 
+from finefield.core.observations import Window
+from finefield.core.problem import Problem
 from finefield.data.results import Facts
 from finefield.data.station_report import Fate
 from finefield.data.stations import observe
 from finefield.errors import InputError
-from finefield.methods import Estimate, Progress, solve, unheard
-from finefield.observations import Window
-from finefield.problem import Problem
-from finefield.tiling.job import Job
-from finefield.tiling.layout import Tile
-from finefield.tiling.passes import Passes, scores_of
-from finefield.tiling.scratch import Scratch
+from finefield.methods import Estimate, solve
+from finefield.progress import Progress, no_progress
+from finefield.runs.job import Job
+from finefield.runs.tiling.layout import Tile
+from finefield.runs.tiling.passes import Passes, scores_of
+from finefield.runs.tiling.scratch import Scratch
 
 Work = Callable[..., Any]  # takes the job, a `Progress`, and its own arguments
 # Runs a task on each tuple of arguments. Together they are this share of a date's work.
@@ -70,7 +71,7 @@ def _chunk(
         scratch[name] = [
             tuple(_put(job, sink, step, tile.core, estimate))
             for tile in tiles
-            if (estimate := passes.finish(tile, progress if len(tiles) == 1 else unheard))
+            if (estimate := passes.finish(tile, progress if len(tiles) == 1 else no_progress))
         ]
     for tile in tiles:
         passes.release(tile)

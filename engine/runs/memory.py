@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from finefield.case import relative
+from finefield.core.case import relative
+from finefield.core.observations import Window
 from finefield.data.stations import checked_table
 from finefield.errors import InputError
-from finefield.methods import Progress
-from finefield.observations import Window
+from finefield.progress import Progress
 from finefield.runs.dates import Work, run_date
+from finefield.runs.job import Job
 from finefield.runs.summary import result_of, rows_by_step
-from finefield.tiling.job import Job
-from finefield.tiling.scratch import Scratch
+from finefield.runs.tiling.scratch import Scratch
 
 MOST_VALUES = 1_000_000_000  # members x times x cells, 4 GB
 

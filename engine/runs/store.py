@@ -16,17 +16,17 @@ import pandas as pd
 import torch
 import zarr
 
-from finefield.case import relative
+from finefield.core.case import relative
+from finefield.core.observations import Window
 from finefield.data.frame import positions
 from finefield.data.results import Facts
 from finefield.data.stored import UNFINISHED
 from finefield.errors import InputError
 from finefield.files import check_folder, replacing
-from finefield.observations import Window
 from finefield.runs.dates import Record
+from finefield.runs.job import Job
 from finefield.runs.summary import result_of
-from finefield.tiling.job import Job
-from finefield.tiling.scratch import Scratch
+from finefield.runs.tiling.scratch import Scratch
 
 MAPS = ("ensemble", "posterior_mean", "spread")
 PER_TIME = list(Facts._fields)

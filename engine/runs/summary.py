@@ -9,7 +9,7 @@ import xarray as xr
 
 from finefield.data.results import describe
 from finefield.runs.dates import Record
-from finefield.tiling.job import Job
+from finefield.runs.job import Job
 
 
 def rows_by_step(table: pd.DataFrame, steps: int) -> list[np.ndarray]:

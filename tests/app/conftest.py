@@ -6,9 +6,9 @@ import pytest
 from browser import CHROMIUM, Visitor, serving
 from playwright.sync_api import sync_playwright
 
-from finefield.app.runner import Runner
-from finefield.app.service import Service
-from finefield.app.sources import sample_source
+from finefield.app.dashboard.runner import Runner
+from finefield.app.dashboard.service import Service
+from finefield.app.dashboard.sources import sample_source
 
 APP = Path(__file__).parents[2] / "app"
 

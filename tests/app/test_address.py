@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from panel.io.location import Location
 
-from finefield.app.address import follow_address
-from finefield.app.state import DRAWN, State
+from finefield.app.dashboard.address import follow_address
+from finefield.app.dashboard.state import DRAWN, State
 
 
 @pytest.mark.parametrize(

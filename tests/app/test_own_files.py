@@ -12,10 +12,10 @@ from browser import serving
 from playwright.sync_api import expect
 
 from finefield.app.commands.own_files import open_source
-from finefield.app.exports import snippet
-from finefield.app.runner import Runner
-from finefield.app.service import Service
-from finefield.app.state import State
+from finefield.app.dashboard.exports import snippet
+from finefield.app.dashboard.runner import Runner
+from finefield.app.dashboard.service import Service
+from finefield.app.dashboard.state import State
 
 UTM = "EPSG:32613"
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from finefield.app.follower import Follower
-from finefield.app.runner import Errand, Runner, StaleError
+from finefield.app.dashboard.follower import Follower
+from finefield.app.dashboard.runner import Errand, Runner, StaleError
 
 
 class Held:

@@ -6,16 +6,16 @@ import torch
 import xarray as xr
 
 from finefield import InputError
-from finefield.app import hosting
-from finefield.app import service as module
-from finefield.app.disk_cache import DiskCache
-from finefield.app.exports import snippet
-from finefield.app.exposure import Question, exposure
-from finefield.app.laboratory import Plan, shipped_scores, sweep
-from finefield.app.runner import Errand, Runner
-from finefield.app.scenes import Scene
-from finefield.app.service import Service
-from finefield.app.state import DRAWN, State
+from finefield.app.dashboard import hosting
+from finefield.app.dashboard import service as module
+from finefield.app.dashboard.disk_cache import DiskCache
+from finefield.app.dashboard.exports import snippet
+from finefield.app.dashboard.exposure import Question, exposure
+from finefield.app.dashboard.laboratory import Plan, shipped_scores, sweep
+from finefield.app.dashboard.runner import Errand, Runner
+from finefield.app.dashboard.scenes import Scene
+from finefield.app.dashboard.service import Service
+from finefield.app.dashboard.state import DRAWN, State
 from finefield.experiments.trial import Table
 
 CASCADES = 553, 84  # a cell of Puget Sound's region

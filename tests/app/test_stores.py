@@ -18,7 +18,7 @@ import xarray as xr
 
 import finefield
 from finefield.app.cli import main
-from finefield.checkpoint import save_checkpoint
+from finefield.core.checkpoint import save_checkpoint
 from finefield.data.stored import open_result
 from finefield.runs.cluster import LOOPBACK, NO_PAGES
 from finefield.runs.store import Store

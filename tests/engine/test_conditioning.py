@@ -3,8 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from finefield.conditioning import condition
-from finefield.regrid import CoarseMap
+from finefield.core.conditioning import condition
+from finefield.core.regrid import CoarseMap
 
 
 @given(st.floats(2, 20), st.floats(2, 20), st.integers(0, 100))

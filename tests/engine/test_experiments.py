@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from finefield.core.synthetic import smooth_error
 from finefield.data.grids import grid_of
 from finefield.diagnostics.skill import summarise
 from finefield.experiments.layouts import LAYOUTS
@@ -12,7 +13,6 @@ from finefield.experiments.sample import BENCHMARK_REGIONS, REGIONS
 from finefield.experiments.trial import Network, Trial
 from finefield.methods import BASELINES, solve
 from finefield.settings import Settings
-from finefield.synthetic import smooth_error
 
 
 @given(st.sampled_from(["random", "clustered"]), st.integers(0, 200), st.integers(0, 50))

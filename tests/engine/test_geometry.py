@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from finefield.geometry import Place, sky_view, sun_height
+from finefield.core.geometry import Place, sky_view, sun_height
 
 
 def place(lat, lon, time):

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from finefield import Settings
+from finefield.core.influence import influence, suggest
 from finefield.experiments.filmstrip import filmstrip
 from finefield.experiments.trial import Network, Trial
-from finefield.influence import influence, suggest
 from finefield.methods import solve
 
 ERROR = 0.3

@@ -10,18 +10,18 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from finefield import kriging
-from finefield.covariance import Covariance
+from finefield.core import kriging
+from finefield.core.covariance import Covariance
+from finefield.core.fitting import fit_scales
+from finefield.core.kernels import MaternField
+from finefield.core.noise import Noise
+from finefield.core.problem import Problem
+from finefield.core.vecchia import find_groups
 from finefield.data.inputs import Inputs
 from finefield.data.scene import Scene
 from finefield.data.stations import checked_table, observe
-from finefield.fitting import fit_scales
-from finefield.kernels import MaternField
 from finefield.methods import solve
-from finefield.noise import Noise
-from finefield.problem import Problem
 from finefield.settings import Settings
-from finefield.vecchia import find_groups
 
 CPU = torch.device("cpu")
 LENGTHS = (1.5, 6.0, 30.0, math.inf)

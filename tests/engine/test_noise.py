@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from finefield.noise import LASTING_POWER, Noise
+from finefield.core.noise import LASTING_POWER, Noise
 
 
 def white(minute, persistence):

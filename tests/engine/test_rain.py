@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import finefield
+from finefield.core.regrid import CoarseMap
+from finefield.core.space import TRANSFORMS, Space
+from finefield.core.synthetic import smooth_error, spoil
 from finefield.downscaler import asset
 from finefield.methods import METHODS
-from finefield.regrid import CoarseMap
-from finefield.space import TRANSFORMS, Space
-from finefield.synthetic import smooth_error, spoil
 from finefield.variables import PRECIPITATION
 
 MM = {"units": "mm"}

@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from finefield.diffusion import match_detail
-from finefield.guidance import LikelihoodGuidance
+from finefield.core.diffusion import match_detail
+from finefield.core.guidance import LikelihoodGuidance
+from finefield.core.observations import Observations
+from finefield.core.samplers import dpm_solver, heun, noise_levels, stochastic_heun
 from finefield.methods import kalman, sda
-from finefield.observations import Observations
-from finefield.samplers import dpm_solver, heun, noise_levels, stochastic_heun
 
 MEAN, DEVIATION = 0.7, 0.6
 

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from finefield import InputError, graphs
+from finefield import InputError
+from finefield.core import graphs
+from finefield.core.problem import Posterior
+from finefield.core.threads import side_by_side
 from finefield.methods import base
-from finefield.problem import Posterior
-from finefield.threads import side_by_side
 
 
 @pytest.fixture

@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import finefield
-from finefield.case import relative
+from finefield.core.case import relative
+from finefield.core.kernels import MaternField
 from finefield.data.domain import Domain
 from finefield.data.frame import positions
 from finefield.data.inputs import Inputs
 from finefield.data.station_report import Fate
-from finefield.kernels import MaternField
-from finefield.tiling import scattered
-from finefield.tiling.layout import lay_out
+from finefield.runs.tiling import scattered
+from finefield.runs.tiling.layout import lay_out
 
 STRIP = slice(320, 352), slice(288, 608)
 

@@ -10,9 +10,9 @@ import pytest
 import xarray as xr
 
 import finefield
-from finefield import config
 from finefield.app.cli import main
-from finefield.checkpoint import load_checkpoint
+from finefield.core import config
+from finefield.core.checkpoint import load_checkpoint
 from finefield.data import climatology, stored
 from finefield.experiments import study
 from finefield.hazards import results

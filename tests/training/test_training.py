@@ -8,10 +8,10 @@ import xarray as xr
 
 import finefield
 from finefield.app.cli import main
-from finefield.checkpoint import Model, load_checkpoint, save_checkpoint
-from finefield.config import ModelConfig
-from finefield.kernels import distances, matern
-from finefield.networks.background import Prediction
+from finefield.core.checkpoint import Model, load_checkpoint, save_checkpoint
+from finefield.core.config import ModelConfig
+from finefield.core.kernels import distances, matern
+from finefield.core.networks.background import Prediction
 from finefield.training import loop, losses, validation
 from finefield.training import train as training
 from finefield.training.recipe import load_recipe

@@ -11,6 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finefield import InputError, Settings
+from finefield.core.observations import Observations
+from finefield.core.problem import Problem
+from finefield.core.screening import gross_errors
 from finefield.data.inputs import Inputs
 from finefield.data.scene import Scene
 from finefield.data.schedule import schedule
@@ -18,10 +21,7 @@ from finefield.data.station_report import Fate
 from finefield.data.stations import checked_table, observe
 from finefield.data.tables import Hints, Upload, read_stations
 from finefield.methods import solve
-from finefield.observations import Observations
-from finefield.problem import Problem
-from finefield.screening import gross_errors
-from finefield.validation import leave_one_out
+from finefield.methods.validation import leave_one_out
 
 PLACE = {"lon": -106.5, "lat": 38.75}
 

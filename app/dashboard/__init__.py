@@ -1,0 +1,1 @@
+"""The dashboard: each visitor's state, the shared computations, and the views."""

@@ -1,0 +1,115 @@
+"""The link between a visitor's page and the work that is done for it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import panel as pn
+import param
+
+from finefield.app.dashboard.runner import Errand, StaleError
+from finefield.errors import InputError
+
+PROGRESS_INTERVAL = 0.5  # seconds; work that is done sooner never shows as work
+Steps = Callable[[Any, Errand], Iterator[Any]]  # from the inputs, ever more complete results
+
+
+class Follower(param.Parameterized):
+    """Keeps `result` in step with `inputs()`, on a thread of its own, while it is visible.
+
+    Inputs of None ask for nothing. Results that come within `interval` seconds are skipped.
+    """
+
+    visible = param.Boolean(False)
+    result = param.Parameter(None)
+    busy = param.Boolean(False)
+    waiting = param.Parameter(None, doc="The place in the queue and the share done, if it lasts.")
+    failure = param.String("")
+
+    def __init__(
+        self, label: str, inputs: Callable[[], Any], steps: Steps, interval: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.label, self.inputs, self.steps, self.interval = label, inputs, steps, interval
+        self._document: Any = pn.state.curdoc
+        self._errand = Errand()
+        self._followed: object = None
+        self._news: dict[Errand, dict[str, Any]] = {}
+        self._posting = threading.Lock()
+        self.param.watch(self.follow, "visible")
+
+    def follow(self, *_: object) -> None:
+        try:
+            inputs = self.inputs() if self.visible else None
+        except InputError as error:
+            self._followed = error
+            self.stop(str(error))
+            return
+        if inputs is None:
+            self.stop()
+        elif inputs != self._followed:
+            self.cancel()
+            self._errand = Errand()
+            self.param.update(busy=True, waiting=None, failure="")
+            threading.Thread(target=self._run, args=(inputs, self._errand), daemon=True).start()
+        self._followed = inputs
+
+    def cancel(self) -> None:
+        self._errand.cancelled = True
+
+    def stop(self, failure: str = "") -> None:
+        self.cancel()
+        self.param.update(busy=False, waiting=None, failure=failure)
+
+    def _run(self, inputs: object, errand: Errand) -> None:
+        told, shown, news = time.monotonic(), float("-inf"), {}
+
+        def tell(place: int, share: float) -> None:
+            nonlocal told
+            if time.monotonic() - told > PROGRESS_INTERVAL:
+                told = time.monotonic()
+                self._post(errand, waiting=(place, share))
+
+        errand.tell = tell
+        try:
+            for result in self.steps(inputs, errand):
+                news = {"result": result}
+                if time.monotonic() - shown >= self.interval:
+                    self._post(errand, **news)
+                    told = shown = time.monotonic()
+                    news = {}
+        except StaleError:
+            return
+        except InputError as error:
+            news = {"failure": str(error)}
+        except Exception:
+            logging.getLogger(__name__).exception("A run failed")
+            news = {"failure": "The run failed. The server's log has the details."}
+        self._post(errand, **news, busy=False, waiting=None)
+
+    def _post(self, errand: Errand, **values: Any) -> None:
+        """Bokeh's models may change only on the document's turn.
+
+        Bokeh runs the turns that precede a session in any order, so each takes all the news so far.
+        """
+
+        def update() -> None:
+            with self._posting:
+                news = self._news.pop(errand, None)
+            if news and not errand.cancelled:
+                with pn.io.unlocked():  # one message, which the browser paints once
+                    self.param.update(**news)
+
+        def update_when_safe() -> None:
+            # Panel drops changes between a browser's fetching the page and its having built it.
+            if pn.state.loaded or not self._document.session_context.session.connection_count:
+                update()
+            else:
+                pn.state.onload(update)
+
+        if not errand.cancelled:
+            with self._posting:
+                self._news.setdefault(errand, {}).update(values)
+            self._document.add_next_tick_callback(update_when_safe)

@@ -1,0 +1,56 @@
+"""What this process serves: the samples, unless `finefield serve` has named other files."""
+
+import functools
+import gc
+from pathlib import Path
+
+import platformdirs
+
+from finefield.app.dashboard.disk_cache import DiskCache
+from finefield.app.dashboard.finished import Finished
+from finefield.app.dashboard.runner import Errand, Runner
+from finefield.app.dashboard.service import Service
+from finefield.app.dashboard.sources import SAMPLES, Source, sample_source
+from finefield.app.dashboard.state import State
+from finefield.errors import InputError
+
+finished: list[Finished] = []  # if it holds a result, that is served and nothing else
+_hosted: dict[str, Service] = {}  # by variable; the first is the opening page's
+
+
+def host(source: Source | None = None, cache: Path | None = None) -> Service:
+    """Decide what is served, before the first visitor comes. Returns the opening page's service."""
+    folder, source = cache or platformdirs.user_cache_path("finefield"), source or sample_source()
+    try:
+        store, runner = DiskCache(folder), Runner()
+    except OSError as error:
+        raise InputError(f"Cannot keep results in {folder}: {error}. Give --cache.") from None
+    others = [name for name in SAMPLES if source.is_sample and name != source.variable.name]
+    _hosted.clear()
+    for each in (source, *map(sample_source, others)):
+        _hosted[each.variable.name] = Service(each, runner, store)
+    return _hosted[source.variable.name]
+
+
+def services() -> dict[str, Service]:
+    if not _hosted:
+        host()
+    return _hosted
+
+
+@functools.cache
+def warm_up(served: Service) -> None:
+    """Finish the opening view, and compile datashader."""
+    backdrop = served.outcome(State(served.source).request, Errand()).backdrop
+    chart = served.source.chart
+    chart.raster(backdrop.coarse, backdrop.window, chart.extent(backdrop.window), (4, 4))
+    gc.freeze()  # Bokeh collects whenever a tab closes, and need not walk the libraries each time
+
+
+def warm_scenes(served: Service) -> None:
+    """Compute what the scenes need, which puts it on disk."""
+    for choices in (scene.choices for scene in served.source.scenes.values()):
+        state = State(served.source, [choices.get("tab", "Maps")])
+        state.param.update(**choices)
+        for request in [*state.compared, *map(state.request.on, state.period)]:
+            served.outcome(request, Errand())

@@ -1,0 +1,94 @@
+"""A sweep over λ and density, for the view that a visitor has."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+from finefield.app.dashboard import limits
+from finefield.app.dashboard.request import Request
+from finefield.app.dashboard.runner import Errand
+from finefield.app.dashboard.service import Service
+from finefield.app.dashboard.sources import Source
+from finefield.app.dashboard.state import State
+from finefield.downscaler import asset
+from finefield.errors import InputError
+from finefield.experiments.outcome import Outcome
+from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS, Protocol
+from finefield.experiments.trial import Network
+
+CURVES = ("drift-kriging", "nearest", "first-guess")
+RUNS = len(SWEEP_DENSITIES) * len(SWEEP_STRENGTHS)
+Cell = tuple[str, float, float | str]  # method, density, λ
+
+
+def request_of(view: Request, cell: Cell) -> Request:
+    method, density, guidance = cell
+    return view.with_(density, method=method, guidance=guidance, members=Protocol.members)
+
+
+@functools.cache
+def shipped_scores(source: Source) -> dict[Request, dict[str, float]]:
+    """`sda` for the sample's opening view, from `finefield sweep`, if these weights made it."""
+    table = pd.read_csv(asset("sweep.csv"), dtype={"model": str})
+    rows = table[(table["model"] == source.downscaler.fingerprint) & source.is_sample]
+    default = State(source).request
+    return {
+        request_of(default, (row["method"], row["density"], row["guidance"])): row
+        for row in rows.to_dict("records")
+    }
+
+
+@dataclass(frozen=True)
+class Plan:
+    view: Request
+    strip: tuple[str, float]  # the method and density whose maps are shown
+    quick: bool  # whether closed forms give the score
+    sda_presses: int  # sda waits to be asked, and can be asked again
+
+    @classmethod
+    def of(cls, state: State, sda_presses: int) -> "Plan":
+        if not isinstance(state.network, Network) or not state.source.has_truth:
+            raise InputError("A sweep draws its stations from a truth. Choose synthetic stations.")
+        method = state.method if state.method in SWEEP_METHODS else "kalman-sda"
+        view = request_of(state.request, ("kalman-sda", 1.0, 1.0))
+        return cls(view, (method, state.density), state.metric != "crps", sda_presses)
+
+
+class Sweep(NamedTuple):
+    plan: Plan
+    scores: dict[Cell, dict[str, float]]
+    strip: dict[float | str, Outcome]  # by λ
+
+
+def sweep(service: Service, plan: Plan, errand: Errand) -> Iterator[Sweep]:
+    service.check(plan.view.with_(members=1) if plan.quick else plan.view, RUNS)
+    if plan.sda_presses:
+        slow = plan.view.with_(method="sda").settings
+        limits.check_work(service.cells(plan.view), slow, RUNS, limits.MOST_SLOW_SWEEP)
+    strip: list[Cell] = [(*plan.strip, strength) for strength in SWEEP_STRENGTHS]
+    grid: list[Cell] = [
+        (m, d, s) for m in SWEEP_METHODS for d in SWEEP_DENSITIES for s in SWEEP_STRENGTHS
+    ]
+    curves: list[Cell] = [
+        (method, density, "auto") for method in CURVES for density in SWEEP_DENSITIES
+    ]
+    ordered = sorted([*strip, *grid, *curves], key=lambda cell: limits.is_slow(cell[0]))
+    cells = {request_of(plan.view, cell): cell for cell in ordered}
+    shipped = {cells[r]: row for r, row in shipped_scores(service.source).items() if r in cells}
+    wanted = [
+        request
+        for request, cell in cells.items()
+        if not limits.is_slow(cell[0])
+        or service.cached(request)
+        or (plan.sda_presses and (cell in strip or cell not in shipped))
+    ]
+    for found in service.each(wanted, lambda outcome: outcome.scores, errand, quick=plan.quick):
+        maps = (
+            (cell[2], service.cached(request_of(plan.view, cell), quick=plan.quick))
+            for cell in strip
+        )
+        scores = shipped | {cells[request]: row for request, row in found.items()}
+        yield Sweep(plan, scores, {strength: outcome for strength, outcome in maps if outcome})

@@ -1,0 +1,226 @@
+"""The tables of map layers and colour scales, and the pictures that they make."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from finefield.app.plots import palette
+from finefield.experiments.outcome import Outcome
+from finefield.hazards.chance import chance_beyond
+from finefield.variables import Variable
+
+Limits = tuple[float, float]
+Quantity = Literal["value", "difference"]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Automatic limits ignore the method and λ, so that changing those changes only the picture."""
+
+    name: str
+    units: Quantity | str  # a quantity of the variable, or units that never change
+    limits: Callable[[Outcome], Limits]
+    colours: Sequence[str] | None = None  # by default the variable's own
+
+    @property
+    def centred(self) -> bool:
+        return self.colours is palette.DIVERGING
+
+
+def _whole(low: float, high: float) -> Limits:
+    return math.floor(low), math.floor(high) + 1
+
+
+def _errors(low: float, high: float) -> Callable[[Outcome], Limits]:
+    def limits(outcome: Outcome) -> Limits:
+        step = max(round(outcome.backdrop.typical_error * 4), 1) / 4
+        return low * step, high * step
+
+    return limits
+
+
+SCALES = {
+    "field": Scale("Field", "value", lambda o: _whole(*o.backdrop.usual_range)),
+    "spread": Scale("Spread", "difference", _errors(0, 1.5), palette.MAGNITUDE),
+    "error": Scale("Error", "difference", _errors(-2, 2), palette.DIVERGING),
+    "correction": Scale("Correction", "difference", _errors(-6, 6), palette.DIVERGING),
+    "chance": Scale("Chance", "%", lambda _: (0, 100), palette.PROBABILITY),
+    "height": Scale("Height", "m", lambda o: _whole(*o.backdrop.height_range), palette.TERRAIN),
+    "standard": Scale("Diffusion", "standard deviations", lambda _: (-3, 3), palette.DIVERGING),
+    # These follow their own maps, and so come with limits of their own.
+    "contrast": Scale("A − B", "difference", _errors(-2, 2), palette.DIVERGING),
+    "influence": Scale("Influence", "%", lambda _: (-50, 50), palette.DIVERGING),
+    "duration": Scale("Duration", "", lambda _: (0, 1), palette.PROBABILITY),
+    "excess": Scale("Degree-days", "difference", lambda _: (0, 1), palette.MAGNITUDE),
+}
+
+
+@dataclass(frozen=True)
+class Display:
+    """How a visitor wants values shown. Its own numbers are in the engine's units."""
+
+    variable: Variable
+    fahrenheit: bool = False
+    limits: dict[str, Limits] = field(default_factory=dict)
+    threshold: float = 0.0
+    below: bool = False
+    member: int = 0  # 0 is the mean
+
+    def _conversion(self, quantity: str) -> tuple[str, float, float]:
+        """The units shown, and the factor and offset that lead to them."""
+        native = {"value": self.variable.units, "difference": self.variable.difference_units}
+        units = native.get(quantity, quantity)
+        if self.fahrenheit and units in ("degC", "K"):
+            return "°F", 1.8, 32.0 * (units == "degC")
+        return units.replace("deg", "°"), 1.0, 0.0
+
+    def units(self, quantity: str) -> str:
+        return self._conversion(quantity)[0]
+
+    def shown(self, values: Any, quantity: str) -> Any:
+        _, factor, offset = self._conversion(quantity)
+        return values * factor + offset
+
+    def native(self, value: float, quantity: str) -> float:
+        _, factor, offset = self._conversion(quantity)
+        return round((value - offset) / factor, 4)
+
+    @property
+    def event(self) -> str:
+        """Such as 'above 28 °C'."""
+        level = f"{self.shown(self.threshold, 'value'):.4g} {self.units('value')}"
+        return f"{'below' if self.below else 'above'} {level}"
+
+    def colours(self, scale: str) -> Sequence[str]:
+        return SCALES[scale].colours or palette.FIELDS[self.variable.accumulates]
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """One map, in the engine's units. Without values it is empty, under its note."""
+
+    title: str
+    values: np.ndarray | None
+    scale: str
+    automatic: Limits
+    note: str = ""
+    quantity: str | None = None  # if not the scale's
+    times: str = ""  # the unit of time that its quantity is multiplied by
+    of_method: bool = False  # whether the method matters to it
+    shows_stations: bool = False
+    shows_true_contour: bool = False
+
+    def units(self, display: Display) -> str:
+        return f"{display.units(self.measure)} {self.times}".strip()
+
+    @property
+    def measure(self) -> str:
+        return self.quantity or SCALES[self.scale].units
+
+    def limits(self, display: Display) -> Limits:
+        low, high = display.limits.get(self.scale, self.automatic)
+        if SCALES[self.scale].centred:
+            high = max(abs(low), abs(high))
+            low = -high
+        return display.shown(low, self.measure), display.shown(high, self.measure)
+
+    def minus(self, other: "Picture") -> "Picture":
+        """On limits that suit the result, centred on zero."""
+        blank = Picture("A − B", None, "contrast", (-1, 1), self.note or other.note)
+        if self.measure != other.measure:
+            return replace(blank, note="A and B are different quantities; choose two of a kind")
+        if self.values is None or other.values is None:
+            return blank
+        values = self.values - other.values
+        reach = float(f"{np.nanquantile(np.abs(values), 0.99):.1g}") or 1.0
+        quantity = "difference" if self.measure == "value" else self.measure
+        title = f"{self.title} − {other.title}"
+        return Picture(title, values, "contrast", (-reach, reach), quantity=quantity)
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    scale: str
+    values: Callable[[Outcome, Display], Any]
+    title: str = ""  # if not the name; it may hold {estimate} and {event}
+    needs_truth: bool = False
+    needs_members: bool = False
+    shows_stations: bool = False
+    shows_true_contour: bool = False
+
+
+def _estimate(outcome: Outcome, display: Display) -> np.ndarray:
+    estimate = outcome.estimate
+    return (estimate.members[display.member - 1] if display.member else estimate.mean).numpy()
+
+
+def _chance(outcome: Outcome, display: Display) -> np.ndarray:
+    members, mean = outcome.estimate.members.numpy(), outcome.estimate.mean.numpy()
+    is_amount, level = display.variable.accumulates, display.threshold
+    return 100 * chance_beyond(members, mean, level, below=display.below, is_amount=is_amount)
+
+
+LAYERS = {
+    "coarse": Layer("Coarse input", "field", lambda o, _: o.backdrop.coarse),
+    "truth": Layer("Truth", "field", lambda o, _: o.backdrop.truth, needs_truth=True),
+    "mean": Layer("Mean or member", "field", _estimate, "{estimate}", shows_stations=True),
+    "spread": Layer("Spread", "spread", lambda o, _: o.spread, needs_members=True),
+    "error": Layer(
+        "Error",
+        "error",
+        lambda o, display: _estimate(o, display) - o.backdrop.truth,
+        "{estimate} − truth",
+        needs_truth=True,
+    ),
+    "exceedance": Layer(
+        "Chance", "chance", _chance, "Chance {event}", needs_members=True, shows_true_contour=True
+    ),
+    "bilinear": Layer("Interpolation", "field", lambda o, _: o.backdrop.bilinear),
+    "correction": Layer(
+        "Correction",
+        "correction",
+        lambda o, display: _estimate(o, display) - o.backdrop.bilinear,
+        "{estimate} − interpolation",
+    ),
+    "terrain": Layer("Terrain", "height", lambda o, _: o.backdrop.heights),
+}
+NO_TRUTH = "This needs a truth: serve with --truth"
+
+
+def overview(has_truth: bool) -> list[str]:
+    """The six maps that are shown together."""
+    second, fifth = ("truth", "error") if has_truth else ("terrain", "correction")
+    return ["coarse", second, "mean", "spread", fifth, "exceedance"]
+
+
+def _obstacle(layer: Layer, outcome: Outcome, display: Display) -> str:
+    member = display.member if "{estimate}" in layer.title else 0
+    if layer.needs_truth and outcome.backdrop.truth is None:
+        return NO_TRUTH
+    if (layer.needs_members or member) and not outcome.complete:
+        return "Drawing the members…"
+    if layer.needs_members and not outcome.has_members:
+        return "This needs an ensemble of two or more"
+    if member > (count := len(outcome.estimate.members)):
+        return f"The ensemble ends at member {count}"
+    return ""
+
+
+def picture(key: str, outcome: Outcome, display: Display) -> Picture:
+    layer = LAYERS[key]
+    note = _obstacle(layer, outcome, display)
+    estimate = f"Member {display.member}" if display.member else "Posterior mean"
+    return Picture(
+        title=layer.title.format(estimate=estimate, event=display.event) or layer.name,
+        values=None if note else layer.values(outcome, display),
+        scale=layer.scale,
+        automatic=SCALES[layer.scale].limits(outcome),
+        note=note,
+        of_method=layer.needs_members or "{estimate}" in layer.title,
+        shows_stations=layer.shows_stations,
+        shows_true_contour=layer.shows_true_contour,
+    )

@@ -1,0 +1,217 @@
+"""A model and its data, loaded once per process, and the answer to any request about them.
+
+Every answer blocks, so ask from a follower's thread.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from finefield.app.dashboard import limits
+from finefield.app.dashboard.disk_cache import DiskCache
+from finefield.app.dashboard.request import Request
+from finefield.app.dashboard.runner import Errand, Lane, Runner
+from finefield.app.dashboard.sources import Source
+from finefield.core import influence
+from finefield.core.problem import Posterior
+from finefield.data.results import to_dataset
+from finefield.data.stations import checked_table
+from finefield.errors import InputError
+from finefield.experiments.filmstrip import Filmstrip, filmstrip
+from finefield.experiments.outcome import Backdrop, Outcome
+from finefield.experiments.trial import Table, Task, Trial
+from finefield.methods import BASELINES, METHODS, solve, validation
+from finefield.progress import Progress
+
+LOG = logging.getLogger("finefield")
+LOG.setLevel(logging.INFO)
+WORTH_STORING = 1.0  # seconds of work
+SUGGESTIONS = 5
+Kept = TypeVar("Kept")
+
+
+class Shown(NamedTuple):
+    request: Request
+    outcome: Outcome
+
+
+def _lane(request: Request) -> Lane:
+    return "slow" if limits.is_slow(request.settings.method) else "ensemble"
+
+
+def _left_out(task: Task) -> xr.Dataset:
+    if len(task.problem.observations) < 2:
+        raise InputError("Scores need a truth, or two stations or more to leave out in turn.")
+    return (
+        validation.summarise([validation.leave_one_out(task.problem)])
+        .rename_axis("method")
+        .to_xarray()
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Service:
+    source: Source
+    runner: Runner
+    store: DiskCache | None = None
+
+    def get(self, key: tuple, work: Callable[[Progress], Any], lane: Lane, errand: Errand) -> Any:
+        return self.runner.get((self.source.identity, *key), work, lane, errand)
+
+    def cells(self, request: Request) -> int:
+        """The size of the region, if this server takes it."""
+        rows, columns = self.source.grid.cells_in(request.settings.region)
+        shape = rows.stop - rows.start, columns.stop - columns.start
+        limits.check_region(shape)
+        return shape[0] * shape[1]
+
+    def check(self, request: Request, runs: int = 1) -> None:
+        limits.check_work(self.cells(request), request.settings, runs)
+
+    def task(self, request: Request, errand: Errand) -> Task:
+        source, settings = self.source, request.settings
+        assert settings.region is not None
+        place = request.day, settings.region, request.use_climatology
+
+        def prepare(_: Progress) -> Trial:
+            trial = Trial(source.downscaler, source.data, *place)
+            _case = trial.case  # built on the lane's thread, and not by whoever first reads it
+            return trial
+
+        self.check(request)
+        trial = self.get(place, prepare, "quick", errand)
+        posed = request.network, settings.obs_error, request.edits
+        return self.get((place, posed), lambda _: trial.task(*posed), "quick", errand)
+
+    def _has_closed_form(self, request: Request) -> bool:
+        linear = self.source.downscaler.model.config.space.is_linear
+        return linear and METHODS[request.settings.method].mean_only is not None
+
+    def _key(self, request: Request, quick: bool) -> tuple[Request, bool]:
+        quick = quick and self._has_closed_form(request)
+        return request.with_(members=1) if quick else request, quick
+
+    def cached(self, request: Request, *, quick: bool = False) -> Outcome | None:
+        """This one does not block."""
+        return self.runner.cached((self.source.identity, *self._key(request, quick)))
+
+    def _store_for(self, request: Request) -> DiskCache | None:
+        """A visitor's own stations never reach the disk."""
+        uploaded = isinstance(request.network, Table) and request.network != self.source.stations
+        return None if uploaded or request.edits.added or request.edits.removed else self.store
+
+    def outcome(self, request: Request, errand: Errand, *, quick: bool = False) -> Outcome:
+        """`quick` settles for a closed form, if the method has one."""
+        if (outcome := self.cached(request, quick=quick)) is not None:
+            return outcome
+        key = request, quick = self._key(request, quick)
+        task, store = self.task(request, errand), None if quick else self._store_for(request)
+        place = "backdrop", request.day, request.settings.region, request.use_climatology
+        backdrop = self.get(place, lambda _: Backdrop.of(task.trial), "quick", errand)
+        name = self.source.identity, request
+        stored = store and store.get(name)
+
+        def work(progress: Progress) -> Outcome:
+            started = time.monotonic()
+            estimate = stored or solve(task.problem, request.settings, progress, quick=quick)
+            if not stored and not quick:
+                seconds, date = time.monotonic() - started, self.source.dates[request.day]
+                LOG.info("Computed %s for %s in %.1f s", request.settings.method, date, seconds)
+                if store and seconds > WORTH_STORING:
+                    store.put(name, estimate)
+            return Outcome.of(backdrop, task, estimate, complete=not quick)
+
+        return self.get(key, work, "quick" if quick or stored else _lane(request), errand)
+
+    def refine(self, request: Request, errand: Errand) -> Iterator[Shown]:
+        """The closed form first, and the members when they are ready."""
+        self.check(request)
+        if self._has_closed_form(request) and not self.cached(request):
+            yield Shown(request, self.outcome(request, errand, quick=True))
+        yield Shown(request, self.outcome(request, errand))
+
+    def each(
+        self,
+        requests: Sequence[Request],
+        keep: Callable[[Outcome], Kept],
+        errand: Errand,
+        *,
+        quick: bool = False,
+    ) -> Iterator[dict[Request, Kept]]:
+        """What is kept of the outcomes so far: first of those known, then one more each."""
+        known = ((request, self.cached(request, quick=quick)) for request in requests)
+        found = {request: keep(outcome) for request, outcome in known if outcome}
+        yield found
+        for request in requests:
+            if request not in found:
+                found = found | {request: keep(self.outcome(request, errand, quick=quick))}
+                yield found
+
+    def scores(self, request: Request, errand: Errand) -> Iterator[pd.DataFrame]:
+        """By method, as they come: against the truth, or without one by leaving stations out."""
+        task = self.task(request, errand)
+        if task.trial.known_truth is None:
+            yield self.get(
+                ("validation", request.with_(method="bilinear")),
+                lambda _: _left_out(task),
+                "ensemble",
+                errand,
+            ).to_dataframe()
+            return
+        methods = dict.fromkeys([*reversed(BASELINES), request.settings.method])
+        requests = [request.with_(method=method) for method in methods]
+        for found in self.each(requests, lambda outcome: outcome.scores, errand):
+            yield pd.DataFrame([found.get(r, {"rmse": np.nan}) for r in requests], list(methods))
+
+    def _about_posterior(
+        self, key: tuple, request: Request, work: Callable[..., np.ndarray], errand: Errand
+    ) -> np.ndarray:
+        """Whatever the method, a station's worth is judged by Bayes' rule."""
+        request = request.with_(method="kalman", guidance=1.0, members=1)
+        problem, obs_error = self.task(request, errand).problem, request.settings.obs_error
+        lane: Lane = "quick" if key[0] == "influence" else "ensemble"
+        return self.get(
+            (*key, request),
+            lambda report: work(problem.posterior(1.0), obs_error, report),
+            lane,
+            errand,
+        )
+
+    def influence(self, request: Request, place: tuple[int, int], errand: Errand) -> np.ndarray:
+        def work(posterior: Posterior, obs_error: float, _: Progress) -> np.ndarray:
+            return influence.influence(posterior, place, obs_error).numpy()
+
+        return self._about_posterior(("influence", place), request, work, errand)
+
+    def suggestions(self, request: Request, errand: Errand) -> Iterator[np.ndarray]:
+        """(station, 2): rows and columns of the whole grid, the best first."""
+
+        def work(posterior: Posterior, obs_error: float, progress: Progress) -> np.ndarray:
+            return influence.suggest(posterior, SUGGESTIONS, obs_error, progress)[0].numpy()
+
+        yield np.zeros((0, 2), int)
+        cells = self._about_posterior(("suggestions",), request, work, errand)
+        yield cells + self.task(request, errand).trial.corner
+
+    def filmstrip(self, request: Request, errand: Errand) -> Filmstrip:
+        request = request.with_(members=1)
+        problem = self.task(request, errand).problem
+        return self.get(
+            ("film", request),
+            lambda progress: filmstrip(problem, request.settings, progress),
+            _lane(request),
+            errand,
+        )
+
+    def dataset(self, request: Request) -> xr.Dataset:
+        """As `Downscaler.downscale` would return it."""
+        task, estimate = self.task(request, Errand()), self.outcome(request, Errand()).estimate
+        trial, settings = task.trial, task.trial.settings(**vars(request.settings))
+        table = checked_table(task.stations, trial.scene)
+        return to_dataset([estimate], task.fates, trial.scene, settings, trial.downscaler, table)

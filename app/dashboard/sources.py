@@ -1,0 +1,125 @@
+"""What a dashboard explores: a shipped sample, or the files that the server was started with."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from finefield.app.dashboard.scenes import SCENES, Scene
+from finefield.app.plots.geography import Chart
+from finefield.data.inputs import Inputs
+from finefield.data.places import Grid
+from finefield.data.times import seconds_of
+from finefield.downscaler import Downscaler, load_model
+from finefield.experiments.sample import REGIONS, load_sample
+from finefield.experiments.testbed import Testbed
+from finefield.experiments.trial import Table
+from finefield.settings import Region
+from finefield.variables import Variable
+
+CODE = "model, data = finefield.load_model({model!r}), finefield.load_sample({variable!r})"
+SAMPLES: dict[str, dict[str, Any]] = {
+    "temperature": {
+        "about": "NOAA forecasts of the daily maximum serve as the truth; the model never trained "
+        "on them. The coarse field is their 16 × 16 block mean plus a seeded smooth error of "
+        "0.8 K. A day's climatology is the mean of the other three, which knows more than a real "
+        "one would.",
+        "regions": REGIONS,
+        "threshold": 28.0,
+        "threshold_range": (0.0, 45.0),
+        "scenes": SCENES,
+    },
+    "precipitation": {
+        "about": "Hurricane Florence, from NOAA's Stage IV analysis. The coarse field is its 4 × 4 "
+        "block mean with a seeded error. The model trained on daily totals only, which are "
+        "smoother than these hours.",
+        "regions": {"Carolinas": (-81.0, 32.0, -74.5, 38.0)},
+        "threshold": 10.0,
+        "threshold_range": (0.0, 60.0),
+        "opening_day": 16,
+    },
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Its fields lie on the output grid, and are read only when they are needed."""
+
+    downscaler: Downscaler
+    data: Testbed | Inputs
+    identity: str  # changes whenever the model or a file does
+    code: str  # Python that sets `model` and `data`
+    about: str
+    dates: list[str]
+    seconds: list[int]  # the dates on a time line
+    regions: dict[str, Region]  # the first is the opening view's
+    threshold: float
+    threshold_range: tuple[float, float]
+    opening_day: int = 0
+    archive: xr.DataArray | None = None  # the truths, for local percentiles
+    stations: Table | None = None
+    population: xr.DataArray | None = None  # people per cell
+    humidity: xr.DataArray | None = None
+    scenes: dict[str, Scene] = field(default_factory=dict)
+
+    @property
+    def is_sample(self) -> bool:
+        return isinstance(self.data, Testbed)
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return self.data.inputs(0) if isinstance(self.data, Testbed) else self.data
+
+    @property
+    def variable(self) -> Variable:
+        return self.downscaler.model.variable
+
+    @property
+    def grid(self) -> Grid:
+        return self._inputs.grid
+
+    @cached_property
+    def chart(self) -> Chart:
+        return Chart.of(self.grid)
+
+    @property
+    def terrain(self) -> xr.DataArray:
+        return self._inputs.terrain
+
+    @property
+    def has_truth(self) -> bool:
+        return self._inputs.truth is not None
+
+    @property
+    def has_climatology(self) -> bool:
+        return self._inputs.climatology is not None
+
+    @property
+    def has_period(self) -> bool:
+        return len(self.dates) > 1
+
+    @property
+    def station_kinds(self) -> list[str]:
+        """The first is the opening view's."""
+        kinds = {"From the file": self.stations, "Synthetic": self.has_truth}
+        return [kind for kind, available in kinds.items() if available] or ["None"]
+
+
+def sample_source(model: str = "temperature") -> Source:
+    """The sample of a model's variable."""
+    downscaler = load_model(model)
+    variable = downscaler.model.variable.name
+    sample = load_sample(variable)
+    archive = xr.concat(sample.truths.values(), "time", coords="different", compat="equals")
+    return Source(
+        downscaler,
+        sample,
+        identity=f"sample {downscaler.fingerprint} {downscaler.model.config!r}",
+        code=CODE.format(model=Path(model).name, variable=variable),
+        dates=[date for _, date in sample.keys],
+        seconds=seconds_of(archive).tolist(),
+        archive=archive,
+        **SAMPLES[variable],
+    )

@@ -1,0 +1,314 @@
+"""Everything that a visitor has chosen."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields
+from typing import Annotated, Any
+
+import panel as pn
+import param
+from pydantic import AfterValidator, Field
+
+from finefield.app.dashboard import limits
+from finefield.app.dashboard.layers import LAYERS, SCALES, Display
+from finefield.app.dashboard.request import Request
+from finefield.app.dashboard.sources import Source
+from finefield.experiments.trial import Edits, Network, Table
+from finefield.methods import METHODS
+from finefield.projections.sample import PERIODS, SCENARIOS
+from finefield.settings import Region, Settings
+
+DENSITIES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
+STRENGTHS = (0.0, 0.01, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0, 8.0, 20.0, 50.0)
+HELP = {field.name: field.metadata["help"] for field in fields(Settings)}
+DRAWN, OVERVIEW, CHOSEN = "Drawn box", "all", "chosen"
+LAYER_NAMES = {layer.name: key for key, layer in LAYERS.items()}
+METHOD_NAMES = {"As in the sidebar": CHOSEN} | {name: name for name in METHODS}
+METRICS = {
+    "RMSE at hidden cells": "rmse",
+    "CRPS at hidden cells": "crps",
+    "Misfit at stations": "misfit",
+}
+
+
+def _ascending(edges: tuple[float, ...]) -> tuple[float, ...]:
+    """(low, high), or (west, south, east, north)."""
+    half = len(edges) // 2
+    if not all(
+        -1e6 < low < high < 1e6 for low, high in zip(edges[:half], edges[half:], strict=True)
+    ):
+        raise ValueError(edges)
+    return edges
+
+
+def _known_scale(name: str) -> str:
+    if name not in SCALES:
+        raise ValueError(name)
+    return name
+
+
+_Line = Annotated[int, Field(ge=0, lt=1_000_000)]
+_Ascending, _Few = AfterValidator(_ascending), Field(max_length=limits.MOST_EDITS)
+# What the address may hold, for the choices whose default does not show it.
+SHAPES: dict[str, Any] = {
+    "box": Annotated[Region, _Ascending],
+    "zoom": Annotated[Region, _Ascending],
+    "cell": tuple[_Line, _Line],
+    "added": Annotated[
+        tuple[tuple[_Line, _Line, Annotated[float, Field(ge=-10, le=10)]], ...], _Few
+    ],
+    "removed": Annotated[tuple[tuple[_Line, _Line], ...], _Few],
+    "limits": dict[
+        Annotated[str, AfterValidator(_known_scale)], Annotated[tuple[float, float], _Ascending]
+    ],
+}
+
+
+def choice(objects: Any, label: str, doc: str, **options: Any) -> Any:
+    return param.Selector(objects=objects, label=label, doc=doc, check_on_set=True, **options)
+
+
+def _member(label: str) -> Any:
+    doc = "0 shows the mean; any other number shows that one member in its place."
+    return param.Integer(0, bounds=(0, limits.MOST_MEMBERS), label=label, doc=doc)
+
+
+class Choices(param.Parameterized):
+    """Those of any page, in the engine's units. A `doc` is its control's line of help."""
+
+    zoom = param.Parameter(None)
+    fahrenheit = choice({"°C": False, "°F": True}, "Units", "The units of every map and figure.")
+    dark = param.Boolean(False, label="Dark", doc="A dark page, for a dim room.")
+    defaults: dict[str, Any]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._actions: list[tuple[Callable[..., object], set[str]]] = []
+        self.param.watch(self._act, list(self.param))
+
+    def watch(self, action: Callable[..., object], names: Iterable[str]) -> None:
+        """Actions run in the order of these calls, and are given the events that they asked for."""
+        self._actions.append((action, set(names)))
+
+    def _act(self, *events: param.parameterized.Event) -> None:
+        # One message holds all that a change does, so the status never runs ahead of the maps.
+        with pn.io.unlocked():
+            for action, names in list(self._actions):
+                if asked := [event for event in events if event.name in names]:
+                    action(*asked)
+
+    def choices(self) -> dict[str, Any]:
+        """All that the address holds."""
+        return {k: v for k, v in self.param.values().items() if k not in ("name", "upload")}
+
+
+class State(Choices):
+    # The case
+    variable = choice([""], "Sample", "Open the other sample and its model, in a fresh page.")
+    day = choice([0], "Date", "The date to downscale. Zoom and colour limits hold as it changes.")
+    region = choice([DRAWN], "Region", "The place to downscale. Drag on the small map to draw one.")
+    box = param.Parameter(None)
+    use_climatology = param.Boolean(
+        True,
+        label="Give every method the climatology",
+        doc="The usual fine pattern for the season, which tells every method much of the detail.",
+    )
+
+    # The stations
+    stations = choice([""], "Stations", "Where the observations come from.")
+    density = choice(
+        {f"{density:g}%": density for density in DENSITIES},
+        "Observation density",
+        "The share of cells with a station. More stations keep the earlier ones.",
+        default=1.0,
+    )
+    obs_error = param.Number(0.5, bounds=(0.05, 2.0), step=0.05, doc=HELP["obs_error"])
+    add_noise = param.Boolean(
+        True,
+        label="Add that noise to the observations",
+        doc="Without it, synthetic stations read the truth exactly, whatever the methods assume.",
+    )
+    upload = param.Parameter(None, doc="A visitor's own `Table`, which stays out of the address.")
+    added, removed = param.Parameter(()), param.Parameter(())
+    click = choice(
+        {"Inspect": "inspect", "Add": "add", "Remove": "remove"},
+        "Click",
+        "What a click on a map does: inspect the cell, add a station, or remove the nearest one.",
+    )
+    offset = param.Number(
+        0.0,
+        bounds=(-10, 10),
+        step=0.5,
+        doc="How far above the truth (without one, above the prior mean) an added station reads.",
+    )
+    suggest = param.Boolean(
+        False,
+        label="Suggest stations",
+        doc="Number the five places where new stations would cut the region's uncertainty most.",
+    )
+    cell = param.Parameter(None, doc="The row and column, on the whole grid, under inspection.")
+
+    # The method
+    method = choice(list(METHODS), "Method", HELP["method"])
+    guidance = choice(
+        {f"{strength:g}": strength for strength in STRENGTHS},
+        "Guidance strength λ",
+        "0 ignores the stations; 1 trusts them as far as their error allows; 2 twice as far.",
+        default=1.0,
+    )
+    automatic = param.Boolean(
+        False,
+        label="Choose λ from the density",
+        doc="Takes 1 for the Kalman methods, and for sda what did best on the validation days.",
+    )
+    members = param.Integer(
+        8, bounds=(1, limits.MOST_MEMBERS), label="Ensemble size", doc=HELP["members"]
+    )
+
+    # The hazard
+    threshold = param.Number(0.0, doc="The value whose chance of being passed is mapped.")
+    below = choice(
+        {"Above": False, "Below": True}, "Side", "Which side of the threshold is the hazard."
+    )
+    local = param.Boolean(
+        False,
+        label="Local percentile",
+        doc="Give each cell its own threshold: a percentile of its values in the fine archive.",
+    )
+    percentile = param.Integer(
+        90,
+        bounds=(1, 99),
+        doc="The share of a cell's archived values that lie below its threshold.",
+    )
+    heat_index = param.Boolean(
+        False,
+        label="Heat index",
+        doc="Use how hot it feels, given the humidity. It needs `finefield serve --humidity`.",
+    )
+    span = param.Integer(
+        4,
+        bounds=(1, limits.MOST_DATES),
+        label="Dates in the period",
+        doc="How many dates, around the chosen one, spells and series cover.",
+    )
+    statistic = choice(
+        {"Low (10%)": "low", "Members' mean": "mean", "High (90%)": "high"},
+        "Statistic",
+        "Map the members' mean of each spell or sum, or either end of their 80% interval.",
+        default="mean",
+    )
+
+    # The display
+    tab = choice([""], "View", "Each view draws, and computes, only while it is open.")
+    layer = choice(
+        {"Six maps": OVERVIEW} | LAYER_NAMES, "Layer", "Show six maps, or one of them large."
+    )
+    member = _member("Member")
+    cell_layer = choice(LAYER_NAMES, "Layer", "The map beside the influence.", default="mean")
+    limits = param.Dict({}, doc="By scale, the colour limits that are not automatic.")
+    shade = param.Boolean(False, label="Hill shading", doc="Light the terrain from the north-west.")
+    scene = choice([""], "Scene", "")
+    compare = choice(
+        {"Swipe": "swipe", "Side by side": "beside", "Difference": "difference"},
+        "Compare",
+        "Lay A over B behind a sliding edge, set them side by side, or map A − B.",
+    )
+    swipe = param.Integer(50, bounds=(0, 100), label="Edge", doc="Where A ends and B begins.")
+    layer_a = choice(LAYER_NAMES, "A: layer", "What the left map shows.", default="coarse")
+    layer_b = choice(LAYER_NAMES, "B: layer", "What the right map shows.", default="mean")
+    method_a = choice(METHOD_NAMES, "A: method", "The method behind the left map.")
+    method_b = choice(METHOD_NAMES, "B: method", "The method behind the right map.")
+    member_a, member_b = _member("A: member"), _member("B: member")
+    film = choice(
+        [name for name, method in METHODS.items() if method.watched],
+        "Sampler",
+        "Whose steps are shown. sda and edm start from pure noise, the rest from a Gaussian draw.",
+        default="sda",
+    )
+    scenario = choice(
+        list(SCENARIOS), "Scenario", "A1B has high emissions, and E1 strong mitigation."
+    )
+    projected = choice(
+        [period.name for period in PERIODS[1:]],
+        "Period",
+        f"The years that the maps compare with {PERIODS[0].name}.",
+        default=PERIODS[-1].name,
+    )
+    diagnostic = choice(
+        ["Change signal", "Hottest year", "Mean correction"], "Maps", "What the three maps show."
+    )
+    metric = choice(METRICS, "Score", "The score that fills the tables; lower is better.")
+
+    def __init__(
+        self, source: Source, tabs: Sequence[str] = ("Maps",), variables: Sequence[str] = ()
+    ) -> None:
+        super().__init__()
+        self.source = source
+        objects = {
+            "variable": list(variables or [source.variable.name]),
+            "day": {date or "Undated": day for day, date in enumerate(source.dates)},
+            "region": [*source.regions, DRAWN],
+            "stations": [*source.station_kinds, "Uploaded"],
+            "tab": list(tabs),
+            "scene": ["", *source.scenes],
+        }
+        for name, choices in objects.items():
+            self.param[name].objects = choices
+            setattr(self, name, next(iter(self.param[name].objects)))
+        difference = source.variable.difference_units
+        self.param.obs_error.label = f"Observation error ({difference})"
+        self.param.offset.label = f"Added stations read high by ({difference})"
+        self.param.threshold.bounds = source.variable.plausible
+        self.param.span.bounds = 1, min(len(source.dates), limits.MOST_DATES)
+        self.param.update(
+            day=source.opening_day,
+            method=self.method if source.downscaler.model.config.has_background else "sda",
+            add_noise=not source.variable.accumulates,  # it would turn dry gauges wet
+            box=source.regions[self.region],
+            threshold=source.threshold,
+            span=min(len(source.dates), self.span),
+        )
+        self.defaults = self.choices()
+
+    @property
+    def network(self) -> Network | Table:
+        if self.stations == "Synthetic":
+            return Network(self.density, noise=round(self.obs_error, 2) * self.add_noise)
+        tables = {"From the file": self.source.stations, "Uploaded": self.upload}
+        return tables.get(self.stations) or Network(0.0)
+
+    @property
+    def request(self) -> Request:
+        return self.request_for(self.method)
+
+    def request_for(self, method: str) -> Request:
+        settings = Settings(
+            method=method,
+            members=self.members,
+            guidance="auto" if self.automatic else self.guidance,
+            obs_error=round(self.obs_error, 2),
+            region=self.source.regions.get(self.region, self.box),
+        )
+        edits = Edits(self.added, self.removed)
+        return Request(self.day, self.use_climatology, self.network, edits, settings).with_()
+
+    @property
+    def compared(self) -> list[Request]:
+        methods = self.method_a, self.method_b
+        return [self.request_for(self.method if name == CHOSEN else name) for name in methods]
+
+    @property
+    def period(self) -> range:
+        """Whole periods follow one another, so that stepping through one keeps its results."""
+        start = min(self.day // self.span * self.span, len(self.source.dates) - self.span)
+        return range(start, start + self.span)
+
+    @property
+    def display(self) -> Display:
+        return Display(
+            variable=self.source.variable,
+            fahrenheit=self.fahrenheit,
+            limits=self.limits,
+            threshold=self.threshold,
+            below=self.below,
+            member=self.member,
+        )

@@ -1,0 +1,116 @@
+"""Maps that pan and zoom together, with stations, marks and outlines in common."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import panel as pn
+from bokeh import events
+
+from finefield.app.dashboard.layers import Picture
+from finefield.app.dashboard.views import plots
+from finefield.app.dashboard.views.map_plot import IMAGE, MapPlot
+from finefield.app.dashboard.views.tab import Tab
+from finefield.app.dashboard.views.viewport import Viewport
+from finefield.app.plots import geography, palette
+from finefield.experiments.outcome import Outcome
+
+FEWEST_PIXELS = 320  # per side of a raster, however small its frame
+CLICK_REACH = 10  # pixels
+BLANK: dict[str, list] = {name: [] for name in IMAGE}
+
+
+class MapSet:
+    def __init__(self, tab: Tab, frame: tuple[int, int] = (260, 260)) -> None:
+        self.tab, self.visit, self.state = tab, tab.visit, tab.state
+        self.chart = self.state.source.chart
+        self.viewport = Viewport(self.chart, self.state, frame, self._refresh)
+        self.shared, self.maps = self.viewport.shared, list[MapPlot]()
+        self._shown: tuple[Outcome, Sequence[Picture]] | None = None
+        self.state.watch(self._refresh, ["zoom", "added", "cell", "suggest"])
+        self.visit.suggestions.param.watch(self._refresh, "result")
+
+    def add(self, name: str, bar: str = "right", mirrored: bool = False) -> MapPlot:
+        added = MapPlot(name, self.shared, bar, mirrored)
+        self.viewport.watch(added.plot)
+        added.plot.on_event(events.Tap, self._tapped)
+        self.maps.append(added)
+        return added
+
+    def _tapped(self, event: events.Tap) -> None:
+        left, _, right, _ = self.viewport.view
+        cells_per_pixel = (
+            (right - left) / self.viewport.frame[0] / (self.chart.x[1] - self.chart.x[0])
+        )
+        self.visit.click(
+            self.chart.cell_at(event.x, event.y), max(1.5, CLICK_REACH * cells_per_pixel)
+        )
+
+    def _refresh(self, *_: object) -> None:
+        if self._shown and self.tab.visible:
+            with pn.io.unlocked():
+                self.show(*self._shown)
+
+    def _raster(self, values: np.ndarray, outcome: Outcome) -> dict[str, list]:
+        width, height = (max(FEWEST_PIXELS, side) for side in self.viewport.frame)
+        return self.chart.raster(
+            values, outcome.backdrop.window, self.viewport.view, (width, height)
+        )
+
+    def _draw_stations(self, outcome: Outcome) -> None:
+        stations, (left, bottom, right, top) = outcome.stations, self.viewport.view
+        data = self.chart.points(stations[["row", "column"]].to_numpy())
+        values = self.state.display.shown(stations["value"].to_numpy("f4"), "value")
+        plots.send(
+            self.shared.stations,
+            data | {"value": values, "name": stations["name"].fillna("").tolist()},
+        )
+        seen = (data["x"] > left) & (data["x"] < right) & (data["y"] > bottom) & (data["y"] < top)
+        size = round(
+            float(np.clip(min(self.viewport.frame) / 3 / max(seen.sum(), 1) ** 0.5, 1.2, 9)), 1
+        )
+        ring = palette.RINGS[self.state.source.variable.accumulates]
+        for each in self.maps:
+            each.parts["stations"].glyph.update(size=size, line_width=size / 6, line_color=ring)
+
+    def _draw_marks(self) -> None:
+        state, suggested = self.state, self.visit.suggestions.result
+        marks = [(station[:2], "triangle", "") for station in state.added]
+        if state.suggest and suggested is not None:
+            marks += [(cell, "circle", str(rank)) for rank, cell in enumerate(suggested, start=1)]
+        if state.cell:
+            marks.append((state.cell, "star", ""))
+        cells, markers, texts = ([mark[part] for mark in marks] for part in range(3))
+        plots.send(
+            self.shared.marks,
+            self.chart.points(np.array(cells)) | {"marker": markers, "text": texts},
+        )
+
+    def show(self, outcome: Outcome, pictures: Sequence[Picture]) -> None:
+        """A picture for each map. `outcome` gives the place and the stations."""
+        self._shown, backdrop, display = (outcome, pictures), outcome.backdrop, self.state.display
+        self.viewport.place(self.chart.extent(backdrop.window))
+        if any(picture.shows_stations for picture in pictures):
+            self._draw_stations(outcome)
+        self._draw_marks()
+        if any(picture.shows_true_contour for picture in pictures):
+            truth = backdrop.heights * np.nan if backdrop.truth is None else backdrop.truth
+            plots.send(
+                self.shared.contour, self.chart.contour(truth, backdrop.window, display.threshold)
+            )
+        shadows = BLANK
+        if self.state.shade:
+            shadows = self._raster(
+                geography.shadows(backdrop.heights, backdrop.cell_side, backdrop.aspect), outcome
+            )
+        plots.send(self.shared.shadows, shadows)
+        for each, picture in zip(self.maps, pictures, strict=True):
+            values = picture.values
+            raster = (
+                BLANK
+                if values is None
+                else self._raster(display.shown(values, picture.measure), outcome)
+            )
+            each.show(picture, display, raster)
+        self.visit.note_limits(
+            backdrop.window, {p.scale: p.automatic for p in pictures if p.values is not None}
+        )

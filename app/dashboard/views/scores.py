@@ -1,0 +1,62 @@
+"""The method's scores beside the baselines', and the spectra."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import panel as pn
+
+from finefield.app.dashboard.request import Request
+from finefield.app.dashboard.runner import Errand
+from finefield.app.dashboard.views import plots, spectra
+from finefield.app.dashboard.views.tab import Tab
+from finefield.app.dashboard.views.widgets import small_print
+from finefield.app.dashboard.visit import Visit
+
+COLUMNS = {"rmse": "RMSE", "mae": "MAE", "crps": "CRPS", "bias": "Bias", "misfit": "At stations"}
+WITH_TRUTH = """Over the cells without a station, best first. The CRPS is the fair one; for a single
+field it is the MAE. “At stations” is the RMSE against the truth there. The mean of kalman-sda,
+kalman and prior is a closed form, free of sampling noise and of diffusion; their CRPS uses
+the members."""
+WITHOUT_TRUTH = """There is no truth, so each station is left out in turn and predicted from the
+others. The errors include the stations' own."""
+STYLE = """table { border-collapse: collapse; width: 100%; font-size: 13px }
+th, td { padding: 7px 8px; text-align: right; border-bottom: 1px solid var(--edge) }
+th:first-child { text-align: left }"""
+
+
+class ScoresView(Tab):
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self.scores = self.follow("Scoring", lambda: self.state.request, self._steps, interval=0.3)
+        self.table = pn.pane.HTML(
+            css_classes=["scores"], stylesheets=[STYLE], sizing_mode="stretch_width"
+        )
+        self.spectra, self.note = spectra.Spectra(), small_print()
+        self.depends("fahrenheit")
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        graph = pn.Column(
+            plots.grid([(self.spectra.plot, 0, 0)]),
+            small_print(spectra.NOTE),
+            sizing_mode="stretch_both",
+        )
+        return pn.Row(
+            pn.Column(self.table, self.note, width=480), graph, sizing_mode="stretch_both"
+        )
+
+    def _steps(self, request: Request, errand: Errand) -> Iterator[pd.DataFrame]:
+        return self.service.scores(request, errand)
+
+    def draw(self) -> None:
+        display, table = self.state.display, self.scores.result
+        if shown := self.visit.shown:
+            self.spectra.draw(shown.outcome, display)
+            self.note.object = WITH_TRUTH if shown.outcome.scores else WITHOUT_TRUTH
+        if table is not None:
+            table = table.filter(list(COLUMNS)).sort_values("rmse").rename(columns=COLUMNS)
+            rows = display.shown(table, "difference").to_html(
+                float_format="{:.3f}".format, na_rep="…", border=0, index_names=False
+            )
+            self.table.object = (
+                f"<b>Scores against the baselines ({display.units('difference')})</b>{rows}"
+            )

@@ -1,0 +1,156 @@
+"""One visitor: their choices, the work that follows them, and what their clicks do."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import panel as pn
+import param
+
+from finefield.app.dashboard import limits
+from finefield.app.dashboard.follower import Follower, Steps
+from finefield.app.dashboard.layers import Limits
+from finefield.app.dashboard.service import Service, Shown
+from finefield.app.dashboard.state import DRAWN, State
+from finefield.core.observations import Window
+from finefield.data.tables import Hints, Upload, read_stations
+from finefield.errors import InputError
+from finefield.experiments.trial import Table
+from finefield.settings import Region
+
+FRAME_TIME = 900  # ms for which a finished date stays up during play
+DISPLAY_CHOICES = ("fahrenheit", "dark", "shade")  # a scene leaves these alone
+
+
+class Visit(param.Parameterized):
+    playing = param.Boolean(False, label="Play", doc="Go through the dates, each once it is ready.")
+    complaint = param.String("", doc="Why the last thing that the visitor did had no effect.")
+    work = param.Event(doc="Some follower has begun, progressed, finished or failed.")
+    drawn_limits = param.Dict({}, doc="By scale, the automatic limits that were last drawn.")
+
+    def __init__(self, state: State, service: Service) -> None:
+        super().__init__()
+        self.state, self.service, self.followers = state, service, list[Follower]()
+        self._document: Any = pn.state.curdoc
+        self._frame = None
+        self._window: Window | None = None  # that `drawn_limits` are for
+        # These come first, so that no follower starts on a state that they are about to change.
+        state.watch(self._forget_place, ["region", "box"])
+        state.watch(self._hold_limits, ["day"])
+        state.watch(self._changed, state.param)
+        self.session = self.follower("Running", lambda: state.request, service.refine)
+        self.suggestions = self.follower(
+            "Ranking places", lambda: state.request.with_(members=1), service.suggestions
+        )
+        self.param.watch(self._plan_frame, ["playing", "work"])
+        self.session.visible, self.suggestions.visible = True, state.suggest
+
+    def follower(
+        self, label: str, inputs: Callable[[], Any], steps: Steps, interval: float = 0.0
+    ) -> Follower:
+        follower = Follower(label, inputs, steps, interval)
+        follower.param.watch(lambda *_: self.param.trigger("work"), ["busy", "waiting", "failure"])
+        self.followers.append(follower)
+        return follower
+
+    @property
+    def shown(self) -> Shown | None:
+        return self.session.result
+
+    def close(self, *_: object) -> None:
+        for follower in self.followers:
+            follower.cancel()
+
+    def _changed(self, *events: param.parameterized.Event) -> None:
+        self.complaint, self.suggestions.visible = "", self.state.suggest
+        changed = {event.name for event in events}
+        if "scene" not in changed and changed - {
+            *DISPLAY_CHOICES,
+            "zoom",
+            "limits",
+            "cell",
+            "swipe",
+        }:
+            self.state.scene = ""  # its caption may no longer be true
+        for follower in self.followers:
+            follower.follow()
+
+    def _forget_place(self, *_: object) -> None:
+        self.drawn_limits = {}
+        self.state.param.update(zoom=None, limits={}, cell=None)
+
+    def _hold_limits(self, *_: object) -> None:
+        """Frames compare only on common scales."""
+        self.state.limits = self.drawn_limits | self.state.limits
+
+    def note_limits(self, window: Window, found: dict[str, Limits]) -> None:
+        earlier, self._window = self.drawn_limits if window == self._window else {}, window
+        self.drawn_limits = earlier | found
+
+    def step(self, by: int) -> None:
+        self.state.day = (self.state.day + by) % len(self.service.source.dates)
+
+    def _plan_frame(self, *_: object) -> None:
+        def advance() -> None:
+            self._frame = None
+            if self.playing:
+                self.step(1)
+
+        if self.playing and self._frame is None and not any(f.busy for f in self.followers):
+            self._frame = self._document.add_timeout_callback(advance, FRAME_TIME)
+
+    def draw_region(self, box: Region) -> None:
+        self.state.param.update(region=DRAWN, box=box)
+
+    def open_scene(self, name: str) -> None:
+        state, self.playing = self.state, False
+        fresh = {k: v for k, v in state.defaults.items() if k not in DISPLAY_CHOICES}
+        choices = fresh | self.service.source.scenes[name].choices | {"scene": name}
+        state.param.update(**choices)
+        forgotten = ("zoom", "limits", "cell")  # by `_forget_place`, if the region changed
+        state.param.update({name: choices[name] for name in forgotten})
+
+    def click(self, cell: tuple[int, int], reach: float) -> None:
+        """`reach` is how many cells away a station still counts as the one clicked."""
+        state = self.state
+        if self.shown is None:
+            return
+        outcome = self.shown.outcome
+        if state.click == "remove":
+            cells = outcome.stations[["row", "column"]].to_numpy()
+            away = np.hypot(*(cells - cell).T)
+            if not len(cells) or away.min() > reach:
+                self.complaint = "There is no station there to remove."
+            else:
+                self._remove(tuple(cells[away.argmin()].tolist()))
+        elif outcome.backdrop.place(cell) is None:
+            self.complaint = "That cell has no value. Click inside the region."
+        elif state.click == "add":
+            self._edit(added=(*state.added, (*cell, state.offset)))
+        else:
+            state.param.update(cell=cell, tab="Cell")
+
+    def _remove(self, cell: tuple[int, ...]) -> None:
+        state = self.state
+        others = tuple(station for station in state.added if station[:2] != cell)
+        if others != state.added:
+            state.added = others
+        else:
+            self._edit(removed=(*state.removed, cell))
+
+    def _edit(self, **edits: tuple) -> None:
+        if max(map(len, edits.values())) > limits.MOST_EDITS:
+            self.complaint = f"This server takes {limits.MOST_EDITS} such changes. Press Undo all."
+        else:
+            self.state.param.update(**edits)
+
+    def upload(self, table: Upload, hints: Hints) -> None:
+        try:
+            rows = read_stations(table, hints, variable=self.service.source.variable)
+        except InputError as error:
+            self.complaint = str(error)
+        else:
+            given = ", ".join(f"{name}={value!r}" for name, value in vars(hints).items() if value)
+            read = f"read_stations(Path({table.name!r}), Hints({given}), variable=data.variable)"
+            self.state.param.update(upload=Table.of(rows, f"Table.of({read})"), stations="Uploaded")
+            self.complaint = " ".join(rows.attrs["notes"])

@@ -1,0 +1,1 @@
+"""One definition of each figure, for the dashboard, the reports and notebooks."""

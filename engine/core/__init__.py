@@ -1,0 +1,1 @@
+"""The numerical core: tensors in and out, with no files and no labelled arrays."""

@@ -1,0 +1,80 @@
+"""A model on disk: safetensors weights, with a versioned JSON config in the metadata."""
+
+import json
+from pathlib import Path
+
+import pydantic
+import safetensors
+import safetensors.torch
+import torch
+from torch import nn
+
+from finefield.core.config import FORMAT_VERSION, ModelConfig
+from finefield.core.networks.background import BackgroundNetwork, FixedBackground
+from finefield.core.networks.denoiser import DENOISERS
+from finefield.errors import InputError
+from finefield.files import replacing
+from finefield.variables import VARIABLES, Variable
+
+
+class Model(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        shape = config.architecture
+        self.background = (
+            BackgroundNetwork(config.channels, shape.background_widths, shape.lengths)
+            if config.has_background
+            else FixedBackground(config.deviation)
+        )
+        inputs = len(config.channels) + self.background.extra_inputs
+        self.denoiser = DENOISERS[shape.denoiser](inputs, shape)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def variable(self) -> Variable:
+        return VARIABLES[self.config.variable]
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+def save_checkpoint(model: Model, path: Path) -> None:
+    weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
+    with replacing(path) as draft:
+        metadata = {"finefield": model.config.model_dump_json()}
+        draft.write_bytes(safetensors.torch.save(weights, metadata))
+
+
+def load_checkpoint(path: Path) -> Model:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            config = json.loads((file.metadata() or {})["finefield"])
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(
+            f"{path} is not a whole checkpoint ({error}). Copy or train it again."
+        ) from None
+    except (KeyError, ValueError):
+        raise InputError(f"{path} has no Finefield config. Use `finefield train`.") from None
+    if config.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in checkpoint format {config.get('format_version')}, and this release "
+            f"reads format {FORMAT_VERSION}. Upgrade Finefield."
+        )
+    try:
+        checked = ModelConfig(**config)
+        if checked.fewest_weights > sum(tensor.numel() for tensor in weights.values()):
+            raise RuntimeError  # before a network of any size is built for it
+        model = Model(checked)
+        model.load_state_dict(weights)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(
+            f"{path} needs what this release lacks ({fault['loc']}: {fault['msg']}). "
+            "Upgrade Finefield."
+        ) from None
+    except RuntimeError:
+        raise InputError(f"The weights in {path} do not fit its config. Train it again.") from None
+    return model

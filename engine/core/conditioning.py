@@ -1,0 +1,81 @@
+"""The inputs that both networks see. Training and sampling share this code."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from finefield.core.channels import CHANNELS, Known
+from finefield.core.config import KNOWN_STATISTICS, SCALARS, Design
+from finefield.core.geometry import Place
+from finefield.core.guess import first_guess
+from finefield.core.regrid import CoarseMap
+from finefield.variables import VARIABLES
+
+# By the design's target: what the networks' output is added to.
+BASES: dict[str, Callable[[Known], Tensor]] = {
+    "regression": lambda k: k.guess.plain + k.guess.departure,
+    "interpolation": lambda k: k.bilinear,
+    "anomaly": lambda k: k.space.forward(k.needed("climatology")),
+}
+DEFAULT_DESIGN = Design()
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """What is known of a field before any observation. Maps are NaN where there is no output."""
+
+    guess: Tensor  # (y, x), in the variable's units; includes the climatology's departure
+    base: Tensor  # (y, x), in the model's space
+    lapse: Tensor  # (y, x), K/km; zero for an amount
+    relief: Tensor  # (y, x), km above the interpolated coarse terrain
+    coarse: Tensor  # (coarse y, coarse x), at the block-mean height of the terrain
+    channels: Tensor  # (channel, y, x), of order one; zero where there is no output
+    scalars: Tensor  # (SCALARS,)
+
+    def cut(self, window: tuple[slice, slice], device: torch.device) -> "Conditioning":
+        maps = {
+            name: getattr(self, name)[..., *window].to(device, copy=True)
+            for name in ("guess", "base", "lapse", "relief", "channels")
+        }
+        return replace(self, scalars=self.scalars.to(device), **maps)
+
+
+def condition(
+    grid: CoarseMap,
+    coarse: Tensor,
+    terrain: Tensor,
+    *,
+    coarse_error: float,
+    statistic: str,
+    config: Design = DEFAULT_DESIGN,
+    place: Place | None = None,
+    climatology: Tensor | None = None,
+    climatology_spread: Tensor | None = None,
+    coarse_terrain: Tensor | None = None,
+) -> Conditioning:
+    """Fields are in the variable's units, and heights in metres."""
+    orography = None if coarse_terrain is None else coarse_terrain / 1000
+    guess = first_guess(grid, coarse, terrain / 1000, config.space, climatology, orography)
+    given = {"climatology": climatology, "climatology's deviation": climatology_spread}
+    known = Known(grid, guess, VARIABLES[config.variable], config.space, given, place)
+    base, missing = BASES[config.target](known), 0 * guess.field
+    channels = torch.stack([CHANNELS[name](known) + missing for name in config.channels])
+    scalars = {
+        "coarse_error": coarse_error,
+        "factor_y": math.log2(grid.factor[0] / 12),
+        "factor_x": math.log2(grid.factor[1] / 12),
+        "has_climatology": float(climatology is not None),
+        **{name: float(statistic == name) for name in KNOWN_STATISTICS},
+    }
+    return Conditioning(
+        guess=guess.field,
+        base=base.where(base.isfinite(), config.space.forward(guess.field)) + missing,
+        lapse=grid.interpolate(guess.coarse_lapse),
+        relief=guess.relief,
+        coarse=guess.coarse,
+        channels=channels.nan_to_num_(),
+        scalars=torch.tensor([scalars[name] for name in SCALARS]),
+    )

@@ -1,0 +1,106 @@
+"""What a model is, apart from its weights."""
+
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import AfterValidator, PositiveFloat, PositiveInt
+
+from finefield.core.channels import CHANNELS, DEFAULT_CHANNELS
+from finefield.core.space import TRANSFORMS, Space
+from finefield.variables import VARIABLES
+
+FORMAT_VERSION = 1
+KNOWN_STATISTICS = ("mean", "maximum", "minimum")
+SCALARS = ("coarse_error", "factor_y", "factor_x", "has_climatology", *KNOWN_STATISTICS)
+BACKGROUND_CHANNELS = ("mask", "relief", "departure")  # the background network needs these
+MOST_CELL_RATIO = 4  # as far as the growth of errors with the cell was measured
+Range = tuple[float, float]  # the least and the most
+
+
+def _key_of(table: dict[str, Any]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in table:
+            raise ValueError(f"there is no {name!r}; choose from {', '.join(table)}")
+        return name
+
+    return AfterValidator(check)
+
+
+class Strict(pydantic.BaseModel, frozen=True, extra="forbid"):
+    """Immutable, and a misspelt key is an error."""
+
+
+class Architecture(Strict, frozen=True):
+    background_widths: tuple[PositiveInt, ...] = pydantic.Field(
+        default=(24, 48, 64, 96), min_length=1
+    )
+    lengths: tuple[PositiveFloat, ...] = (1.5, 2, 3, 4, 6, 8, 12, 16, 28)  # at the start
+    denoiser: Literal["light", "attention"] = "light"
+    denoiser_widths: tuple[PositiveInt, ...] = pydantic.Field(
+        default=(24, 32, 32, 48), min_length=1
+    )
+    blocks: PositiveInt = 2  # per level of the attention denoiser
+
+
+class Design(Strict, frozen=True):
+    """What a recipe chooses. The transform and the channels default to the variable's."""
+
+    variable: Annotated[str, _key_of(VARIABLES)] = "temperature"
+    transform: Annotated[str, _key_of(TRANSFORMS)] = pydantic.Field(
+        default_factory=lambda chosen: VARIABLES[chosen["variable"]].transform
+    )
+    channels: tuple[Annotated[str, _key_of(CHANNELS)], ...] = pydantic.Field(
+        default_factory=lambda chosen: DEFAULT_CHANNELS[VARIABLES[chosen["variable"]].accumulates],
+        min_length=1,
+    )
+    # The diffusion generates the field less the background's mean, the bilinear interpolation
+    # or the climatology.
+    target: Literal["regression", "interpolation", "anomaly"] = "regression"
+    architecture: Architecture = Architecture()
+    guidance: tuple[tuple[PositiveFloat, PositiveFloat], ...] = ()  # (density in %, λ for sda)
+
+    @pydantic.model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.has_background and not set(BACKGROUND_CHANNELS) <= set(self.channels):
+            raise ValueError(f"the regression target needs the channels {BACKGROUND_CHANNELS}")
+        if self.transform != "none" and not VARIABLES[self.variable].accumulates:
+            raise ValueError(f"{self.variable} can be negative, so its transform must be 'none'")
+        return self
+
+    @property
+    def has_background(self) -> bool:
+        return self.target == "regression"
+
+    @property
+    def fewest_weights(self) -> int:
+        """A lower bound: each block has a convolution from its width to its width."""
+        shape = self.architecture
+        blocks = shape.blocks if shape.denoiser == "attention" else 1
+        background = self.has_background * sum(width**2 for width in shape.background_widths)
+        return background + blocks * sum(width**2 for width in shape.denoiser_widths)
+
+    @property
+    def space(self) -> Space:
+        is_amount = VARIABLES[self.variable].accumulates
+        return Space(self.transform, is_amount, has_depth=is_amount and self.has_background)
+
+
+class ModelConfig(Design, frozen=True):
+    """A design, and what training found."""
+
+    format_version: int = FORMAT_VERSION
+    deviation: float = 1.0  # of the target, where there is no background network
+    coarse_error: float = 0.8  # assumed where neither the user nor the stations say
+    cell_km: Range | None = None  # of the training data: the geometric mean of a cell's sides
+    step_hours: Range | None = None
+    factors: Range | None = None
+    training_data: tuple[str, ...] = ()
+    recipe: dict[str, Any] = {}
+
+    def roughness(self, cell_km: float) -> float:
+        """Errors on cells of this size over those in training. The network counts only cells."""
+        if not (self.cell_km and self.has_background):
+            return 1.0
+        ratio = cell_km / min(max(cell_km, self.cell_km[0]), self.cell_km[1])
+        exponent = VARIABLES[self.variable].cell_exponent
+        return min(max(ratio, 1 / MOST_CELL_RATIO), MOST_CELL_RATIO) ** exponent

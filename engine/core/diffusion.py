@@ -1,0 +1,93 @@
+"""The trained denoiser, bound to one case."""
+
+from functools import reduce
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from finefield.core.case import Case, widen
+from finefield.core.covariance import Covariance
+from finefield.core.graphs import replayed
+from finefield.core.networks.background import Prediction
+from finefield.core.networks.unet import pad_to_multiple
+from finefield.core.noise import Noise
+from finefield.core.observations import Observations
+
+HALO = 4  # cells; the network runs at every step, so it gets less of a halo than the rest
+DETAIL = 5  # cells: what a mean over this side removes is fine detail
+NEIGHBOURHOOD = 16  # cells: the side of the blocks over which detail's energy is compared
+
+
+def _smooth(maps: Tensor, side: int) -> Tensor:
+    """A box mean. Shifted sums along each axis are quicker than pooling."""
+    total = functional.pad(maps, (side // 2,) * 4, "replicate")
+    for axis in (-2, -1):
+        total = reduce(torch.add, (total.narrow(axis, n, maps.shape[axis]) for n in range(side)))
+    return total / side**2
+
+
+def match_detail(fields: Tensor, reference: Tensor, weight: Tensor) -> Tensor:
+    """Rescale the fine detail of (member, y, x) to the reference's energy, place by place.
+
+    The denoiser draws a typical day's amount of detail, while the covariance has been fitted to
+    this day's. `weight`, (y, x), turns the fields into the model's space.
+    """
+    both = torch.stack([fields, reference], dim=1)
+    detail = both - _smooth(both, DETAIL)
+    energy = _smooth(
+        functional.avg_pool2d((weight * detail) ** 2, NEIGHBOURHOOD, ceil_mode=True), 3
+    )
+    gain = ((energy[:, 1:] + 1e-9) / (energy[:, :1] + 1e-9)).sqrt()
+    gain = functional.interpolate(gain, scale_factor=NEIGHBOURHOOD, mode="bilinear")
+    return fields + (gain[:, 0, : fields.shape[1], : fields.shape[2]] - 1) * detail[:, 0]
+
+
+class Diffusion:
+    """A denoiser of u = (x - mean) / deviation on a case's region, and the way to and from u."""
+
+    def __init__(self, case: Case, covariance: Covariance) -> None:
+        self.case, self.network = case, case.model.denoiser
+        # The case's own origin is on the stride, so this window's is too.
+        self.window = widen(case.region, HALO, self.network.stride, case.mean.shape)
+        self.origin = tuple(
+            n + axis.start for n, axis in zip(case.origin, self.window, strict=True)
+        )
+
+        # The denoiser knows the network's own terms, which follow the added ones.
+        own = covariance.amplitudes[None, len(case.added_terms) :]
+        whole_prediction = case.mean[None], own, covariance.nugget[None]
+        prediction = Prediction(*(part[..., *self.window] for part in whole_prediction))
+        self.mean, self.deviation = case.mean[self.window], prediction.deviation[0]
+        channels = case.conditioning.channels[None, :, *self.window]
+        inputs = case.model.background.denoiser_inputs(channels, prediction)
+        self.context = self.network.encode(self._pad(inputs))
+
+    def _pad(self, maps: Tensor) -> Tensor:
+        return pad_to_multiple(maps, self.network.stride)
+
+    def __call__(self, noisy: Tensor, sigma: float | Tensor) -> Tensor:
+        level, scalars = noisy.new_ones(1) * sigma, self.case.conditioning.scalars[None]
+        return replayed(self.network, noisy, level, self.context, scalars)
+
+    def white(self, noise: Noise, purpose: str = "diffusion") -> Tensor:
+        return noise.field(purpose, self.origin, tuple(self._pad(self.mean).shape))
+
+    def encode(self, fields: Tensor) -> Tensor:
+        """The case's maps, (member, y, x) in the model's space -> u, zero on missing cells."""
+        return self._pad(((fields[:, *self.window] - self.mean) / self.deviation).nan_to_num())
+
+    @property
+    def weight(self) -> Tensor:
+        """The size of one unit of u in the model's space; zero on missing cells."""
+        return self._pad(self.deviation * self.mean.isfinite())
+
+    def encode_observations(self, observations: Observations) -> Observations:
+        return observations.within(self.window).standardised(self.mean, self.deviation)
+
+    def decode(self, u: Tensor, around: Tensor) -> Tensor:
+        """u -> the case's maps, which beyond the denoiser's window are those of `around`."""
+        fields = around.expand(len(u), -1, -1).clone()
+        height, width = self.mean.shape
+        fields[:, *self.window] = self.mean + self.deviation * u[:, :height, :width]
+        return fields

@@ -1,0 +1,86 @@
+"""Cutting a domain into tiles, each of which lies in one chunk of the result."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from finefield.core.case import widen
+from finefield.core.observations import Window
+from finefield.data.domain import Domain, shape_of
+from finefield.data.frame import positions
+from finefield.data.scene import Scene
+
+TILE = 512
+SMALLEST_TILE, LARGEST_TILE = 32, 2048
+ONE_PIECE = 1.4  # tiles' worth of cells, below which halos would cost more than tiles save
+# Cells around a tile that the denoiser, and that the background network, must see for their
+# outputs inside it to be those of the whole domain; then coarse cells for the first guess.
+DENOISER_MARGIN, BACKGROUND_MARGIN, COARSE_MARGIN = 28, 48, 4
+CONSERVING_MARGIN = 2  # coarse cells, over which exact block means are restored
+
+
+def inside(places: Tensor, window: Window) -> Tensor:
+    """(station, 2) -> (station,)."""
+    start, stop = torch.tensor([[axis.start, axis.stop] for axis in window]).T.to(places)
+    return ((places >= start) & (places < stop)).all(1)
+
+
+@dataclass(frozen=True)
+class Tile:
+    number: int
+    core: Window  # of the output grid
+    owned: Window  # whose stations it answers for: the core, and at an edge the domain's halo
+    chunk: tuple[int, int]  # of the result
+
+    def owns(self, places: Tensor) -> Tensor:
+        return inside(places, self.owned)
+
+    def scene(self, domain: Domain, stride: int, *, exact: bool) -> Scene:
+        """No window passes the domain's own, so that its edges are as they are in one piece."""
+
+        def around(window: Window, margin: float, limit: Window, step: int = 1) -> Window:
+            wide = widen(window, round(margin), step, domain.fine.shape)
+            rows, columns = (
+                slice(max(a.start, b.start), min(a.stop, b.stop))
+                for a, b in zip(wide, limit, strict=True)
+            )
+            return rows, columns
+
+        extra = exact * CONSERVING_MARGIN * domain.reach
+        region = around(self.core, max(DENOISER_MARGIN, extra), domain.region)
+        maps = around(self.owned, BACKGROUND_MARGIN + extra, domain.maps, stride)
+        surroundings = around(maps, COARSE_MARGIN * domain.reach, domain.surroundings)
+        return Scene.cut(domain, region, maps, surroundings)
+
+
+def _runs(places: np.ndarray, side: int) -> list[slice]:
+    """Cells that stay neighbours in one chunk. A result may run backward, or wrap at a meridian."""
+    breaks = (np.diff(places // side) != 0) | (np.abs(np.diff(places)) != 1)
+    edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(places)]
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+def lay_out(domain: Domain, size: int) -> tuple[tuple[int, int], list[Tile]]:
+    """The shape of the result's chunks, and the tiles."""
+    if domain.cells <= ONE_PIECE * size**2:
+        return shape_of(domain.region), [Tile(0, domain.region, domain.maps, (0, 0))]
+    axes, sides = [], []
+    for places, region, maps in zip(positions(domain), domain.region, domain.maps, strict=True):
+        count = len(places)
+        sides.append(side := min(size, count, 16 * math.ceil(count / math.ceil(count / size) / 16)))
+        pieces = []
+        for run in _runs(places, side):
+            start, stop = region.start + run.start, region.start + run.stop
+            first, last = (
+                start if run.start else maps.start,
+                stop if run.stop < count else maps.stop,
+            )
+            pieces.append((slice(start, stop), slice(first, last), int(places[run.start]) // side))
+        axes.append(pieces)
+    pairs = enumerate(itertools.product(*axes))
+    tiles = [Tile(n, (y[0], x[0]), (y[1], x[1]), (y[2], x[2])) for n, (y, x) in pairs]
+    return (sides[0], sides[1]), tiles

@@ -1,0 +1,100 @@
+"""A domain's stations as a case of their own, whose maps are one row with a cell for each.
+
+The check for gross errors, the fits, the scores and the solver then serve any domain unchanged.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from finefield.core.covariance import Covariance
+from finefield.core.kernels import Kernel, ground_scale
+from finefield.core.kriging import Operator
+from finefield.runs.tiling.lattice import Lattice
+from finefield.runs.tiling.tiled import TileCase
+
+PAIRS_PER_NODE = 2  # beyond this, a term's FFT is cheaper than its sparse matrix
+MOST_PAIRS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class ScatteredCovariance(Covariance):
+    sites: Tensor  # (station, 2)
+
+    def places(self, cells: Tensor) -> Tensor:
+        return self.sites[cells[..., 1]]
+
+    def multiply(self, fields: Tensor) -> Tensor:
+        values = fields[:, 0].cpu()
+        product = torch.stack([part(values) for part in self._parts]).sum(0)
+        return product[:, None].to(fields) + fields * self.nugget**2
+
+    @cached_property
+    def _parts(self) -> list[Operator]:
+        """Each term in the cheaper way: by pairs of stations in its reach, or on a lattice."""
+        places = self.sites.cpu()
+        tree = KDTree((places * ground_scale(self.aspect)).numpy())
+        some = KDTree(tree.data[:: max(1, tree.n // 1000)])
+        cells = int((places.amax(0) - places.amin(0) + 1).prod())
+        parts, paired = [], []
+        for phi, kernel in zip(self.amplitudes[:, 0].cpu(), self.kernels, strict=True):
+            if math.isinf(kernel.reach):
+                parts.append(_uniform(phi))
+                continue
+            pairs = some.count_neighbors(tree, kernel.reach) * tree.n / some.n / 2
+            if pairs <= min(MOST_PAIRS, PAIRS_PER_NODE * cells / kernel.stride**2):
+                paired.append((phi, kernel))
+            else:
+                parts.append(_on_lattice(phi, kernel, places, self.aspect))
+        return [*parts, _by_pairs(paired, tree)] if paired else parts
+
+
+def _uniform(phi: Tensor) -> Operator:
+    return lambda values: (values @ phi)[:, None] * phi
+
+
+def _on_lattice(phi: Tensor, kernel: Kernel, places: Tensor, aspect: float) -> Operator:
+    lattice = Lattice(kernel, places.amin(0), places.amax(0), aspect)
+    nodes, weights = stencils = lattice.stencils(places)
+
+    def multiply(values: Tensor) -> Tensor:
+        found = [(lattice.convolve(stencils, v).take(nodes) * weights).sum(1) for v in phi * values]
+        return phi * torch.stack(found)
+
+    return multiply
+
+
+def _by_pairs(terms: list[tuple[Tensor, Kernel]], tree: KDTree) -> Operator:
+    pairs = tree.query_pairs(max(kernel.reach for _, kernel in terms), output_type="ndarray")
+    a, b = torch.from_numpy(pairs).T
+    points = torch.tensor(tree.data, dtype=torch.float32)
+    apart, entries = (points[a] - points[b]).norm(dim=1), torch.zeros(len(a))
+    for phi, kernel in terms:
+        entries += phi[a] * phi[b] * kernel.correlation(apart)
+    upper = sparse.csr_array((entries.numpy(), tuple(pairs.T)), (tree.n, tree.n))
+    diagonal = torch.stack([phi**2 for phi, _ in terms]).sum(0)
+
+    def multiply(values: Tensor) -> Tensor:
+        columns = np.ascontiguousarray(values.numpy().T)
+        return torch.from_numpy(upper @ columns + upper.T @ columns).T + diagonal * values
+
+    return multiply
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScatteredCase(TileCase):
+    sites: Tensor  # (station, 2): rows and columns of the output grid
+
+    def places(self, cells: Tensor) -> Tensor:
+        return self.sites[cells[..., 1]]
+
+    def covariance_of(
+        self, amplitudes: Tensor, kernels: tuple[Kernel, ...], nugget: Tensor
+    ) -> Covariance:
+        return ScatteredCovariance(amplitudes, kernels, nugget, self.aspect, self.sites)
