@@ -93,5 +93,6 @@ def read_stations(
             notes.append(f"{label}: set aside {count:,} reading(s) that {reason}.")
             table["value"] = table["value"].mask(rows)
     table = table[[column for column in COLUMNS if column in table]]
-    table.attrs = attrs
+    zone = f", times in {hints.time_zone}" if hints.time_zone else ""
+    table.attrs = {**attrs, "read_as": f"{label}: {heading} in {units}{zone}."}
     return table
