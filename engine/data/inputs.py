@@ -127,6 +127,7 @@ class Inputs:
     frame: xr.DataArray  # the same grid with the names and order that results take
     preparation: Preparation
     sources: dict[str, str]  # each input's file, or else its name
+    read_as: dict[str, str]  # for each input, a sentence on how it was read
     all_land: bool = False  # whether a land mask has removed the sea
     coarse_terrain: xr.DataArray | None = None  # these two on the coarse grid
     coarse_land: xr.DataArray | None = None
@@ -200,6 +201,7 @@ class Inputs:
             else heights,
             preparation=how,
             sources=sources,
+            read_as={role: f"{name}." for role, name in sources.items()},
             all_land=land is not None,
             coarse_terrain=coarse_terrain,
             coarse_land=coarse_land,

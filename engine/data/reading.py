@@ -13,6 +13,7 @@ import xarray as xr
 from finefield.data import fields, times
 from finefield.data.axes import UnplacedError, layout_of, mapping_of
 from finefield.data.formats import open_datasets
+from finefield.data.grid_file import GridFile
 from finefield.data.series import join, merge_versions
 from finefield.data.units import convert, is_rate
 from finefield.errors import InputError
@@ -179,6 +180,12 @@ def find_field(path: Path, quantity: str, crs: str | None = None) -> xr.DataArra
     """A quantity that a file holds under a name that leaves no doubt, if it does."""
     request = _Request(quantity, None, None, crs, None, None)
     return _open_one(expand(path)[0], request, optional=True)
+
+
+def open_grid(file: GridFile, quantity: str | None, role: str) -> xr.DataArray:
+    """The variable that `file` describes. `role` names the input in messages, as "terrain" does."""
+    facts = {name: getattr(file, name) for name in ("variable", "units", "crs", "start", "step")}
+    return open_field(file.paths, quantity, flag="--" + role.replace("_", "-"), **facts)
 
 
 def open_field(
