@@ -33,7 +33,7 @@ SPELLING: dict[str, dict[str, Any]] = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    inputs.add_flags(parser)
+    inputs.add_flags(parser, required=("coarse", "terrain"))
     station_flags.add_flags(parser)
     flags.add_model(parser)
     flags.add_output_file(
@@ -75,9 +75,6 @@ def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr
 
     if arguments.scheduler is not None and arguments.workers is not None:
         raise InputError("--workers is for a local cluster. Leave it out with --scheduler.")
-    out = arguments.out.resolve()
-    if any(Path(file).resolve().is_relative_to(out) for file in job.inputs.sources.values()):
-        raise InputError(f"{arguments.out} holds an input of this run. Choose another name.")
     sent = inputs.from_anywhere(arguments)
     if model_path(sent.model) == Path(sent.model):
         sent.model = Path(sent.model).absolute()
@@ -95,7 +92,9 @@ def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr
 
 
 def run(arguments: argparse.Namespace) -> None:
+    inputs.check_apart(arguments.out, arguments)
     job = open_job(arguments)
+    inputs.print_read_as(job.inputs.read_as)
     write = _to_store if arguments.out.suffix.lower() == ".zarr" else _to_file
     with progress_bar() as progress:
         result = write(arguments, job, progress)

@@ -1,113 +1,99 @@
-"""The flags that name gridded inputs, and their opening, for every command that takes them."""
+"""The flags that name gridded inputs and say how to prepare them, for every command."""
 
 import argparse
 import hashlib
-from collections.abc import Collection, Sequence
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import xarray as xr
+from typing import Any
 
 from finefield.app.commands import flags
+from finefield.data import input_files
+from finefield.data.grid_file import GridFile
+from finefield.data.input_files import DOWNSCALING_ROLES, ROLES
 from finefield.data.inputs import Inputs
-from finefield.data.reading import expand, find_field, open_field
-from finefield.errors import InputError
+from finefield.data.reading import expand
+from finefield.downscaler import model_path
 from finefield.settings import CHOICES, Preparation
 from finefield.variables import Variable
 
-OWN = "the model's variable"
-
-
-class Role(NamedTuple):
-    quantity: str | None
-    meaning: str
-
-
-ROLES = {
-    "coarse": Role(OWN, "The coarse field. Several files make one series."),
-    "terrain": Role("height", "Heights, on the grid of the output."),
-    "truth": Role(OWN, "Fine fields of the same times, to score against."),
-    "climatology": Role(OWN, "The usual fine field: one map, 12 months, or one per time."),
-    "archive": Role(OWN, "Fine fields of other dates, to build a climatology from."),
-    "land": Role("land", "1 on land and 0 at sea, which is left out."),
-    "coarse_terrain": Role("height", "The coarse model's own orography or geopotential."),
-    "coarse_land": Role("land", "Its land-sea mask. Default: the one in --coarse, if any."),
-    "covariates": Role(None, "Further rasters, whose effect is fitted to the stations."),
-}
-FACTS = {
-    "variable": "Its name in the file, if that holds several.",
-    "units": "In place of the file's own.",
-    "crs": "In place of the file's own, such as EPSG:27700.",
-    "start": "The date of the first map, if the file has none.",
-    "step": "How long each value covers, such as 1h or 1D.",
-}
+FACTS = {field.name: field.metadata["help"] for field in fields(GridFile) if field.name != "paths"}
 SPELLING: dict[str, dict[str, Any]] = {
     "resolution": {"type": float, "metavar": "KM"},
     "dates": {"nargs": 2, "metavar": ("FIRST", "LAST")},
     **{name: {"choices": choices} for name, choices in CHOICES.items()},
 }
+NOT_INPUTS = ("out", "maps", "data", "cache")  # the arguments whose paths are not read as files
 
 
-def _flag(role: str) -> str:
-    return "--" + role.replace("_", "-")
+def add_files(
+    parser: argparse.ArgumentParser, roles: Sequence[str], required: Collection[str] = ()
+) -> None:
+    """A flag for each role, and for each fact of a `GridFile`. Only the first's facts are shown."""
+    group = parser.add_argument_group(
+        "grids",
+        "NetCDF, Zarr, GRIB or GeoTIFF, each on any grid. Every file takes the further flags that "
+        "are shown for the first, under its own name.",
+    )
+    for role in roles:
+        flag, meaning = "--" + role.replace("_", "-"), ROLES[role].meaning
+        group.add_argument(
+            flag, type=Path, nargs="+", metavar="FILE", required=role in required, help=meaning
+        )
+        for fact, hint in FACTS.items():
+            names = [f"{flag}-{fact}", f"--{fact}"] if role == "coarse" else [f"{flag}-{fact}"]
+            shown = hint if role == roles[0] else argparse.SUPPRESS
+            group.add_argument(*names, metavar=fact.upper(), help=shown)
 
 
 def add_flags(
     parser: argparse.ArgumentParser,
-    required: bool | Collection[str] = True,
-    truth: bool = False,
-    roles: Collection[str] | None = None,
+    required: Collection[str] = (),
+    roles: Sequence[str] = DOWNSCALING_ROLES,
 ) -> None:
-    """`required` names the files that must be given; True is the coarse field and the terrain.
-
-    `roles` names the files that may be; by default all, but the truth only if `truth` is set.
-    """
-    roles = roles or [role for role in ROLES if truth or role != "truth"]
-    needed = ("coarse", "terrain") * required if isinstance(required, bool) else required
-    group = parser.add_argument_group(
-        "grids",
-        "NetCDF, Zarr, GRIB or GeoTIFF, each on any grid. Every file takes the five flags shown "
-        "for --coarse, as in --terrain-units m.",
-    )
-    for role in roles:
-        meaning = ROLES[role].meaning
-        flag, files = _flag(role), {"type": Path, "nargs": "+", "metavar": "FILE"}
-        group.add_argument(flag, required=role in needed, help=meaning, **files)  # type: ignore[arg-type]
-        for fact, hint in FACTS.items():
-            if role == "coarse":
-                group.add_argument(f"{flag}-{fact}", f"--{fact}", metavar=fact.upper(), help=hint)
-            else:
-                group.add_argument(f"{flag}-{fact}", help=argparse.SUPPRESS)
-    flags.add_fields(group, Preparation, SPELLING)
+    """The files, and the fields of `Preparation`."""
+    add_files(parser, roles, required or ())
+    flags.add_fields(parser.add_argument_group("preparation"), Preparation, SPELLING)
 
 
-def open_grids(arguments: argparse.Namespace, variable: Variable) -> dict[str, Any]:
-    """The files that were given, as keywords of `Inputs.of`."""
-
-    def opened(role: str, paths: list[Path]) -> xr.DataArray:
-        facts = {fact: getattr(arguments, f"{role}_{fact}") for fact in FACTS}
-        quantity = ROLES[role].quantity
-        quantity = variable.name if quantity == OWN else quantity
-        return open_field(paths, quantity, flag=_flag(role), **facts)
-
-    grids: dict[str, Any] = {}
-    for role in ROLES:
-        if paths := getattr(arguments, role, None):
-            apart = role == "covariates"
-            grids[role] = [opened(role, [p]) for p in paths] if apart else opened(role, paths)
-    if "coarse" in grids and "coarse_land" not in grids and not variable.accumulates:
-        grids["coarse_land"] = find_field(arguments.coarse[0], "land", arguments.coarse_crs)
-    return grids
+def files(arguments: argparse.Namespace) -> dict[str, GridFile]:
+    """The files that the flags describe, by role."""
+    given = vars(arguments)
+    return {
+        role: GridFile(tuple(given[role]), **{fact: given.get(f"{role}_{fact}") for fact in FACTS})
+        for role in ROLES
+        if given.get(role)
+    }
 
 
 def open_inputs(arguments: argparse.Namespace, variable: Variable) -> Inputs | None:
     """None if no file was given."""
-    if not (grids := open_grids(arguments, variable)):
+    if not (named := files(arguments)):
         return None
-    if not {"coarse", "terrain"} <= grids.keys():
-        raise InputError("Your own files need both --coarse and --terrain.")
-    preparation = flags.read_fields(arguments, Preparation)
-    return Inputs.of(variable=variable, preparation=preparation, **grids)
+    return input_files.open_inputs(named, variable, flags.read_fields(arguments, Preparation))
+
+
+def print_read_as(read_as: Mapping[str, str]) -> None:
+    for role, sentence in read_as.items():
+        print(f"Read {role.replace('_', ' ')}: {sentence}", file=sys.stderr)
+
+
+def paths(arguments: argparse.Namespace) -> list[Path]:
+    """Every file that the command reads: grids, tables, results and models."""
+    found = []
+    for name, values in vars(arguments).items():
+        for value in values if isinstance(values, list) else [values]:
+            if name == "model" and value is not None:
+                found.append(model_path(value))
+            elif isinstance(value, Path) and name not in NOT_INPUTS:
+                found.append(value)
+    return found
+
+
+def check_apart(destination: Path, arguments: argparse.Namespace) -> None:
+    """Refuse a destination that would damage any file that the command reads."""
+    input_files.check_apart(destination, paths(arguments))
 
 
 def digest(paths: Sequence[Path], facts: object) -> str:
@@ -124,7 +110,7 @@ def digest(paths: Sequence[Path], facts: object) -> str:
 def digests(arguments: argparse.Namespace) -> dict[str, str]:
     """For each flag that names grids."""
     return {
-        _flag(role): digest(paths, [getattr(arguments, f"{role}_{fact}") for fact in FACTS])
+        role: digest(paths, [getattr(arguments, f"{role}_{fact}") for fact in FACTS])
         for role in ROLES
         if (paths := getattr(arguments, role, None))
     }

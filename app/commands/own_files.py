@@ -28,7 +28,7 @@ model, data = source.downscaler, source.data"""
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser)
-    inputs.add_flags(parser, required=False, truth=True)
+    inputs.add_flags(parser, roles=[*inputs.DOWNSCALING_ROLES, "truth"])
     station_flags.add_flags(parser)
     hazard.add_raster_flags(parser)
 

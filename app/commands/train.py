@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="With --truth: the first day that is not trained on. Default: the last fifth.",
     )
     flags.add_output_file(parser, "The checkpoint, such as model.safetensors. A rerun resumes.")
-    inputs.add_flags(parser, required=False, roles=ROLES)
+    inputs.add_flags(parser, roles=ROLES)
 
 
 def _source(arguments: argparse.Namespace) -> dict[str, Any]:
