@@ -2,9 +2,11 @@
 
 import math
 
+import torch
 from torch import Tensor
+from torch.nn import functional
 
-from finefield.core.regrid import blur
+from finefield.core.regrid import CoarseMap, blur
 
 LAND = 0.5  # the share from which a coarse model treats a cell as land, as ECMWF's does
 REACH = 1.0  # coarse cells; the weights of land cells end at three times this
@@ -12,6 +14,23 @@ STANDARD_LAPSE = -6.5e-3  # K/m; land is also higher than sea, which has its own
 # How much of the gap to the land nearby a cell's own land makes up, and the standard deviation of
 # that. Both are from benchmarks/coast.py.
 SHARE_OF_GAP, SHARE_DEVIATION = 0.34, 0.2
+LEVEL_WITHIN = 1e-4  # km: a cell this close in height to its four neighbours is on a lake
+LOWLAND = 0.05  # km: a coarse model's cell that is lower than this is taken to hold some sea
+
+
+def water_share(grid: CoarseMap, terrain: Tensor, coarse_height: Tensor) -> Tensor:
+    """Each coarse cell's likely share of sea and lakes, from heights in km.
+
+    Terrain files show water as missing, at or below sea level, or level. Beyond the terrain's
+    grid, the coarse height is the only sign. Land that is mistaken for water does little harm
+    to a regression, which then finds no contrast between the two.
+    """
+    padded = functional.pad(terrain[None], (1, 1, 1, 1), "replicate")[0]
+    is_level = torch.ones_like(terrain, dtype=torch.bool)
+    for neighbour in (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]):
+        is_level &= (neighbour - terrain).abs() < LEVEL_WITHIN
+    share = grid.block_mean((terrain.isnan() | (terrain <= 0) | is_level).float())
+    return share.where(share.isfinite(), (1 - coarse_height / LOWLAND).clamp(0, 1))
 
 
 def gap_to_land(coarse: Tensor, share: Tensor, wanted: Tensor, heights: Tensor | None) -> Tensor:

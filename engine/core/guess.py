@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from finefield.core.coast import water_share
 from finefield.core.regrid import CoarseMap, blur
 from finefield.core.space import Space, error_scale
 
 USUAL_LAPSE = -4.0  # K/km, which the local regression is shrunk toward
 LAPSE_WINDOW = 2.0  # coarse cells
 LAPSE_SHRINKAGE = 0.03**2  # km²: where coarse heights vary by 30 m, data and prior weigh the same
+WATER_SHRINKAGE = 0.01**2  # the same for the share of water; chosen on the training days
 PATTERN_FLOOR = 0.05  # of a climatology's local mean: it may rain where it never has
 AMOUNT_CONTRAST = 0.3  # rain's detail, in units of its scale, that is as large as 1 K of warmth
 
@@ -35,11 +37,19 @@ def detail(field: Tensor) -> Tensor:
     return field - blur(field, 1.0)
 
 
-def lapse_rate(coarse: Tensor, height: Tensor) -> Tensor:
-    """The local slope of temperature on height, in K/km. All three are on the coarse grid."""
-    rise = detail(height.where(coarse.isfinite(), math.nan))
-    warming = detail(coarse.where(height.isfinite(), math.nan))
-    covariance, variance = blur(warming * rise, LAPSE_WINDOW), blur(rise**2, LAPSE_WINDOW)
+def lapse_rate(coarse: Tensor, height: Tensor, water: Tensor) -> Tensor:
+    """The local slope of temperature on height, in K/km. All are on the coarse grid.
+
+    Water lies low and has a temperature of its own, which would pass for an effect of height.
+    So each cell's share of `water` is a second predictor in this ridge regression.
+    """
+    known = (coarse + height).isfinite()
+    warming, rise, wetness = (detail(x.where(known, math.nan)) for x in (coarse, height, water))
+    rise_with_water = blur(rise * wetness, LAPSE_WINDOW)
+    rise_per_water = rise_with_water / (blur(wetness**2, LAPSE_WINDOW) + WATER_SHRINKAGE)
+    covariance = blur(warming * rise, LAPSE_WINDOW)
+    covariance -= rise_per_water * blur(warming * wetness, LAPSE_WINDOW)
+    variance = blur(rise**2, LAPSE_WINDOW) - rise_per_water * rise_with_water
     slope = (covariance + LAPSE_SHRINKAGE * USUAL_LAPSE) / (variance + LAPSE_SHRINKAGE)
     return slope.nan_to_num(USUAL_LAPSE)
 
@@ -74,7 +84,10 @@ def first_guess(
     """Heights are in km."""
     height = grid.block_mean(terrain)
     own_height = height if coarse_terrain is None else coarse_terrain
-    lapse = torch.zeros_like(coarse) if space.is_amount else lapse_rate(coarse, own_height)
+    lapse = torch.zeros_like(coarse)
+    if not space.is_amount:
+        water = water_share(grid, terrain, own_height)
+        lapse = lapse_rate(coarse, own_height, water)
     coarse = coarse + lapse * (height - (height if space.is_amount else own_height))
     height = height.where(coarse.isfinite(), math.nan)
     terrain = terrain.where(grid.covered(coarse), math.nan)
@@ -91,7 +104,7 @@ def first_guess(
         if climatology is not None:
             # The part of it that a first guess from its own block means would miss.
             usual = grid.block_mean(climatology.where(relief.isfinite(), math.nan))
-            missed = climatology - _lapsed(grid, usual, lapse_rate(usual, height), relief)
+            missed = climatology - _lapsed(grid, usual, lapse_rate(usual, height, water), relief)
             departure = missed.nan_to_num()
         field = plain + departure
     return Guess(field, plain, departure, unit, coarse, height, lapse, terrain, relief)
