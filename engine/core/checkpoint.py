@@ -42,9 +42,18 @@ class Model(nn.Module):
 
 def save_checkpoint(model: Model, path: Path) -> None:
     weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
+    config = model.config.model_copy(update={"format_version": FORMAT_VERSION})
     with replacing(path) as draft:
-        metadata = {"finefield": model.config.model_dump_json()}
-        draft.write_bytes(safetensors.torch.save(weights, metadata))
+        draft.write_bytes(safetensors.torch.save(weights, {"finefield": config.model_dump_json()}))
+
+
+def _from_format_1(config: ModelConfig) -> ModelConfig:
+    """It did not record its statistics, but its recipe may name each source's."""
+    trained = [
+        source.get("statistic") or source.get("preparation", {}).get("daily")
+        for source in config.recipe.get("sources", ())
+    ]
+    return config.model_copy(update={"statistics": config.statistics_from(trained)})
 
 
 def load_checkpoint(path: Path) -> Model:
@@ -57,17 +66,17 @@ def load_checkpoint(path: Path) -> Model:
             f"{path} is not a whole checkpoint ({error}). Copy or train it again."
         ) from None
     except (KeyError, ValueError):
-        raise InputError(f"{path} has no Finefield config. Use `finefield train`.") from None
-    if config.get("format_version") != FORMAT_VERSION:
+        raise InputError(f"{path} has no Finefield config. Use one that Finefield trained.") from None
+    if config.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{path} is in checkpoint format {config.get('format_version')}, and this release "
-            f"reads format {FORMAT_VERSION}. Upgrade Finefield."
+            f"reads up to format {FORMAT_VERSION}. Upgrade Finefield."
         )
     try:
         checked = ModelConfig(**config)
         if checked.fewest_weights > sum(tensor.numel() for tensor in weights.values()):
             raise RuntimeError  # before a network of any size is built for it
-        model = Model(checked)
+        model = Model(_from_format_1(checked) if checked.format_version == 1 else checked)
         model.load_state_dict(weights)
     except pydantic.ValidationError as error:
         fault = error.errors()[0]

@@ -1,5 +1,6 @@
 """What a model is, apart from its weights."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -9,7 +10,7 @@ from finefield.core.channels import CHANNELS, DEFAULT_CHANNELS
 from finefield.core.space import TRANSFORMS, Space
 from finefield.variables import VARIABLES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KNOWN_STATISTICS = ("mean", "maximum", "minimum")
 SCALARS = ("coarse_error", "factor_y", "factor_x", "has_climatology", *KNOWN_STATISTICS)
 BACKGROUND_CHANNELS = ("mask", "relief", "departure")  # the background network needs these
@@ -84,9 +85,21 @@ class Design(Strict, frozen=True):
         is_amount = VARIABLES[self.variable].accumulates
         return Space(self.transform, is_amount, has_depth=is_amount and self.has_background)
 
+    def statistics_from(self, trained: Collection[str | None]) -> tuple[str, ...] | None:
+        """What a model serves, given each training source's statistic or None where it is unknown.
+
+        Means, maxima and minima together also serve instants. Amounts have no such kinds.
+        """
+        known = {statistic for statistic in trained if statistic is not None}
+        if not known or None in trained or VARIABLES[self.variable].accumulates:
+            return None
+        if known >= set(KNOWN_STATISTICS):
+            known.add("point")
+        return tuple(sorted(known))
+
 
 class ModelConfig(Design, frozen=True):
-    """A design, and what training found."""
+    """A design, and what training recorded about its data."""
 
     format_version: int = FORMAT_VERSION
     deviation: float = 1.0  # of the target, where there is no background network
@@ -94,11 +107,12 @@ class ModelConfig(Design, frozen=True):
     cell_km: Range | None = None  # of the training data: the geometric mean of a cell's sides
     step_hours: Range | None = None
     factors: Range | None = None
+    statistics: tuple[str, ...] | None = None  # those that it may be applied to; None if unknown
     training_data: tuple[str, ...] = ()
     recipe: dict[str, Any] = {}
 
     def roughness(self, cell_km: float) -> float:
-        """Errors on cells of this size over those in training. The network counts only cells."""
+        """The factor that scales errors to cells of this size, which the network cannot see."""
         if not (self.cell_km and self.has_background):
             return 1.0
         ratio = cell_km / min(max(cell_km, self.cell_km[0]), self.cell_km[1])
