@@ -21,7 +21,9 @@ def in_python(option: Option) -> str:
     argument = f"{option.name}={option.value!r}" if option.value else f"{option.name}="
     if not option.input:
         return argument
-    return f"Hints({argument})" if option.input == "stations" else f"open_field(..., {argument})"
+    if option.input != "stations":
+        return f"open_field(..., {argument})"
+    return f"read_stations(..., {argument})" if option.name == "places" else f"Hints({argument})"
 
 
 class InputError(ValueError):
