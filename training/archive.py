@@ -1,53 +1,33 @@
 """The fine fields of one source, read piece by piece, and split by date."""
 
 import functools
-import zlib
+import hashlib
 from pathlib import Path
 
 import numpy as np
 import torch
-import xarray as xr
 
 from finefield.core.geometry import Place
 from finefield.core.observations import Window
 from finefield.data import fields, times
+from finefield.data.daily import is_hourly
+from finefield.data.input_files import located, open_files
 from finefield.data.inputs import Inputs
-from finefield.data.reading import find_field, open_field
 from finefield.errors import InputError
-from finefield.training.recipe import File, Source
+from finefield.training.recipe import Source
 from finefield.variables import Variable
 
 MOST_HELD_BYTES = 1 << 30  # a smaller source stays in memory once it has been read
 VALIDATION_SHARE = 0.2  # of the days, the latest, where a recipe names none
-QUANTITIES = {
-    "terrain": "height",
-    "land": "land",
-    "coarse_terrain": "height",
-    "coarse_land": "land",
-}
-
-
-def _open(source: Source, folder: Path, variable: Variable) -> dict[str, xr.DataArray]:
-    opened = {}
-    for role, file in source:
-        if isinstance(file, File):
-            paths, quantity = [folder / p for p in file.paths], QUANTITIES.get(role, variable.name)
-            opened[role] = open_field(
-                paths, quantity, flag=role, **file.model_dump(exclude={"paths"})
-            )
-    if source.coarse and not source.coarse_land and not variable.accumulates:
-        # As `finefield downscale` does, so that the model meets the same coarse field there.
-        mask = find_field(folder / source.coarse.paths[0], "land")
-        opened |= {} if mask is None else {"coarse_land": mask}
-    return opened
 
 
 class Archive:
     """Times are indices into `inputs.truth`. With `splits`, the latest days validate."""
 
     def __init__(self, source: Source, folder: Path, variable: Variable, splits: bool) -> None:
-        self.source, self.variable, self.label = source, variable, source.truth.paths[0]
-        opened = _open(source, folder, variable)
+        self.source, self.variable, self.label = source, variable, str(source.truth.paths[0])
+        self.files = located(source.files, folder)
+        opened = open_files(self.files, variable)
         series = fields.canonical(opened["truth"], self.label)
         if "time" not in series.dims or not times.is_dated(series):
             raise InputError(f"{self.label} needs several dated fields, to be split by date.")
@@ -58,8 +38,7 @@ class Archive:
         )
         assert self.inputs.truth is not None
         self.truth = self.inputs.truth
-        self.terrain = fields.read_values(self.inputs.terrain, "m", source.terrain.paths[0])
-        self.statistic = source.statistic or times.statistic_of(self.inputs.coarse)
+        self.terrain = fields.read_values(self.inputs.terrain, "m", "The terrain")
         self.hours = self.inputs.seconds / times.HOUR
         self.days = np.array([date[:10] for date in self.inputs.dates])
         has_truth = np.isin(times.days_of(self.truth), times.days_of(times.with_periods(series)))
@@ -112,15 +91,37 @@ class Archive:
         ends = slice(0, 1), slice(-1, None)
         return [float(np.prod(self.inputs.grid.cell_km((e, slice(None)))) ** 0.5) for e in ends]
 
+    @functools.cached_property
+    def statistic(self) -> str | None:
+        """None if neither the recipe nor the files say."""
+        if self.source.statistic:
+            return self.source.statistic
+        for field in (self.inputs.coarse, self.truth):
+            if (stated := times.statistic_of(field)) != "point" or times.is_instant(field):
+                return stated
+        return "point" if is_hourly(self.truth) else None
+
     @property
     def step_hours(self) -> float:
         if "period" in self.truth.coords:
             return float(self.truth["period"].median()) / times.HOUR
         return min(times.step_of(self.truth) or times.DAY, times.DAY) / times.HOUR
 
+    @property
+    def read_as(self) -> str:
+        """How each file was read, a line for each."""
+        lines = self.inputs.read_as
+        return "\n".join(
+            f"Read {role.replace('_', ' ')}: {lines[role]}" for role in self.files if role in lines
+        )
+
     def describe(self) -> str:
-        """With a checksum of some values, so that a run on other data is not taken up again."""
-        piece, ends = self.around_the_land(512), self.training[[0, -1]]
-        values = np.nan_to_num([self.terrain[piece], *(self.read(end, piece) for end in ends)])
-        days = f"{len(self.training)} fields, {' to '.join(self.days[ends])}"
-        return f"{self.label}: {days}, CRC {zlib.crc32(values.data):08x}"
+        """With a checksum of every file, so that training never resumes on other data."""
+        checksum = hashlib.sha256()
+        for path in (path for file in self.files.values() for path in file.paths):
+            for part in filter(Path.is_file, [path, *sorted(path.rglob("*"))]):
+                with part.open("rb") as stream:
+                    checksum.update(hashlib.file_digest(stream, "sha256").digest())
+        first, last = self.days[self.training[[0, -1]]]
+        extent = f"{len(self.training)} fields, {first} to {last}"
+        return f"{self.label}: {extent}, checksum {checksum.hexdigest()[:12]}"

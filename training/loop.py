@@ -80,9 +80,9 @@ def run_stage(
     patches: Patches,
     validation: Validation,
     path: Path,
-    saved: dict[str, Any] | None,
+    overwrite: bool,
 ) -> None:
-    """Train one of the model's networks in place, from `saved` if given, saving to `path`.
+    """Train one of the model's networks in place, resuming from and saving to `path`.
 
     The first process ends with the best weights; the others get them when the next stage starts.
     """
@@ -90,9 +90,8 @@ def run_stage(
     if distributed.is_initialized():
         objective = nn.parallel.DistributedDataParallel(objective)
     state, leads = State(model, stage), processes.rank() == 0
-    if saved:
-        state.restore(saved)
-    if leads and saved:
+    resumed = state.resume(path, overwrite)
+    if leads and resumed:
         print(f"{stage.network}: resuming at step {state.step} of {stage.steps}")
     elif leads and patches.recipe.start:  # so that fine-tuning never ends worse than it began
         _validate(state, stage, validation, math.nan, path)

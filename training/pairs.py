@@ -113,6 +113,7 @@ class Patches:
             twins, sign = np.random.default_rng([*self.seed, number // 2, 1]), (-1) ** (number % 2)
             coarse = coarsened(truth, archive.variable, recipe.pairs, rng, twins, sign)
             terrain = terrain * (rng.random() >= recipe.pairs.flat)
+        statistic = archive.statistic if rng.random() > UNKNOWN_STATISTIC else None
         conditioning = condition(
             coarse.grid,
             coarse.values,
@@ -120,7 +121,7 @@ class Patches:
             config=recipe,
             place=place,
             coarse_error=coarse.error,
-            statistic=archive.statistic if rng.random() > UNKNOWN_STATISTIC else "point",
+            statistic=statistic or "point",
             coarse_terrain=coarse.heights,
             **{name: torch.tensor(field) for name, field in usual.items()},
         )

@@ -8,11 +8,13 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from finefield.core.config import Design, Strict
+from finefield.data.grid_file import GridFile
+from finefield.data.input_files import FACTS
 from finefield.downscaler import load_model
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.settings import Preparation
 
 Box = tuple[float, float, float, float]  # west, south, east, north
@@ -37,26 +39,15 @@ class Days(Strict, frozen=True):
         return chosen & np.isin(days, list(map(str, self.dates))) if self.dates else chosen
 
 
-class File(Strict, frozen=True):
-    """One or more paths or patterns, and the arguments of `open_field`."""
-
-    paths: tuple[str, ...] = Field(min_length=1)
-    variable: str | None = None
-    units: str | None = None
-    crs: str | None = None
-    start: Annotated[str, BeforeValidator(str)] | None = None  # TOML may have read it as a date
-    step: str | None = None
-
-
 class Source(Strict, frozen=True):
     """One series of fine fields. Paths are relative to the data folder."""
 
-    truth: File
-    terrain: File
-    land: File | None = None
-    coarse: File | None = None  # real coarse fields, in place of the truth's block means
-    coarse_terrain: File | None = None
-    coarse_land: File | None = None
+    truth: GridFile
+    terrain: GridFile
+    land: GridFile | None = None
+    coarse: GridFile | None = None  # real coarse fields, in place of the truth's block means
+    coarse_terrain: GridFile | None = None
+    coarse_land: GridFile | None = None
     preparation: Preparation = Preparation()
     weight: PositiveFloat = 1.0  # how often it is drawn, whatever its number of days
     statistic: Literal["mean", "maximum", "minimum", "point", "sum"] | None = None
@@ -73,10 +64,34 @@ class Source(Strict, frozen=True):
         keys = {key.replace("-", "_"): value for key, value in keys.items()}
         for role in FILES:
             if isinstance(paths := keys.get(role), str | list):
-                facts = [fact for fact in File.model_fields if f"{role}_{fact}" in keys]
-                keys[role] = {fact: keys.pop(f"{role}_{fact}") for fact in facts}
+                given = [fact for fact in FACTS if f"{role}_{fact}" in keys]
+                # Facts are text, though TOML may have read one as a date or a number.
+                keys[role] = {fact: str(keys.pop(f"{role}_{fact}")) for fact in given}
                 keys[role]["paths"] = [paths] if isinstance(paths, str) else paths
         return keys
+
+    @pydantic.field_validator(*FILES)
+    @classmethod
+    def _has_paths(cls, file: GridFile | None) -> GridFile | None:
+        if file and not file.paths:
+            raise ValueError("it names no file")
+        return file
+
+    @property
+    def files(self) -> dict[str, GridFile]:
+        return {role: file for role in FILES if (file := getattr(self, role))}
+
+
+def as_key(option: Option) -> Option | str:
+    """An option as the key that supplies it in a recipe's source, if there is one."""
+    if (option.input or option.name) in Source.model_fields:
+        key = f"{option.input}-{option.name}".strip("-").replace("_", "-")
+    elif hasattr(Preparation, option.name) and not option.input:
+        key = f"preparation.{option.name}"
+    else:
+        return option
+    setting = f'{key} = "{option.value}"' if option.value else key
+    return f"the recipe's key `{setting}`"
 
 
 class Pairs(Strict, frozen=True):
@@ -158,7 +173,13 @@ def load_recipe(name: str, *, steps: int | None = None, **changes: Any) -> Recip
     """
     keys = read_recipe(name) | changes
     if "sources" not in keys:
-        raise InputError(f"The recipe {name} names no data. Give --truth and --terrain.")
+        raise InputError(
+            f"The recipe {name} names no data. Give ",
+            Option("truth"),
+            " and ",
+            Option("terrain"),
+            ".",
+        )
     if isinstance(start := keys.get("start"), str):
         config = load_model(start).model.config
         same = keys.get("variable", config.variable) == config.variable

@@ -10,35 +10,12 @@ import torch
 from torch.optim import swa_utils
 
 from finefield.core.checkpoint import Model
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.files import replacing
 from finefield.training.optimiser import optimisers
 from finefield.training.recipe import Stage
 
-FORMAT_VERSION = 1
 EMA_SPAN = 0.02  # of the steps
-
-
-def saved_state(path: Path, model: Model, *, overwrite: bool) -> dict[str, Any] | None:
-    """What an earlier run of the same recipe, on the same data, left at `path`."""
-    if not path.exists():
-        return None
-    try:
-        saved = torch.load(path, "cpu", weights_only=True, mmap=True)
-        if (saved["format_version"], saved["config"]) == _identity(model):
-            return saved
-    except (RuntimeError, OSError, KeyError, pickle.UnpicklingError):
-        pass
-    if overwrite:
-        return None
-    raise InputError(
-        f"{path} is damaged, or from a run with another recipe or other data. Choose another "
-        "--out, or pass --overwrite to train that stage anew."
-    )
-
-
-def _identity(model: Model) -> tuple[int, str]:
-    return FORMAT_VERSION, model.config.model_dump_json()
 
 
 class State:
@@ -57,17 +34,34 @@ class State:
         return [self.model, self.average, self.best, *self.steppers]
 
     def save(self, path: Path) -> None:
-        version, config = _identity(self.model)
         saved = {
-            "format_version": version,
-            "config": config,
+            "config": self.model.config.model_dump_json(),  # it holds the recipe and the checksums
             "parts": [part.state_dict() for part in self._parts()],
             "progress": (self.best_crps, self.step, self.curves),
         }
         with replacing(path) as draft:
             torch.save(saved, draft)
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        for part, values in zip(self._parts(), saved["parts"], strict=True):
-            part.load_state_dict(copy.deepcopy(values))
-        self.best_crps, self.step, self.curves = saved["progress"]
+    def resume(self, path: Path, overwrite: bool) -> bool:
+        """Load what the same recipe and data left at `path`. Returns whether there was any."""
+        if not path.exists():
+            return False
+        try:
+            saved = torch.load(path, "cpu", weights_only=True)
+            is_same = saved["config"] == self.model.config.model_dump_json()
+        except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError):
+            is_same = False
+        if is_same:
+            for part, values in zip(self._parts(), saved["parts"], strict=True):
+                part.load_state_dict(values)
+            self.best_crps, self.step, self.curves = saved["progress"]
+        elif not overwrite:
+            raise InputError(
+                f"{path} is damaged, or from a run with another recipe or other data. "
+                "Choose another ",
+                Option("out"),
+                ", or pass ",
+                Option("overwrite"),
+                " to train that stage anew.",
+            )
+        return is_same

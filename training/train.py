@@ -1,8 +1,8 @@
 """From a recipe to a checkpoint."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
@@ -11,8 +11,9 @@ from finefield.core.checkpoint import Model, save_checkpoint
 from finefield.core.config import Design, ModelConfig, Range
 from finefield.core.networks.background import BackgroundNetwork
 from finefield.core.runtime import best_device, reuse_freed_memory
-from finefield.downscaler import load_model
-from finefield.files import replacing
+from finefield.data.input_files import check_apart
+from finefield.downscaler import load_model, model_path
+from finefield.files import check_writable, replacing, resumable
 from finefield.training import processes
 from finefield.training.batches import MARGIN
 from finefield.training.climatologies import MonthHour
@@ -20,7 +21,6 @@ from finefield.training.loop import run_stage
 from finefield.training.pairs import Patches, Supply, open_supplies
 from finefield.training.recipe import Recipe
 from finefield.training.starting import take_weights
-from finefield.training.state import saved_state
 from finefield.training.validation import SIDE, Validation, verdict
 
 MEASURED_PATCHES = 48
@@ -57,6 +57,7 @@ def _new_model(recipe: Recipe, supplies: Sequence[Supply]) -> Model:
         cell_km=_span([side for archive in archives for side in archive.cell_km]),
         step_hours=_span([archive.step_hours for archive in archives]),
         factors=_span(factors),
+        statistics=recipe.statistics_from([archive.statistic for archive in archives]),
         training_data=(*history, *(archive.describe() for archive in archives)),
     )
     torch.manual_seed(recipe.seed)
@@ -66,19 +67,20 @@ def _new_model(recipe: Recipe, supplies: Sequence[Supply]) -> Model:
     return model
 
 
-def _finish(
-    model: Model, recipe: Recipe, supplies: Sequence[Supply], validation: Validation, out: Path
+def _calibrate(model: Model, recipe: Recipe, validation: Validation) -> list[str]:
+    """Widen the spread to the errors on the validation days. Returns notes for the verdict."""
+    if any(stage.refit for stage in recipe.stages):
+        return ["The model was refitted on these days, so the scores flatter it."]
+    if not isinstance(model.background, BackgroundNetwork):
+        return []
+    factor = validation.widening(model)
+    model.background.widen(factor)
+    return [f"To match its errors on these days, its spread was multiplied by {factor:.2f}."]
+
+
+def _report(
+    model: Model, supplies: Sequence[Supply], validation: Validation, notes: list[str], out: Path
 ) -> None:
-    """The checkpoint comes first, as the comparison may take long."""
-    refitted, notes = any(stage.refit for stage in recipe.stages), []
-    if refitted:
-        notes.append("The model was refitted on these days, so the scores flatter it.")
-    elif isinstance(model.background, BackgroundNetwork):
-        model.background.widen(factor := validation.widening(model))
-        notes.append(
-            f"To match its errors on these days, its spread was multiplied by {factor:.2f}."
-        )
-    save_checkpoint(model, out)
     for number, (_, climatology, _) in enumerate(supplies, start=1):
         if isinstance(climatology, MonthHour):
             with replacing(run_folder(out) / f"climatology{number}.nc") as draft:
@@ -94,29 +96,49 @@ def run_folder(out: Path) -> Path:
     return out.with_suffix(".run")
 
 
+def _check_destination(recipe: Recipe, data: Path, out: Path, overwrite: bool) -> None:
+    files = [file for source in recipe.sources for file in source.files.values()]
+    paths = [data / path for file in files for path in file.paths]
+    if recipe.start:
+        paths.append(model_path(recipe.start))
+    check_apart(out, paths)
+    check_apart(run_folder(out), paths)
+    check_writable(out, overwrite=overwrite)
+
+
 def train(recipe: Recipe, data: Path, out: Path, *, overwrite: bool = False) -> Model:
     """Run the recipe's stages in order, and write the model to `out`.
 
-    A rerun goes on from the states that the same recipe and data left in the run's folder. Any
-    other state there is replaced only with `overwrite`.
+    A rerun resumes from the states that the same recipe and data left in the run's folder. Any
+    other state there, or a file at `out`, is replaced only with `overwrite`.
     """
+    _check_destination(recipe, data, out, overwrite)
     reuse_freed_memory()
-    supplies = open_supplies(recipe, data)
-    model, leads = _new_model(recipe, supplies), processes.rank() == 0
+    supplies, leads = open_supplies(recipe, data), processes.rank() == 0
+    if leads:
+        print(*(supply.archive.read_as for supply in supplies), sep="\n", file=sys.stderr)
+    model = _new_model(recipe, supplies)
     side = max(SIDE, *(stage.crop for stage in recipe.stages))
     held = Patches(recipe, supplies, "validation", side, (recipe.seed, 0))
-    validation = Validation([held[number] for number in range(recipe.validation_cases * leads)])
-    config = model.config
-    for number, stage in enumerate(recipe.stages, start=1):
-        so_far = recipe.model_copy(update={"stages": recipe.stages[:number], "guidance": ()})
-        model.config = config.model_copy(update={"recipe": so_far.model_dump(mode="json")})
-        days: Literal["all", "training"] = "all" if stage.refit else "training"
-        seed = recipe.seed, number, processes.rank()
-        patches = Patches(recipe, supplies, days, stage.crop + MARGIN, seed)
-        path = run_folder(out) / f"stage{number}.pt"
-        saved = saved_state(path, model, overwrite=overwrite)
-        run_stage(model, stage, patches, validation, path, saved)
-    model.config = model.config.model_copy(update={"guidance": recipe.guidance})
-    if leads:
-        _finish(model, recipe, supplies, validation, out)
+    validation = Validation([held[n] for n in range(recipe.validation_cases)] if leads else [])
+    with resumable():
+        for number, stage in enumerate(recipe.stages, start=1):
+            so_far = recipe.model_copy(update={"stages": recipe.stages[:number], "guidance": ()})
+            model.config = model.config.model_copy(
+                update={"recipe": so_far.model_dump(mode="json")}
+            )
+            seed = recipe.seed, number, processes.rank()
+            patches = Patches(
+                recipe, supplies, "all" if stage.refit else "training", stage.crop + MARGIN, seed
+            )
+            run_stage(
+                model, stage, patches, validation, run_folder(out) / f"stage{number}.pt", overwrite
+            )
+        model.config = model.config.model_copy(update={"guidance": recipe.guidance})
+        if not leads:
+            return model
+        notes = _calibrate(model, recipe, validation)
+        save_checkpoint(model, out)
+    with resumable(f"{out} is whole, but its verdict was not written."):
+        _report(model, supplies, validation, notes, out)
     return model

@@ -4,21 +4,19 @@ import argparse
 import hashlib
 import sys
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from finefield.app.commands import flags
 from finefield.data import input_files
 from finefield.data.grid_file import GridFile
-from finefield.data.input_files import DOWNSCALING_ROLES, ROLES
+from finefield.data.input_files import DOWNSCALING_ROLES, FACTS, ROLES
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand
 from finefield.downscaler import model_path
 from finefield.settings import CHOICES, Preparation
 from finefield.variables import Variable
 
-FACTS = {field.name: field.metadata["help"] for field in fields(GridFile) if field.name != "paths"}
 SPELLING: dict[str, dict[str, Any]] = {
     "resolution": {"type": float, "metavar": "KM"},
     "dates": {"nargs": 2, "metavar": ("FIRST", "LAST")},

@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from finefield.app.commands import flags, inputs
-from finefield.errors import InputError
-from finefield.files import check_writable
-from finefield.settings import Preparation
+from finefield.data.input_files import check_apart
+from finefield.errors import InputError, Option
+from finefield.settings import STATISTICS, Preparation
 from finefield.training import processes
-from finefield.training.recipe import Source, load_recipe, shipped_recipes
+from finefield.training.recipe import FILES, as_key, load_recipe, shipped_recipes
 from finefield.training.train import run_folder, train
-
-ROLES = [role for role in inputs.ROLES if role in Source.model_fields]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,18 +30,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DATE",
         help="With --truth: the first day that is not trained on. Default: the last fifth.",
     )
+    add(
+        "--statistic", choices=STATISTICS, help="What each fine field is, if its file does not say."
+    )
     flags.add_output_file(parser, "The checkpoint, such as model.safetensors. A rerun resumes.")
-    inputs.add_flags(parser, roles=ROLES)
+    inputs.add_flags(parser, roles=FILES)
 
 
 def _source(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags as a recipe's source; empty if none was given."""
-    given = vars(arguments)
-    source: dict[str, Any] = {}
-    for role in ROLES:
-        source |= {role: [str(path) for path in given[role]]} if given[role] else {}
-        facts = {f"{role}-{fact}": given[f"{role}_{fact}"] for fact in inputs.FACTS}
-        source |= {key: value for key, value in facts.items() if value is not None}
+    files = inputs.files(arguments)
+    source: dict[str, Any] = {role: dataclasses.asdict(file) for role, file in files.items()}
+    if arguments.statistic:
+        source["statistic"] = arguments.statistic
     if (preparation := flags.read_fields(arguments, Preparation)) != Preparation():
         source["preparation"] = dataclasses.asdict(preparation)
     if arguments.validate_from:
@@ -58,8 +57,15 @@ def run(arguments: argparse.Namespace) -> None:
     if source := _source(arguments):
         changes["sources"] = [source]
     recipe = load_recipe(arguments.recipe, steps=arguments.steps, **changes)
-    check_writable(arguments.out, overwrite=arguments.overwrite)
+    if arguments.recipe not in shipped_recipes():
+        check_apart(arguments.out, [Path(arguments.recipe)])
     with processes.joined():
-        train(recipe, arguments.data, arguments.out, overwrite=arguments.overwrite)
+        try:
+            train(recipe, arguments.data, arguments.out, overwrite=arguments.overwrite)
+        except InputError as error:
+            if source:
+                raise
+            parts = [as_key(part) if isinstance(part, Option) else part for part in error.args]
+            raise InputError(*parts) from None
         if processes.rank() == 0:
             print(f"Wrote {arguments.out}; curves and samples are in {run_folder(arguments.out)}.")

@@ -1,7 +1,7 @@
 """The roles that a gridded file can have in a job, and the one way to open a job's files."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from finefield.settings import Preparation
 from finefield.variables import Variable
 
 InputFiles = Mapping[str, GridFile]  # by role
+FACTS = {field.name: field.metadata["help"] for field in fields(GridFile) if field.name != "paths"}
 OWN = "the model's variable"
 
 

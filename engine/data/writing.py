@@ -21,7 +21,10 @@ def _netcdf(result: xr.Dataset, path: Path) -> None:
 
 
 def _geotiff(result: xr.Dataset, path: Path) -> None:
-    """Bands run through the times of posterior_mean, then of spread, then of each member."""
+    """Bands run through the times of posterior_mean, then of spread, then of each member.
+
+    The file is built in memory, because libtiff can fail on its last write without an error.
+    """
     import rasterio
 
     layers = {name: result[name] for name in ("posterior_mean", "spread")}
@@ -40,17 +43,21 @@ def _geotiff(result: xr.Dataset, path: Path) -> None:
         "transform": rasterio.Affine(dx, 0, grid.x[0] - dx / 2, 0, -dy, grid.y[-1] + dy / 2),
     }
     packing = {"interleave": "band", "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
-    with rasterio.open(path, "w", dtype="float32", nodata=np.nan, **profile, **packing) as file:
-        file.update_tags(**{k: v for k, v in result.attrs.items() if k != "Conventions"})
-        if "unused_station" in result:
-            unused = [result[f"unused_{name}"].values.tolist() for name in ("station", "reason")]
-            file.update_tags(unused_station=json.dumps(list(zip(*unused, strict=True))))
-        bands = iter(file.indexes)
-        for name, layer in layers.items():
-            for date, values in zip(dates, layer.values.reshape(-1, *grid.shape), strict=True):
-                file.write(values[::-1], band := next(bands))
-                file.set_band_description(band, f"{name} {date}".strip())
-                file.set_band_unit(band, layer.attrs["units"])
+    with rasterio.MemoryFile() as memory:
+        with memory.open(dtype="float32", nodata=np.nan, **profile, **packing) as file:
+            file.update_tags(**{k: v for k, v in result.attrs.items() if k != "Conventions"})
+            if "unused_station" in result:
+                unused = [
+                    result[f"unused_{name}"].values.tolist() for name in ("station", "reason")
+                ]
+                file.update_tags(unused_station=json.dumps(list(zip(*unused, strict=True))))
+            bands = iter(file.indexes)
+            for name, layer in layers.items():
+                for date, values in zip(dates, layer.values.reshape(-1, *grid.shape), strict=True):
+                    file.write(values[::-1], band := next(bands))
+                    file.set_band_description(band, f"{name} {date}".strip())
+                    file.set_band_unit(band, layer.attrs["units"])
+        path.write_bytes(memory.getbuffer())
 
 
 WRITERS = {".nc": _netcdf, ".nc4": _netcdf, **dict.fromkeys(GEOTIFF, _geotiff)}

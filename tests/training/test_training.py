@@ -1,20 +1,22 @@
+import json
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
 import torch
 import xarray as xr
 
 import finefield
 from finefield.app.cli import main
 from finefield.core.checkpoint import Model, load_checkpoint, save_checkpoint
-from finefield.core.config import ModelConfig
+from finefield.core.config import KNOWN_STATISTICS, ModelConfig
 from finefield.core.kernels import distances, matern
 from finefield.core.networks.background import Prediction
 from finefield.training import loop, losses, validation
 from finefield.training import train as training
-from finefield.training.recipe import load_recipe
+from finefield.training.recipe import Recipe, load_recipe
 from finefield.training.starting import take_weights
 
 
@@ -240,10 +242,10 @@ def test_the_joint_loss_has_the_gradient_of_a_multivariate_normal():
 @pytest.mark.parametrize("name", ["temperature", "precipitation"])
 def test_the_shipped_weights_name_the_shipped_recipe_and_no_test_data(name):
     recipe, config = load_recipe(name), finefield.load_model(name).model.config
-    assert config.recipe == recipe.model_copy(update={"guidance": ()}).model_dump(mode="json")
+    assert Recipe.model_validate(config.recipe) == recipe.model_copy(update={"guidance": ()})
     assert config.guidance == recipe.guidance
     for source in recipe.sources:
-        (path,) = source.truth.paths
+        (path,) = (path.as_posix() for path in source.truth.paths)
         is_oregon = path.startswith("oregon") and source.training.days_of_month == (1, 20)
         assert is_oregon or path.startswith(("conus/train/", "conus/precipitation-train/"))
 
@@ -259,3 +261,61 @@ def test_a_model_that_is_too_sure_of_itself_is_widened(folder, run):
     shares = tuned.background.error_shares.detach() / narrow.background.error_shares
     assert shares.min() > 1.3
     assert f"multiplied by {shares.mean():.1f}" in (folder / "model.run/verdict.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "day"), [("fine.nc", 4), ("fine.nc", 9), ("coarse.nc", 4), ("terrain.nc", 0)]
+)
+def test_training_does_not_resume_once_any_value_has_changed(folder, run, capsys, name, day):
+    recipe = folder / "recipe.toml"
+    recipe.write_text(recipe.read_text().replace("truth =", 'coarse = "coarse.nc"\ntruth ='))
+    assert run("model", "--steps", "1") == 0
+    (folder / "model.safetensors").unlink()
+    field = xr.load_dataarray(folder / name)
+    field[day, 3] += 1
+    field.to_netcdf(folder / "changed.nc")
+    (folder / "changed.nc").replace(folder / name)
+    assert run("model", "--steps", "1") == 2
+    assert "other data" in capsys.readouterr().err
+
+
+def test_a_model_tuned_on_minima_alone_records_that(folder, fine, run, capsys):
+    fine.assign_attrs(cell_methods="time: minimum").to_netcdf(folder / "fine.nc")
+    assert run("model", "--steps", "1") == 0
+    assert load_checkpoint(folder / "model.safetensors").config.statistics == ("minimum",)
+    said = capsys.readouterr().err
+    assert "Read truth: " in said
+    assert "Read terrain: " in said
+
+
+@pytest.mark.parametrize(
+    ("sources", "served"),
+    [
+        ([{"statistic": "minimum"}], ("minimum",)),
+        ([{"statistic": None, "preparation": {"daily": "maximum"}}], ("maximum",)),
+        ([{"statistic": "minimum"}, {"statistic": None}], None),
+        ([{"statistic": s} for s in KNOWN_STATISTICS], ("maximum", "mean", "minimum", "point")),
+    ],
+)
+def test_a_checkpoint_of_format_1_serves_what_its_recipe_names(tmp_path, model, sources, served):
+    config = model.model.config.model_dump(exclude={"statistics"})
+    config |= {"format_version": 1, "recipe": {"sources": sources}}
+    weights = {name: value.contiguous() for name, value in model.model.state_dict().items()}
+    safetensors.torch.save_file(weights, tmp_path / "old", {"finefield": json.dumps(config)})
+    assert load_checkpoint(tmp_path / "old").config.statistics == served
+
+
+def test_a_missing_fact_is_asked_for_as_a_key_or_as_a_flag(folder, fine, run, capsys):
+    fine.drop_attrs(deep=False).to_netcdf(folder / "fine.nc")
+    assert run() == 2
+    assert "the recipe's key `truth-units`" in capsys.readouterr().err
+    assert run("model", "--truth", "fine.nc", "--terrain", "terrain.nc") == 2
+    assert "--truth-units" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["fine.nc", "recipe.toml", "start.safetensors"])
+def test_training_never_writes_over_its_inputs(folder, run, model, capsys, name):
+    save_checkpoint(model.model, folder / "start.safetensors")
+    flags = "--model", str(folder / "start.safetensors"), "--out", str(folder / name), "--overwrite"
+    assert run("model", *flags) == 2
+    assert "an input of this run" in capsys.readouterr().err

@@ -83,7 +83,7 @@ def test_a_write_that_fails_or_finds_the_name_taken_loses_nothing(tmp_path, monk
         raise KeyboardInterrupt
 
     path.write_text("precious")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite"):
         write_result(xr.Dataset(), path)
     monkeypatch.setitem(writing.WRITERS, ".nc", interrupted)
     with pytest.raises(KeyboardInterrupt):
