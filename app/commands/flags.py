@@ -5,6 +5,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any, TypeVar
 
+from finefield.settings import STATISTICS
+
 Options = TypeVar("Options")
 
 
@@ -14,6 +16,14 @@ def guidance(text: str) -> float | str:
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="temperature", help="A shipped name, or a checkpoint.")
+
+
+def add_statistic(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--statistic",
+        choices=STATISTICS,
+        help="What each value is over its time step, if the file does not say.",
+    )
 
 
 def add_output_file(parser: argparse.ArgumentParser, meaning: str) -> None:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from finefield.app.commands import flags, hazard, inputs, station_flags
+from finefield.app.commands import flags, inputs, station_flags
 from finefield.app.dashboard import limits
 from finefield.app.dashboard.sources import Source, sample_source
+from finefield.data.input_files import HAZARD_ROLES, ROLES, open_files
 from finefield.data.inputs import Inputs
 from finefield.data.results import untrained
 from finefield.downscaler import load_model
@@ -28,9 +29,9 @@ model, data = source.downscaler, source.data"""
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser)
-    inputs.add_flags(parser, roles=[*inputs.DOWNSCALING_ROLES, "truth"])
+    inputs.add_flags(parser, roles=list(ROLES))
+    flags.add_statistic(parser)
     station_flags.add_flags(parser)
-    hazard.add_raster_flags(parser)
 
 
 def _defaults() -> dict[str, Any]:
@@ -79,13 +80,16 @@ def open_source(**options: Any) -> Source:
     downscaler = load_model(arguments.model)
     data = inputs.open_inputs(arguments, downscaler.model.variable)
     table = station_flags.read(arguments, downscaler.model.variable)
-    rasters = hazard.open_rasters(arguments)
-    if data is None and (table is not None or rasters):
-        raise InputError(
-            "Stations and rasters need fields to go with: give --coarse and --terrain."
-        )
     if data is None:
+        if table is not None or arguments.statistic:
+            raise InputError("Those flags need fields to go with: give --coarse and --terrain.")
         return sample_source(arguments.model)
+    if arguments.statistic:
+        coarse = data.coarse.assign_attrs(cell_methods=f"time: {arguments.statistic}")
+        data = replace(data, coarse=coarse)
+    inputs.print_read_as(data.read_as)
+    files = {role: file for role, file in inputs.files(arguments).items() if role in HAZARD_ROLES}
+    rasters = open_files(files, data.variable)
 
     regions, downscaler.name = _regions(data), Path(downscaler.name).name
     first = Trial(downscaler, data, 0, next(iter(regions.values())))

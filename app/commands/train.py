@@ -8,7 +8,7 @@ from typing import Any
 from finefield.app.commands import flags, inputs
 from finefield.data.input_files import check_apart
 from finefield.errors import InputError, Option
-from finefield.settings import STATISTICS, Preparation
+from finefield.settings import Preparation
 from finefield.training import processes
 from finefield.training.recipe import FILES, as_key, load_recipe, shipped_recipes
 from finefield.training.train import run_folder, train
@@ -30,9 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DATE",
         help="With --truth: the first day that is not trained on. Default: the last fifth.",
     )
-    add(
-        "--statistic", choices=STATISTICS, help="What each fine field is, if its file does not say."
-    )
+    flags.add_statistic(parser)
     flags.add_output_file(parser, "The checkpoint, such as model.safetensors. A rerun resumes.")
     inputs.add_flags(parser, roles=FILES)
 
