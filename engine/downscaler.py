@@ -1,9 +1,6 @@
 """The door between labelled arrays and the numerical core."""
 
-import hashlib
-import math
 from collections.abc import Sequence
-from functools import cached_property
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,12 +8,11 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from finefield.core.checkpoint import Model, load_checkpoint
-from finefield.core.runtime import best_device, reuse_freed_memory
+from finefield.core.checkpoint import load_checkpoint
 from finefield.data.inputs import Inputs
 from finefield.errors import InputError
 from finefield.progress import Progress, no_progress
-from finefield.runs.job import Job
+from finefield.runs.job import Job, LoadedModel
 from finefield.runs.memory import in_memory
 from finefield.runs.tiling.layout import TILE
 from finefield.settings import Preparation, Region, Settings
@@ -39,20 +35,8 @@ def load_model(name: str | Path = "temperature") -> "Downscaler":
     return Downscaler(load_checkpoint(model_path(name)), str(name))
 
 
-class Downscaler:
-    def __init__(self, model: Model, name: str = "") -> None:
-        reuse_freed_memory()
-        self.name = name
-        self.model = model.to(best_device()).eval().requires_grad_(False)
-        self.stride = math.lcm(model.background.stride, model.denoiser.stride)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Ties results to the weights that made them."""
-        digest = hashlib.sha256()
-        for _, weights in sorted(self.model.state_dict().items()):
-            digest.update(weights.cpu().contiguous().numpy())
-        return digest.hexdigest()[:12]
+class Downscaler(LoadedModel):
+    """A model, from `load_model`."""
 
     def downscale(
         self,

@@ -78,11 +78,6 @@ class Scene(Domain):
     @classmethod
     def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> "Scene":
         domain = Domain.of(inputs, region=region, stride=stride)
-        if domain.cells > MOST_CELLS:
-            raise InputError(
-                f"The region has {domain.cells:,} cells, and the limit is {MOST_CELLS:,}. "
-                "Choose a smaller region, or average the terrain with --resolution."
-            )
         return cls.cut(domain, domain.region, domain.maps, domain.surroundings)
 
     @classmethod

@@ -93,7 +93,7 @@ class Outcome:
 
     @classmethod
     def of(cls, backdrop: Backdrop, task: Task, estimate: Estimate, *, complete: bool) -> "Outcome":
-        used, truth = task.fates == Fate.USED, backdrop.truth
+        used, truth = task.problem.fates == Fate.USED, backdrop.truth
         if not (inside := torch.from_numpy(task.trial.scene.inside.copy())).all():
             maps = {n: getattr(estimate, n).where(inside, torch.nan) for n in ("mean", "members")}
             estimate = replace(estimate, **maps)
@@ -101,7 +101,7 @@ class Outcome:
         return cls(
             backdrop=backdrop,
             stations=stations.assign(row=task.cells[used, 0], column=task.cells[used, 1]),
-            set_aside="" if used.all() else describe_fates(task.fates),
+            set_aside="" if used.all() else describe_fates(task.problem.fates),
             observed=task.observed,
             spacing=task.spacing,
             estimate=estimate,

@@ -1,6 +1,5 @@
 """One date in one region, and the problems that a network of stations poses there."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,15 +11,17 @@ import xarray as xr
 from finefield.core.case import Case
 from finefield.core.kriging import MOST_DENSE_STATIONS
 from finefield.core.noise import seed_from
-from finefield.core.problem import Problem
 from finefield.data.inputs import Inputs
-from finefield.data.scene import Scene
+from finefield.data.scene import MOST_CELLS, Scene
 from finefield.data.station_report import Fate
-from finefield.data.stations import checked_table, observe
-from finefield.downscaler import Downscaler
 from finefield.errors import InputError
 from finefield.experiments.layouts import LAYOUTS
 from finefield.experiments.testbed import Testbed
+from finefield.methods.base import Estimate, PosedProblem
+from finefield.runs import identity
+from finefield.runs.job import Job, LoadedModel
+from finefield.runs.memory import in_memory
+from finefield.runs.result import Record, maps_of, numbers_of, result_of
 from finefield.settings import Region, Settings, check_number
 
 BYTES_PER_CELL = 400  # about 100 maps: inputs, amplitudes, kernels and padded spectra
@@ -48,14 +49,12 @@ class Table:
     """Real stations. Two tables are equal if their contents are."""
 
     rows: pd.DataFrame = field(compare=False, repr=False)
-    digest: int
+    digest: str
     code: str = field(compare=False, repr=False)  # Python that reads the rows again
 
     @classmethod
     def of(cls, rows: pd.DataFrame, code: str = "") -> "Table":
-        hashes = pd.util.hash_pandas_object(rows).to_numpy()
-        contents = hashlib.sha256(hashes.tobytes()).digest()
-        return cls(rows, seed_from(list(rows), rows.attrs.get("unzoned"), contents), code)
+        return cls(rows, identity.digest(identity.of_table(rows), rows.attrs.get("unzoned")), code)
 
 
 @dataclass(frozen=True)
@@ -72,11 +71,24 @@ NO_EDITS = Edits()
 
 @dataclass(frozen=True, eq=False)
 class Task:
+    """A trial with one set of stations."""
+
     trial: "Trial"
     stations: pd.DataFrame  # of this date
     cells: np.ndarray  # (station, 2), on the whole grid
-    fates: np.ndarray
-    problem: Problem
+    problem: PosedProblem
+
+    @property
+    def fates(self) -> np.ndarray:
+        return self.problem.fates
+
+    def result(self, estimate: Estimate, settings: Settings) -> xr.Dataset:
+        """An estimate that `settings` gave, as `Trial.downscale` would return it."""
+        job = self.trial.job.with_(**vars(self.trial.settings(**vars(settings))))
+        maps = maps_of(job, self.problem.case, estimate, job.domain.region)
+        maps = {name: values[..., None, :, :] for name, values in maps.items()}
+        record = Record(numbers_of(estimate), self.problem.fates, {})
+        return result_of(job, maps, [record], job.table(self.stations))
 
     @property
     def nbytes(self) -> int:
@@ -102,7 +114,9 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    downscaler: Downscaler
+    """A job of one date and region, which keeps its case for any number of tasks."""
+
+    downscaler: LoadedModel
     data: Testbed | Inputs
     index: int  # of the date
     region: Region
@@ -119,19 +133,22 @@ class Trial:
         return replace(inputs, climatology=None, climatology_spread=None)
 
     @cached_property
-    def scene(self) -> Scene:
-        return Scene.of(self.inputs, region=self.region, stride=self.downscaler.stride)
+    def job(self) -> Job:
+        job = Job(self.downscaler, self.inputs, self.settings())
+        if job.domain.cells > MOST_CELLS:
+            raise InputError(
+                f"The region has {job.domain.cells:,} cells, and the limit is {MOST_CELLS:,}. "
+                "Choose a smaller one."
+            )
+        return job
 
     @property
-    def coarse_error(self) -> float | None:
-        if isinstance(self.data, Testbed) and not self.estimate_coarse_error:
-            return self.data.coarse_error
-        return None
+    def scene(self) -> Scene:
+        return self.job.scene
 
     @cached_property
     def case(self) -> Case:
-        settings = Settings(coarse_error=self.coarse_error)
-        return self.scene.case(self.downscaler.model, settings)
+        return self.job.case()
 
     @cached_property
     def known_truth(self) -> xr.DataArray | None:
@@ -177,7 +194,9 @@ class Trial:
         rng = np.random.default_rng(seed_from(network.seed, self.region))
         noise = np.random.default_rng([network.seed, self.index]).normal(size=truth.shape)
         count = max(round(network.density / 100 * np.isfinite(truth + self.heights).sum()), 1)
-        chosen = LAYOUTS[network.layout](self.heights + 0 * truth, count, rng)
+        chosen = LAYOUTS[network.layout](
+            np.where(np.isnan(truth), np.nan, self.heights), count, rng
+        )
         at = np.unravel_index(chosen, truth.shape)
         return self._stations_at(at, (truth + network.noise * noise)[at])
 
@@ -196,12 +215,13 @@ class Trial:
             prior = self.case.model.config.space.decode(self.case.mean)[self.case.region]
             base = prior.cpu().numpy() if truth is None else truth.values
             new = self._stations_at(at, base[at] + added[:, 2]).assign(name="Added")
+            new.attrs = stations.attrs  # `concat` keeps them only if they agree
             stations = pd.concat([stations, new], ignore_index=True)
         return stations
 
     def _current(self, table: Table) -> pd.DataFrame:
         """One row for each reading of this date; hourly ones have become their day's statistic."""
-        rows = checked_table(table.rows, self.scene)
+        rows = self.job.table(table.rows)
         rows = rows[rows["fate"] != Fate.AT_ANOTHER_TIME]
         rows = rows.assign(value=rows["value"].mask(rows["fate"] == Fate.TOO_FEW_READINGS))
         rows = rows[~(rows["part"] & rows.duplicated(["station", "fate"]))]
@@ -214,13 +234,16 @@ class Trial:
         return self._edited(rows, edits).reset_index(drop=True)
 
     def task(self, network: Network | Table, obs_error: float, edits: Edits = NO_EDITS) -> Task:
-        stations = self.stations(network, edits)
-        seen, fates = observe(checked_table(stations, self.scene), self.scene, self.case, obs_error)
-        return Task(self, stations, self._cells(stations), fates, Problem(self.case, seen))
+        stations, job = self.stations(network, edits), self.job.with_(obs_error=obs_error)
+        problem = job.problem(self.case, job.table(stations))
+        return Task(self, stations, self._cells(stations), problem)
 
     def settings(self, **options: Any) -> Settings:
-        return replace(Settings(**options), region=self.region, coarse_error=self.coarse_error)
+        settings = replace(Settings(**options), region=self.region)
+        if isinstance(self.data, Testbed) and not self.estimate_coarse_error:
+            return replace(settings, coarse_error=self.data.coarse_error)
+        return settings
 
     def downscale(self, stations: pd.DataFrame, **options: Any) -> xr.Dataset:
         """`Downscaler.downscale`, on this date and region."""
-        return self.downscaler.run(self.inputs, self.settings(**options), stations)
+        return in_memory(self.job.with_(**vars(self.settings(**options))), stations)

@@ -1,15 +1,28 @@
 """The table of methods."""
 
-from finefield.core.problem import Problem
+from torch import Tensor
+
+from finefield.core.problem import Posterior, Problem
+from finefield.errors import InputError
 from finefield.methods import baselines, kalman, sda
-from finefield.methods.base import Estimate, Method
-from finefield.methods.drift_kriging import drift_kriging
+from finefield.methods.base import Estimate, Method, krige_first
+from finefield.methods.drift_kriging import DRIFT_KRIGING
 from finefield.progress import Progress, no_progress
 from finefield.settings import Settings
 
 
-def _interpolating(summary: str, interpolate: baselines.Interpolator) -> Method:
-    return Method(summary, baselines.on_residuals(interpolate), interpolate=interpolate)
+def _kalman_left_out(problem: Problem, groups: Tensor) -> Tensor:
+    case, seen = problem.case, problem.modelled
+    update = krige_first(
+        case.covariance.scaled(problem.scales), seen, seen.misfit(case.mean), groups
+    )
+    return case.model.config.space.decode(seen.pick(case.mean)[groups[:, 0]] + update)
+
+
+def _sda_posterior(problem: Problem, settings: Settings) -> Posterior:
+    """The papers' samplers use the Gaussian posterior only to find where gauges make it rain."""
+    strength = sda.automatic_guidance(problem) if settings.guidance == "auto" else settings.guidance
+    return problem.posterior(strength if problem.case.model.config.space.has_depth else 0.0)
 
 
 METHODS = {
@@ -20,6 +33,8 @@ METHODS = {
         guided=True,
         mean_only=kalman.kalman_mean,
         watched=kalman.kalman_sda,
+        left_out=_kalman_left_out,  # `kalman` has the same mean
+        posterior=kalman.posterior_of,
         prior=kalman.textured_prior,
     ),
     "kalman": Method(
@@ -28,6 +43,7 @@ METHODS = {
         is_ensemble=True,
         guided=True,
         mean_only=kalman.kalman_mean,
+        posterior=kalman.posterior_of,
         prior=lambda posterior: posterior.draw_prior,
     ),
     "sda": Method(
@@ -36,6 +52,7 @@ METHODS = {
         is_ensemble=True,
         guided=True,
         watched=sda.sda,
+        posterior=_sda_posterior,
     ),
     "edm": Method(
         "The second paper's stochastic sampler, guided as sda is: slow.",
@@ -43,6 +60,7 @@ METHODS = {
         is_ensemble=True,
         guided=True,
         watched=sda.edm,
+        posterior=_sda_posterior,
     ),
     "prior": Method(
         "Diffusion without the stations.",
@@ -51,16 +69,28 @@ METHODS = {
         mean_only=kalman.prior_mean,
         watched=kalman.prior,
     ),
-    "drift-kriging": _interpolating(
-        "Kriging with a drifting lapse rate, fitted to the case.", drift_kriging
+    "drift-kriging": DRIFT_KRIGING,
+    "kriging": baselines.pointwise(
+        "Ordinary kriging on 8 neighbours.", baselines.kriging, baselines.kriging_left_out
     ),
-    "kriging": _interpolating("Ordinary kriging on 8 neighbours.", baselines.kriging),
-    "shepard": _interpolating("Inverse squared distance on 8 neighbours.", baselines.shepard),
-    "nearest": _interpolating("The nearest station's residual.", baselines.nearest),
-    "first-guess": Method("Interpolation with a local lapse rate.", baselines.first_guess),
-    "bilinear": Method("The coarse field, interpolated.", baselines.bilinear),
+    "shepard": baselines.inverse_distance(
+        "Inverse squared distance on 8 neighbours.", baselines.NEIGHBOURS
+    ),
+    "nearest": baselines.inverse_distance("The nearest station's residual.", 1),
+    "first-guess": baselines.without_stations(
+        "Interpolation with a local lapse rate.", lambda case: case.conditioning.guess
+    ),
+    "bilinear": baselines.without_stations(
+        "The coarse field, interpolated.", lambda case: case.bilinear
+    ),
 }
 BASELINES = tuple(name for name, method in METHODS.items() if not method.is_ensemble)
+
+
+def method_named(name: str) -> Method:
+    if name not in METHODS:
+        raise InputError(f"There is no method {name!r}. Choose {', '.join(METHODS)}.")
+    return METHODS[name]
 
 
 def solve(
@@ -71,7 +101,7 @@ def solve(
     quick: bool = False,
 ) -> Estimate:
     """`quick` leaves out the members where the mean does not need them."""
-    method = METHODS[settings.method]
+    method = method_named(settings.method)
     quick = quick and problem.case.model.config.space.is_linear
     run = (quick and method.mean_only) or method.run
     return run(problem, settings, progress)

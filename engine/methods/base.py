@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from finefield.core.case import Case
+from finefield.core.covariance import Covariance
 from finefield.core.diffusion import Diffusion
 from finefield.core.graphs import forget_graphs
+from finefield.core.kriging import SMALLEST_VARIANCE
 from finefield.core.noise import Noise
+from finefield.core.observations import Observations
 from finefield.core.problem import Posterior, Problem
 from finefield.core.samplers import Denoiser
 from finefield.core.threads import side_by_side
@@ -20,12 +24,23 @@ from finefield.settings import Settings
 
 Watch = Callable[[Diffusion, Denoiser], Denoiser]  # wraps the denoiser that a sampler calls
 Draw = Callable[[Noise], Tensor]  # gives members of the prior
+# Predicts the first station of each (group, n) from the rest, which are its nearest in order.
+LeftOut = Callable[[Problem, Tensor], Tensor]
 Result = TypeVar("Result")
 BATCH_CELLS = {"cuda": 1 << 21}  # members x cells, by the kind of device
 
 
 def unwatched(diffusion: Diffusion, denoiser: Denoiser) -> Denoiser:
     return denoiser
+
+
+@dataclass(frozen=True, eq=False)
+class PosedProblem(Problem):
+    """A problem as a job poses it from a table of stations."""
+
+    fates: np.ndarray  # of the table's rows
+    settings: Settings
+    pose_again: Callable[[dict[str, Any]], "PosedProblem"]  # with some settings changed
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +55,16 @@ class Estimate:
 
     @property
     def spread(self) -> Tensor:
-        """One member has no spread to speak of, so it is missing."""
+        """The members' standard deviation; missing if there is only one."""
         departures = self.members - self.members.mean(0)  # `std` along this axis is far slower
         return (departures.square_().sum(0) / (len(self.members) - 1)).sqrt()
+
+
+class Kriged(NamedTuple):
+    """A baseline's own covariance: its parameters from the residuals, and its maps from those."""
+
+    fit: Callable[[Problem, Tensor], list[float]]
+    covariance: Callable[[Case, list[float]], Covariance]
 
 
 @dataclass(frozen=True)
@@ -55,10 +77,22 @@ class Method:
     mean_only: Callable[[Problem, Settings, Progress], Estimate] | None = None
     # `run` again, where it diffuses and lets its steps be watched.
     watched: Callable[[Problem, Settings, Progress, Watch], Estimate] | None = None
-    # The parts of `run` that let stations act across tiles: the members that a Kalman update
-    # starts from, or the map that a baseline makes of the stations' residuals.
-    prior: Callable[[Posterior], Draw] | None = None
-    interpolate: Callable[[Problem, Tensor], Tensor] | None = None
+    left_out: LeftOut | None = None  # for leave-one-out scores
+    # The parts of `run` that let stations act across tiles.
+    posterior: Callable[[Problem, Settings], Posterior] | None = None  # the Gaussian one it uses
+    prior: Callable[[Posterior], Draw] | None = None  # the members that a Kalman update starts from
+    interpolate: Callable[[Problem, Tensor], Tensor] | None = None  # a baseline's map of residuals
+    kriged: Kriged | None = None  # in place of that, for a baseline with a covariance
+
+
+def krige_first(
+    covariance: Covariance, seen: Observations, misfits: Tensor, groups: Tensor
+) -> Tensor:
+    """The misfit of the first station of each (group, n), from those of the rest."""
+    others, blocks = groups[:, 1:], covariance.among(seen.cells[groups]).double()
+    noise = torch.diag_embed(seen.variance[others].clamp(min=SMALLEST_VARIANCE))
+    weights = torch.linalg.solve(blocks[:, 1:, 1:] + noise, blocks[:, 1:, 0])
+    return (weights * misfits[others]).sum(1).float()
 
 
 def in_batches(

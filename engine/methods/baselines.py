@@ -2,23 +2,29 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from finefield.core.case import Case
 from finefield.core.kernels import ground_scale
 from finefield.core.problem import Problem
 from finefield.errors import InputError
-from finefield.methods.base import Estimate
+from finefield.methods.base import Estimate, LeftOut, Method
 from finefield.progress import Progress
 from finefield.settings import Settings
 
 NEIGHBOURS = 8  # as in Avireddy et al. (2026)
 MOST_PYKRIGE_STATIONS = 15_000  # it builds matrices of every pair
+MOST_IN_VARIOGRAM = 1000  # stations, for leave-one-out scores
 Interpolator = Callable[[Problem, Tensor], Tensor]  # the residuals, (station,) -> (y, x)
 Run = Callable[[Problem, Settings, Progress], Estimate]
+# The stations' places, their residuals, and either the places to fill or the groups of `LeftOut`.
+Rule = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def single(problem: Problem, field: Tensor) -> Estimate:
@@ -27,12 +33,20 @@ def single(problem: Problem, field: Tensor) -> Estimate:
     return Estimate(mean, mean[None])
 
 
-def bilinear(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
-    return single(problem, problem.case.bilinear)
+def station_places(problem: Problem) -> np.ndarray:
+    """(station, 2), in units in which distances are true."""
+    places = problem.case.places(problem.observations.cells).cpu()
+    return (places * ground_scale(problem.case.aspect).double()).numpy()
 
 
-def first_guess(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
-    return single(problem, problem.case.conditioning.guess)
+def without_stations(summary: str, field: Callable[[Case], Tensor]) -> Method:
+    return Method(
+        summary,
+        lambda problem, settings, progress: single(problem, field(problem.case)),
+        left_out=lambda problem, groups: problem.observations.pick(field(problem.case))[
+            groups[:, 0]
+        ],
+    )
 
 
 def on_residuals(interpolate: Interpolator) -> Run:
@@ -45,37 +59,60 @@ def on_residuals(interpolate: Interpolator) -> Run:
     return run
 
 
-def _pointwise(rule: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]) -> Interpolator:
-    """From a rule on the stations' places, their values, and the places to fill."""
+def left_out_on_residuals(predict: Callable[[Problem, Tensor, Tensor], Tensor]) -> LeftOut:
+    """`predict` takes the residuals and the groups, and gives each group's first residual."""
+
+    def left_out(problem: Problem, groups: Tensor) -> Tensor:
+        guess = problem.observations.pick(problem.case.conditioning.guess)
+        return guess[groups[:, 0]] + predict(problem, problem.observations.values - guess, groups)
+
+    return left_out
+
+
+def pointwise(summary: str, fill: Rule, left_out: Rule) -> Method:
+    """A baseline that needs only the stations' places and residuals."""
+
+    def apply(rule: Rule, problem: Problem, residuals: Tensor, where: Tensor) -> Tensor:
+        values = rule(
+            station_places(problem), residuals.double().cpu().numpy(), where.cpu().numpy()
+        )
+        return torch.from_numpy(values).to(residuals)
 
     def interpolate(problem: Problem, residuals: Tensor) -> Tensor:
-        case, scale = problem.case, ground_scale(problem.case.aspect).double()
-        wanted = torch.zeros(case.bilinear.shape, dtype=torch.bool)
-        wanted[case.region] = case.conditioning.guess[case.region].isfinite().cpu()
-        stations, targets = problem.observations.cells.cpu() * scale, wanted.nonzero() * scale
-        values = rule(stations.numpy(), residuals.double().cpu().numpy(), targets.numpy())
-        field = torch.zeros(wanted.shape).masked_scatter_(wanted, torch.from_numpy(values).float())
-        return field.to(case.device)
+        case = problem.case
+        wanted = torch.zeros_like(case.bilinear, dtype=torch.bool)
+        wanted[case.region] = case.conditioning.guess[case.region].isfinite()
+        targets = wanted.nonzero().cpu() * ground_scale(case.aspect).double()
+        values = apply(fill, problem, residuals, targets)
+        return torch.zeros_like(case.bilinear).masked_scatter_(wanted, values)
 
-    return interpolate
-
-
-@_pointwise
-def nearest(stations: np.ndarray, values: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return values[KDTree(stations).query(targets)[1]]
+    hook = left_out_on_residuals(partial(apply, left_out))
+    return Method(summary, on_residuals(interpolate), left_out=hook, interpolate=interpolate)
 
 
-@_pointwise
-def shepard(stations: np.ndarray, values: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    ranks = list(range(1, min(NEIGHBOURS, len(values)) + 1))
-    distances, found = KDTree(stations).query(targets, ranks)
-    return np.average(values[found], axis=1, weights=1 / (distances**2 + 1e-12))
+def inverse_distance(summary: str, count: int) -> Method:
+    """The mean of the nearest `count` residuals, weighted by inverse squared distance."""
+
+    def mean(
+        stations: np.ndarray, values: np.ndarray, targets: np.ndarray, skip: int
+    ) -> np.ndarray:
+        ranks = list(range(1 + skip, min(count + skip, len(values)) + 1))
+        distances, found = KDTree(stations).query(targets, ranks)
+        return np.average(values[found], axis=1, weights=1 / (distances**2 + 1e-12))
+
+    def left_out(stations: np.ndarray, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        return mean(stations, values, stations[groups[:, 0]], skip=1)
+
+    return pointwise(summary, partial(mean, skip=0), left_out)
 
 
-@_pointwise
-def kriging(stations: np.ndarray, values: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _variogram(stations: np.ndarray, values: np.ndarray) -> Any:
     from pykrige import OrdinaryKriging  # slow to import, and seldom needed
 
+    return OrdinaryKriging(*stations.T, values, "exponential", nlags=20, weight=True)
+
+
+def kriging(stations: np.ndarray, values: np.ndarray, targets: np.ndarray) -> np.ndarray:
     if len(values) > MOST_PYKRIGE_STATIONS:
         raise InputError(
             f"`kriging` takes at most {MOST_PYKRIGE_STATIONS:,} stations, not {len(values):,}. "
@@ -83,6 +120,19 @@ def kriging(stations: np.ndarray, values: np.ndarray, targets: np.ndarray) -> np
         )
     if len(values) < 4 or np.ptp(values) < 1e-6:  # PyKrige cannot fit a variogram to these
         return np.full(len(targets), values.mean())
-    model = OrdinaryKriging(*stations.T, values, "exponential", nlags=20, weight=True)
-    count = min(NEIGHBOURS, len(values))
+    model, count = _variogram(stations, values), min(NEIGHBOURS, len(values))
     return np.asarray(model.execute("points", *targets.T, backend="C", n_closest_points=count)[0])
+
+
+def kriging_left_out(stations: np.ndarray, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """PyKrige cannot leave a station out, so its system is solved here under its variogram."""
+    if len(values) < 5 or np.ptp(values) < 1e-6:
+        return (values.sum() - values[groups[:, 0]]) / (len(values) - 1)
+    some = np.random.default_rng(0).permutation(len(values))[:MOST_IN_VARIOGRAM]
+    fit, groups = _variogram(stations[some], values[some]), groups[:, : NEIGHBOURS + 1]
+    apart = np.linalg.norm(stations[groups][:, :, None] - stations[groups][:, None], axis=-1)
+    gamma = fit.variogram_function(fit.variogram_model_parameters, apart) * (apart > 0)
+    system = np.pad(gamma, ((0, 0), (0, 1), (0, 1)), constant_values=1)
+    system[:, -1, -1] = 0
+    weights = np.linalg.solve(system[:, 1:, 1:], system[:, 1:, :1])[:, :-1, 0]
+    return (weights * values[groups[:, 1:]]).sum(1)

@@ -15,6 +15,8 @@ from finefield.core.fitting import MOST_GROUPS, maximise_likelihood
 from finefield.core.kernels import UNIFORM, Kernel, distances
 from finefield.core.kriging import Kriging
 from finefield.core.problem import Problem
+from finefield.methods.base import Kriged, Method, krige_first
+from finefield.methods.baselines import left_out_on_residuals, on_residuals
 
 # s in K², w in (K/km)², the nugget in K², then ℓ and ℓ' in cells: where the fit starts. The wide
 # prior around them matters only with a handful of stations, where it keeps the fit sane.
@@ -64,10 +66,6 @@ def fit_drift(problem: Problem, residuals: Tensor) -> list[float]:
     return (start * theta.exp()).tolist()
 
 
-def drift_covariance(problem: Problem, residuals: Tensor) -> Covariance:
-    return fitted_drift(problem.case, fit_drift(problem, residuals))
-
-
 def fitted_drift(case: Case, parameters: list[float]) -> Covariance:
     relief = case.conditioning.relief.nan_to_num()
     sill, weight, nugget, *lengths = parameters
@@ -85,7 +83,21 @@ def fitted_drift(case: Case, parameters: list[float]) -> Covariance:
     )
 
 
-def drift_kriging(problem: Problem, residuals: Tensor) -> Tensor:
-    covariance, observations = drift_covariance(problem, residuals), problem.observations
+def _interpolate(problem: Problem, residuals: Tensor) -> Tensor:
+    covariance = fitted_drift(problem.case, fit_drift(problem, residuals))
+    observations = problem.observations
     gain = Kriging(covariance, observations.cells, problem.groups).gain(observations.variance)
     return gain(residuals[None])[0]
+
+
+def _left_out(problem: Problem, residuals: Tensor, groups: Tensor) -> Tensor:
+    covariance = fitted_drift(problem.case, fit_drift(problem, residuals))
+    return krige_first(covariance, problem.observations, residuals, groups)
+
+
+DRIFT_KRIGING = Method(
+    "Kriging with a drifting lapse rate, fitted to the case.",
+    on_residuals(_interpolate),
+    left_out=left_out_on_residuals(_left_out),
+    kriged=Kriged(fit_drift, fitted_drift),
+)

@@ -81,8 +81,9 @@ class Assessment:
 
     def highest(self) -> Step:
         """The hottest or the wettest of the times that were downscaled, by its native mean."""
-        steps = (tally.highest for tally in self.tallies.values() if tally.highest)
-        return max(steps, key=lambda step: float(domain_mean(step.fields()[0], self.area)))
+        step = max(self.tallies.values(), key=lambda tally: tally.highest_mean).highest
+        assert step
+        return step
 
     def highest_table(self) -> pd.DataFrame:
         """Its mean and peak in each field, and what interpolation and then the model changed."""

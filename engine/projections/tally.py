@@ -1,8 +1,11 @@
 """Sums that take one time after another, so that memory does not grow with the dates."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+from finefield.files import replacing
 
 BINS = 1 << 16
 FIELDS = ("native", "interpolated", "downscaled")
@@ -71,7 +74,7 @@ class Tally:
         self.values = {"native": Histogram(limits), "downscaled": Histogram(limits)}
         self.spread = Histogram((0, limits[1] - limits[0]))  # of each time, over the domain
         self.highest: Step | None = None  # the time with the highest native domain mean
-        self._record = -np.inf
+        self.highest_mean = -np.inf
 
     def add(self, step: Step) -> None:
         fields = step.fields()
@@ -83,8 +86,27 @@ class Tally:
         self.values["downscaled"].add(step.members, self.area * present)
         if len(step.members) > 1:
             self.spread.add(domain_mean(step.members.var(0, ddof=1)[None], self.area) ** 0.5)
-        if (mean := float(domain_mean(fields[0], self.area))) > self._record:
-            self.highest, self._record = step, mean
+        if (mean := float(domain_mean(fields[0], self.area))) > self.highest_mean:
+            self.highest, self.highest_mean = step, mean
+
+    @property
+    def _totals(self) -> dict[str, np.ndarray]:
+        histograms = self.values | {"spread": self.spread}
+        weights = {f"{name}_weights": each.weights for name, each in histograms.items()}
+        return {"sums": self._sums, "counts": self._counts, **weights}
+
+    def save(self, path: Path) -> None:
+        assert self.highest
+        numbers = {"steps": self.steps, "highest_mean": self.highest_mean}
+        with replacing(path) as draft:
+            np.savez(draft, **self._totals, **self.highest._asdict(), **numbers)
+
+    def load(self, path: Path) -> None:
+        with np.load(path) as saved:
+            for name, total in self._totals.items():
+                total[...] = saved[name]
+            self.steps, self.highest_mean = int(saved["steps"]), float(saved["highest_mean"])
+            self.highest = Step(str(saved["date"]), *(saved[name] for name in Step._fields[1:]))
 
     @property
     def means(self) -> np.ndarray:
@@ -94,4 +116,4 @@ class Tally:
     @property
     def nbytes(self) -> int:
         kept = sum(maps.nbytes for maps in self.highest[1:]) if self.highest else 0
-        return self._sums.nbytes + self._counts.nbytes + kept + 3 * self.spread.weights.nbytes
+        return kept + sum(total.nbytes for total in self._totals.values())

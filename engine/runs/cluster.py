@@ -1,14 +1,13 @@
 """A job's dates and tiles over Dask, into a store."""
 
 import dataclasses
-import hashlib
+import functools
 import logging
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,14 @@ import pandas as pd
 import psutil
 from dask.system import CPU_COUNT
 
-from finefield.data.stations import checked_table
-from finefield.data.stored import FORMAT_VERSION, UNFINISHED
-from finefield.errors import InputError
+from finefield.data.stored import UNFINISHED
+from finefield.errors import InputError, Option
 from finefield.progress import Progress, no_progress
 from finefield.runs.dates import Work, run_date
+from finefield.runs.identity import of_table
 from finefield.runs.job import Job
+from finefield.runs.result import rows_by_step
 from finefield.runs.store import Store
-from finefield.runs.summary import rows_by_step
 from finefield.settings import check_number
 
 LOOPBACK = "127.0.0.1"
@@ -46,29 +45,13 @@ class Opener:
     files: dict[str, str]  # a digest of each input, which changes if the input does
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _own_identity(job: Job) -> dict[str, str]:
-    chosen = dataclasses.asdict(job.settings) | dataclasses.asdict(job.inputs.preparation)
-    config = _digest(job.model.config.model_dump_json().encode())
-    return {
-        "release": f"{metadata.version('finefield')}, format {FORMAT_VERSION}",
-        "model": f"{job.downscaler.fingerprint} {config}",
-        **{name: str(value) for name, value in chosen.items()},
-        "tile": str(job.tile),
-        "scores": str(job.scores),
-    }
-
-
 def _perform(opener: Opener, identity: dict[str, str], task: Work, arguments: Any) -> Any:
     """On a worker. Bad input is returned, or Dask would log its traceback."""
     try:
         with _opening:
             if (key := str(identity)) not in _jobs:
                 _jobs.clear()
-                if not _own_identity(job := opener.open()).items() <= identity.items():
+                if not (job := opener.open()).identity.items() <= identity.items():
                     raise InputError("A worker has other weights or another release. Match them.")
                 _jobs[key] = job
             job = _jobs[key]
@@ -126,8 +109,11 @@ class _OnCluster:
                 results.append(future.result())
             except distributed.KilledWorker:
                 raise InputError(
-                    "Workers keep dying, most likely for want of memory. Run again with fewer "
-                    "--workers, or start again with a smaller --tile."
+                    "Workers keep dying, most likely for want of memory. Run again with fewer ",
+                    Option("workers"),
+                    ", or start again with a smaller ",
+                    Option("tile"),
+                    ".",
                 ) from None
             if isinstance(results[-1], InputError):
                 raise results[-1]
@@ -143,8 +129,8 @@ def _fill(
     rows = rows_by_step(table, job.domain.steps)
 
     def run(step: int) -> None:
-        scratch = store.work / str(step)
-        store.keep(step, run_date(job, step, table.iloc[rows[step]], store, scratch, workers))
+        scratch, write = store.work / str(step), functools.partial(store.write, step)
+        store.keep(step, run_date(job, step, table.iloc[rows[step]], write, scratch, workers))
         scratch.clear()
 
     waiting = [step for step in reversed(range(job.domain.steps)) if not store.has(step)]
@@ -177,9 +163,8 @@ def into_store(
     """Computes whatever the store at `path` still lacks."""
     if workers is not None:
         check_number("workers", workers, 1, 1024, whole=True)
-    table = checked_table(observations, job.domain, job.settings)
-    stations = _digest(pd.util.hash_pandas_object(table).to_numpy().tobytes())
-    identity = _own_identity(job) | opener.files | {"table of stations": stations}
+    table = job.table(observations)
+    identity = job.identity | opener.files | {"table of stations": of_table(table)}
     store = Store(path.absolute())
     with store.opened(job, identity, overwrite=overwrite):
         if UNFINISHED not in store.attrs:

@@ -1,44 +1,122 @@
-"""A model, its inputs and its settings, with the tiles that they are computed in."""
+"""A model, its inputs and its settings: the one way to a `Problem`, and so to a result."""
 
-from dataclasses import dataclass
+import hashlib
+import math
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from finefield.core.case import Case
 from finefield.core.checkpoint import Model
+from finefield.core.config import ModelConfig
+from finefield.core.runtime import best_device, reuse_freed_memory
+from finefield.data import times
 from finefield.data.domain import Domain, shape_of
 from finefield.data.inputs import Inputs
 from finefield.data.scene import MOST_CELLS, Scene
+from finefield.data.stations import checked_table, observe_at
 from finefield.errors import InputError
-from finefield.methods import METHODS, Method
+from finefield.methods import Method, method_named
+from finefield.methods.base import PosedProblem
+from finefield.runs import identity
 from finefield.runs.tiling.layout import LARGEST_TILE, SMALLEST_TILE, TILE, Tile, lay_out
 from finefield.settings import Settings, check_number
 
-if TYPE_CHECKING:
-    from finefield.downscaler import Downscaler
+TOLERATED = 1.25  # how far outside a trained range, as a ratio, passes without a note
+
+
+def untrained(domain: Domain, config: ModelConfig, settings: Settings) -> list[str]:
+    """A sentence for each way in which the job is unlike the model's training."""
+    hours = []
+    if "period" in domain.coarse.coords:
+        hours = [float(np.median(domain.coarse["period"].values)) / times.HOUR]
+    side = math.sqrt(math.prod(domain.fine.cell_km(domain.region)))
+    checks = [
+        ("The coarse cells are {} fine cells", domain.factor, config.factors),
+        ("The cells are {} km wide", [side], config.cell_km),
+        ("The time step is {} h", hours, config.step_hours),
+    ]
+    notes = []
+    for sentence, values, trained in checks:
+        if trained and not all(
+            trained[0] / TOLERATED <= v <= trained[1] * TOLERATED for v in values
+        ):
+            found = sentence.format(" x ".join(f"{v:.{4 if v > 999 else 3}g}" for v in values))
+            span = " to ".join(f"{end:.3g}" for end in dict.fromkeys(trained))
+            notes.append(f"{found}; the model was trained on {span}.")
+    is_daily = config.step_hours is not None and config.step_hours[0] >= 24
+    if is_daily and domain.statistic(settings) == "point":
+        notes.append(
+            "The coarse values are taken as those of a moment; the model was trained on whole "
+            "days. See the settings daily and statistic."
+        )
+    return notes
+
+
+class LoadedModel:
+    """A checkpoint on the best device, ready to sample from."""
+
+    def __init__(self, model: Model, name: str = "") -> None:
+        reuse_freed_memory()
+        self.name = name
+        self.model = model.to(best_device()).eval().requires_grad_(False)
+        self.stride = math.lcm(model.background.stride, model.denoiser.stride)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Ties results to the weights that made them."""
+        digest = hashlib.sha256()
+        for _, weights in sorted(self.model.state_dict().items()):
+            digest.update(weights.cpu().contiguous().numpy())
+        return digest.hexdigest()[:12]
+
+    @property
+    def identity(self) -> dict[str, str]:
+        config = identity.digest(self.model.config.model_dump_json())
+        return {"model": self.fingerprint, "model config": config, "release": identity.of_code()}
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    downscaler: "Downscaler"
+    loaded: LoadedModel
     inputs: Inputs
     settings: Settings
-    tile: int = TILE
-    scores: bool = False
+    tile: int = TILE  # the most cells along a tile's side
+    scores: bool = False  # whether to add leave-one-out scores
 
     def __post_init__(self) -> None:
         check_number("tile, in cells,", self.tile, SMALLEST_TILE, LARGEST_TILE, whole=True)
+        method_named(self.settings.method)
+        if self.inputs.variable != self.model.variable:
+            raise InputError(
+                f"The model is not one of {self.inputs.variable.name}. Choose another."
+            )
 
     @property
     def model(self) -> Model:
-        return self.downscaler.model
+        return self.loaded.model
 
     @property
     def method(self) -> Method:
-        return METHODS[self.settings.method]
+        return method_named(self.settings.method)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Every field of its `Settings` and its `Preparation`."""
+        return asdict(self.settings) | asdict(self.inputs.preparation)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """All that its result depends on, apart from the inputs' values and the stations."""
+        options = self.options | {"tile": self.tile, "scores": self.scores}
+        return self.loaded.identity | {name: str(value) for name, value in options.items()}
 
     @cached_property
     def domain(self) -> Domain:
-        return Domain.of(self.inputs, region=self.settings.region, stride=self.downscaler.stride)
+        return Domain.of(self.inputs, region=self.settings.region, stride=self.loaded.stride)
 
     @cached_property
     def scene(self) -> Scene:
@@ -46,8 +124,13 @@ class Job:
         whole = self.domain
         return Scene.cut(whole, whole.region, whole.maps, whole.surroundings)
 
+    def scene_of(self, tile: Tile) -> Scene:
+        if len(self.tiles) == 1:
+            return self.scene
+        return tile.scene(self.domain, self.loaded.stride, exact=self.settings.coarse_error == 0)
+
     @cached_property
-    def _layout(self) -> tuple[tuple[int, int], list[Tile]]:
+    def tiles(self) -> list[Tile]:
         if not (self.method.watched and self.model.config.architecture.denoiser == "attention"):
             return lay_out(self.domain, self.tile)
         if self.domain.cells > MOST_CELLS:
@@ -58,15 +141,53 @@ class Job:
         return lay_out(self.domain, LARGEST_TILE)
 
     @property
-    def chunk(self) -> tuple[int, int]:
-        return self._layout[0]
-
-    @property
-    def tiles(self) -> list[Tile]:
-        return self._layout[1]
-
-    @property
-    def shapes(self) -> list[tuple[int, ...]]:
-        """Of the members, the mean and the spread."""
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the result's maps: ([member], time, y, x)."""
         maps = self.domain.steps, *shape_of(self.domain.region)
-        return [(self.settings.members if self.method.is_ensemble else 1, *maps), maps, maps]
+        members = self.settings.members if self.method.is_ensemble else 1
+        shapes = {"ensemble": (members, *maps), "posterior_mean": maps, "spread": maps}
+        return shapes if self.inputs.variable.accumulates else shapes | {"lapse_rate": maps}
+
+    def with_(self, **settings: Any) -> "Job":
+        """Under other settings. It shares the terrain that was read, unless the region changes."""
+        job = replace(self, settings=replace(self.settings, **settings))
+        if job.settings.region == self.settings.region:
+            vars(job).update(domain=self.domain, scene=self.scene)
+        return job
+
+    def table(self, observations: pd.DataFrame | None) -> pd.DataFrame:
+        """The stations, with each row's cell, time step and fate so far."""
+        table = checked_table(observations, self.domain, self.settings)
+        if observations is not None and "read_as" in observations.attrs:
+            table.attrs["read_as"] = observations.attrs["read_as"]
+        return table
+
+    def case(self, step: int = 0) -> Case:
+        """One date of the domain in one piece."""
+        return self.scene.case(self.model, self.settings, step)
+
+    def problem(
+        self, case: Case, rows: pd.DataFrame, heights: np.ndarray | None = None
+    ) -> PosedProblem:
+        """Where a date's stations become a problem, on every route.
+
+        Args:
+            case: from `case`, or a tiled domain's maps at its stations.
+            rows: the date's own, from `table`.
+            heights: those of the case's maps, if it is not from `case`.
+        """
+        settings = self.settings
+        if heights is None:
+            heights = self.scene.heights_in(self.scene.maps)
+        check = settings.check_stations
+        observations, fates = observe_at(rows, heights, case, settings.obs_error, check=check)
+
+        def pose_again(changes: dict[str, Any]) -> PosedProblem:
+            job = self.with_(**changes)
+            return job.problem(job.case(case.step), rows)
+
+        return PosedProblem(case, observations, fates, settings, pose_again)
+
+    @property
+    def notes(self) -> list[str]:
+        return untrained(self.domain, self.model.config, self.settings)

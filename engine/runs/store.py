@@ -3,7 +3,7 @@
 import json
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,25 +18,24 @@ import zarr
 
 from finefield.core.case import relative
 from finefield.core.observations import Window
-from finefield.data.frame import positions
-from finefield.data.results import Facts
 from finefield.data.stored import UNFINISHED
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.files import check_folder, replacing
-from finefield.runs.dates import Record
+from finefield.runs.frame import positions
+from finefield.runs.identity import differences
 from finefield.runs.job import Job
-from finefield.runs.summary import result_of
+from finefield.runs.result import PER_TIME, Maps, Record, result_of
 from finefield.runs.tiling.scratch import Scratch
 
-MAPS = ("ensemble", "posterior_mean", "spread")
-PER_TIME = list(Facts._fields)
 WARNING = "Maps are still missing. Run the same `finefield downscale` again to complete them."
 # Version 2 is what GDAL and the NetCDF library read, and its consolidated metadata is standard.
 ZARR_FORMAT: Final = 2
 
 
-def _unwritten(job: Job) -> list[Any]:
-    return [dask.array.empty(shape, dtype=np.float32, chunks=-1) for shape in job.shapes]
+def _unwritten(job: Job) -> Maps:
+    return {
+        n: dask.array.empty(shape, dtype=np.float32, chunks=-1) for n, shape in job.shapes.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -70,17 +69,19 @@ class Store:
 
     @contextmanager
     def opened(self, job: Job, identity: dict[str, Any], *, overwrite: bool) -> Iterator[None]:
-        """Starts the store, or takes up one whose `identity` is the same."""
+        """Starts the store, or resumes one whose `identity` is the same."""
         check_folder(self.path)
         if self.path.exists():
             theirs = json.loads(self.attrs["finefield_run"])
             if overwrite:
                 with self._locked():
                     self._remove()
-            elif changed := [k for k in identity | theirs if identity.get(k) != theirs.get(k)]:
+            elif changed := differences(identity, theirs):
                 raise InputError(
                     f"{self.path} was made with another {', '.join(changed)}. Give the same to "
-                    "resume it, choose another name, or pass --overwrite to start again."
+                    "resume it, choose another name, or start again with ",
+                    Option("overwrite"),
+                    ".",
                 )
         if not self.path.exists():
             self._create(job, identity)
@@ -99,25 +100,24 @@ class Store:
         self.path.unlink(missing_ok=True)  # if it was a link
 
     def _create(self, job: Job, identity: dict[str, Any]) -> None:
-        blank = Record(Facts(None, None, False), np.zeros(0, np.int8), {})
-        no_rows = pd.DataFrame({"step": [], "fate": blank.fates})
-        frame = result_of(job, _unwritten(job), [blank] * job.domain.steps, no_rows)
+        blank = Record(dict.fromkeys(PER_TIME, 0.0), np.zeros(0, np.int8), {})
+        frame = result_of(job, _unwritten(job), [blank] * job.domain.steps, job.table(None))
         frame = frame.drop_vars(PER_TIME)
         frame.attrs |= {"finefield_run": json.dumps(identity), UNFINISHED: WARNING}
-        for name in MAPS:
+        for name in job.shapes:
             frame[name].encoding |= {
-                "chunks": (1,) * (frame[name].ndim - 2) + job.chunk,
+                "chunks": (1,) * (frame[name].ndim - 2) + job.tiles[0].chunk_shape,
                 "chunk_key_encoding": {"name": "v2", "separator": "/"},
             }
         with replacing(self.path) as draft:
             frame.to_zarr(draft, zarr_format=ZARR_FORMAT, compute=False, safe_chunks=False)
 
-    def put(self, job: Job, step: int, window: Window, maps: Sequence[np.ndarray]) -> None:
+    def write(self, step: int, job: Job, window: Window, maps: Maps) -> None:
         parts = zip(positions(job.domain), relative(window, job.domain.region), strict=True)
         rows, columns = (places[part] for places, part in parts)
         slot = (slice(int(axis.min()), int(axis.max()) + 1) for axis in (rows, columns))
         where: Any = (..., step, *slot) if "time" in job.domain.coarse.dims else (..., *slot)
-        for name, values in zip(MAPS, maps, strict=True):
+        for name, values in maps.items():
             array = zarr.open_array(self.path / name, mode="r+", zarr_format=ZARR_FORMAT)
             array[where] = values[..., rows.argsort()[:, None], columns.argsort()]
 
@@ -125,18 +125,18 @@ class Store:
         return str(step) in self.work / "dates"
 
     def keep(self, step: int, record: Record) -> None:
-        kept = tuple(record.facts), torch.tensor(record.fates), record.scores
+        kept = record.numbers, torch.tensor(record.fates), record.scores
         (self.work / "dates")[str(step)] = kept
 
     def _record(self, step: int) -> Record:
-        facts, fates, scores = (self.work / "dates")[str(step)]
-        return Record(Facts(*facts), fates.numpy(), scores)
+        numbers, fates, scores = (self.work / "dates")[str(step)]
+        return Record(numbers, fates.numpy(), scores)
 
     def finish(self, job: Job, table: pd.DataFrame) -> None:
-        """Adds what needed every date. The mark comes off last."""
+        """Adds the variables that need every date, and then drops the `unfinished` attribute."""
         records = [self._record(step) for step in range(job.domain.steps)]
         result = result_of(job, _unwritten(job), records, table)
-        rest = result.drop_vars([*MAPS, *result.coords, "time_bounds"], errors="ignore")
+        rest = result.drop_vars([*job.shapes, *result.coords, "time_bounds"], errors="ignore")
         rest.attrs = self.attrs | rest.attrs
         for stray in self.path.rglob("*.partial"):  # of writers that were killed
             stray.unlink()

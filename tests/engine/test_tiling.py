@@ -15,9 +15,9 @@ import finefield
 from finefield.core.case import relative
 from finefield.core.kernels import MaternField
 from finefield.data.domain import Domain
-from finefield.data.frame import positions
 from finefield.data.inputs import Inputs
 from finefield.data.station_report import Fate
+from finefield.runs.frame import positions
 from finefield.runs.tiling import scattered
 from finefield.runs.tiling.layout import lay_out
 
@@ -138,9 +138,10 @@ def test_tiles_cover_the_domain_once_and_each_lies_in_one_chunk(rows, columns, s
     terrain = xr.DataArray(np.zeros((rows, columns)), coords, attrs={"units": "m"})
     coarse = xr.DataArray(np.zeros((2, 2)), {"lat": [0, 1], "lon": [0, 1]}, attrs={"units": "degC"})
     domain = Domain.of(Inputs.of(coarse, terrain), region=None, stride=16)
-    (chunk, tiles), covered = lay_out(domain, size), np.zeros((rows, columns))
+    tiles, covered = lay_out(domain, size), np.zeros((rows, columns))
     for tile in tiles:
         covered[core := relative(tile.core, domain.region)] += 1
-        for places, part, side, own in zip(positions(domain), core, chunk, tile.chunk, strict=True):
+        axes = positions(domain), core, tile.chunk_shape, tile.chunk
+        for places, part, side, own in zip(*axes, strict=True):
             assert (places[part] // side == own).all()
     assert (covered == 1).all()

@@ -11,8 +11,8 @@ from torch import Tensor
 from finefield.core.case import widen
 from finefield.core.observations import Window
 from finefield.data.domain import Domain, shape_of
-from finefield.data.frame import positions
 from finefield.data.scene import Scene
+from finefield.runs.frame import positions
 
 TILE = 512
 SMALLEST_TILE, LARGEST_TILE = 32, 2048
@@ -33,14 +33,15 @@ def inside(places: Tensor, window: Window) -> Tensor:
 class Tile:
     number: int
     core: Window  # of the output grid
-    owned: Window  # whose stations it answers for: the core, and at an edge the domain's halo
-    chunk: tuple[int, int]  # of the result
+    owned: Window  # the cells whose stations are its own: the core, and the domain's halo
+    chunk: tuple[int, int]  # its row and column among the result's chunks
+    chunk_shape: tuple[int, int]
 
     def owns(self, places: Tensor) -> Tensor:
         return inside(places, self.owned)
 
     def scene(self, domain: Domain, stride: int, *, exact: bool) -> Scene:
-        """No window passes the domain's own, so that its edges are as they are in one piece."""
+        """With margins that stop at the domain's own edges, so that those are as in one piece."""
 
         def around(window: Window, margin: float, limit: Window, step: int = 1) -> Window:
             wide = widen(window, round(margin), step, domain.fine.shape)
@@ -50,7 +51,7 @@ class Tile:
             )
             return rows, columns
 
-        extra = exact * CONSERVING_MARGIN * domain.reach
+        extra = CONSERVING_MARGIN * domain.reach if exact else 0
         region = around(self.core, max(DENOISER_MARGIN, extra), domain.region)
         maps = around(self.owned, BACKGROUND_MARGIN + extra, domain.maps, stride)
         surroundings = around(maps, COARSE_MARGIN * domain.reach, domain.surroundings)
@@ -64,23 +65,21 @@ def _runs(places: np.ndarray, side: int) -> list[slice]:
     return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
-def lay_out(domain: Domain, size: int) -> tuple[tuple[int, int], list[Tile]]:
-    """The shape of the result's chunks, and the tiles."""
+def lay_out(domain: Domain, size: int) -> list[Tile]:
     if domain.cells <= ONE_PIECE * size**2:
-        return shape_of(domain.region), [Tile(0, domain.region, domain.maps, (0, 0))]
+        return [Tile(0, domain.region, domain.maps, (0, 0), shape_of(domain.region))]
     axes, sides = [], []
     for places, region, maps in zip(positions(domain), domain.region, domain.maps, strict=True):
         count = len(places)
-        sides.append(side := min(size, count, 16 * math.ceil(count / math.ceil(count / size) / 16)))
+        even = count / math.ceil(count / size)  # the side of tiles that are all equal
+        sides.append(side := min(size, count, 16 * math.ceil(even / 16)))
         pieces = []
         for run in _runs(places, side):
             start, stop = region.start + run.start, region.start + run.stop
-            first, last = (
-                start if run.start else maps.start,
-                stop if run.stop < count else maps.stop,
+            owned = slice(
+                start if run.start else maps.start, stop if run.stop < count else maps.stop
             )
-            pieces.append((slice(start, stop), slice(first, last), int(places[run.start]) // side))
+            pieces.append((slice(start, stop), owned, int(places[run.start]) // side))
         axes.append(pieces)
-    pairs = enumerate(itertools.product(*axes))
-    tiles = [Tile(n, (y[0], x[0]), (y[1], x[1]), (y[2], x[2])) for n, (y, x) in pairs]
-    return (sides[0], sides[1]), tiles
+    pairs, shape = enumerate(itertools.product(*axes)), (sides[0], sides[1])
+    return [Tile(n, (y[0], x[0]), (y[1], x[1]), (y[2], x[2]), shape) for n, (y, x) in pairs]

@@ -5,8 +5,7 @@
 Each leaves its work in the scratch folder for the next, and does nothing if it is already there.
 """
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,36 +13,23 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from finefield.core.case import Case, relative
+from finefield.core.case import relative
 from finefield.core.kriging import Kriging
 from finefield.core.networks.background import Prediction
 from finefield.core.noise import Noise
-from finefield.core.observations import Observations
 from finefield.core.problem import Problem
 from finefield.data.scene import EmptyError
 from finefield.data.station_report import Fate
-from finefield.data.stations import observe_at
-from finefield.methods import Estimate, solve
+from finefield.methods import Estimate, solve, validation
 from finefield.methods.base import in_batches
 from finefield.methods.baselines import single
-from finefield.methods.drift_kriging import drift_kriging, fit_drift, fitted_drift
 from finefield.methods.kalman import ensemble, posterior_of
-from finefield.methods.sda import automatic_guidance
-from finefield.methods.validation import leave_one_out, summarise
 from finefield.progress import Progress
 from finefield.runs.job import Job
 from finefield.runs.tiling.layout import Tile, inside
+from finefield.runs.tiling.scattered import scattered_case, survey
 from finefield.runs.tiling.scratch import Scratch
-from finefield.runs.tiling.survey import gathered, scattered_case, survey
-from finefield.runs.tiling.tiled import Fit, TileCase, TileProblem, Weights
-
-
-def scores_of(problem: Problem) -> dict[str, dict[str, float]]:
-    return summarise([leave_one_out(problem)]).to_dict("index")
-
-
-def _in_a_row(count: int) -> Tensor:
-    return torch.stack([torch.zeros(count, dtype=torch.long), torch.arange(count)], dim=1)
+from finefield.runs.tiling.tiled import Fit, TileCase, TileProblem, Weights, only
 
 
 @dataclass(frozen=True)
@@ -52,37 +38,30 @@ class Passes:
     step: int
     scratch: Scratch
 
-    def _case(self, tile: Tile) -> tuple[Case, Tensor] | None:
-        """With the heights of its maps. None if the tile is all sea, or off the coarse grid."""
-        job = self.job
+    def case(self, tile: Tile) -> TileCase | None:
+        """None if the tile is all sea, or off the coarse grid."""
         try:
-            exact = job.settings.coarse_error == 0
-            scene = tile.scene(job.domain, job.downscaler.stride, exact=exact)
-            case = scene.case(job.model, job.settings, self.step)
+            scene = self.job.scene_of(tile)
+            case = scene.case(self.job.model, self.job.settings, self.step)
         except EmptyError:
             return None
         known = None
         if (name := f"prediction-{tile.number}") in self.scratch:
             known = Prediction(*(part.to(case.device) for part in self.scratch[name]))
         heights = torch.from_numpy(scene.heights_in(scene.maps))
-        return TileCase(**vars(case), predicted=known), heights
-
-    def _fit(self) -> Fit:
-        if "fit" in self.scratch:
-            return Fit(**self.scratch["fit"])
-        none = torch.zeros(0)
-        return Fit(torch.zeros(0, 2, dtype=torch.long), none, none, none, density=0.0)
+        return TileCase(**vars(case), predicted=known, terrain=heights)
 
     def survey(self, tile: Tile, places: Tensor) -> None:
-        """The maps at the `places` that the tile owns, and how many cells it has."""
+        """Counts the tile's cells, and reads its maps at the `places` that it owns."""
         if (name := f"survey-{tile.number}") in self.scratch:
             return
-        count, found = 0, None
-        if posed := self._case(tile):
-            case, heights = posed
-            count = int(_cut(case.conditioning.guess, case, tile).isfinite().sum())
+        count, found = 0, {}
+        if case := self.case(tile):
+            top, left = case.origin
+            core = relative(tile.core, (slice(top, None), slice(left, None)))
+            count = int(case.conditioning.guess[core].isfinite().sum())
             if len(places):
-                found = survey(case, heights, places - torch.tensor(case.origin))
+                found = survey(case, places - torch.tensor(case.origin))
                 self.scratch[f"prediction-{tile.number}"] = tuple(case.prediction)
         self.scratch[name] = count, found
 
@@ -91,39 +70,40 @@ class Passes:
 
         The `column` of each row is its index among the `places`.
         """
-        job, settings = self.job, self.job.settings
-        counts, found = zip(*(self.scratch[f"survey-{t.number}"] for t in job.tiles), strict=True)
-        parts = [(t.owns(places), part) for t, part in zip(job.tiles, found, strict=True) if part]
-        if not parts:
+        job, cells, maps = self.job, 0, dict[str, Tensor]()
+        for tile in job.tiles:
+            count, found = self.scratch[f"survey-{tile.number}"]
+            cells += count
+            for name, values in found.items():
+                if name not in maps:
+                    maps[name] = torch.full((*values.shape[:-1], len(places)), torch.nan)
+                maps[name][..., tile.owns(places)] = values
+        if not maps:
             fates = rows["fate"].to_numpy()
             return np.where(fates == Fate.USED, Fate.ON_A_MISSING_CELL, fates), {}
-        whole = gathered(parts, len(places))
-        case = scattered_case(job, self.step, whole, places)
-        heights, check = whole["heights"][None].numpy(), settings.check_stations
-        seen, fates = observe_at(rows, heights, case, settings.obs_error, check=check)
-        if not seen:
-            return fates, {}
+        case = scattered_case(job, self.step, maps, places)
+        problem = job.problem(case, rows, case.terrain.cpu().numpy())
+        if not (seen := problem.observations):
+            return problem.fates, {}
         used = seen.cells[:, 1].cpu()
-        self.scratch["stations"] = {name: values[..., used] for name, values in whole.items()}
-        fit = Fit(
-            places[used],
-            seen.values.cpu(),
-            seen.variance.cpu(),
-            seen.misfit(case.conditioning.guess).cpu(),
-            density=100 * int(inside(places[used], job.domain.region).sum()) / max(1, sum(counts)),
-        )
-        problem = self._scattered(fit)
-        if job.method.guided and job.model.config.has_background:
-            fit = dataclasses.replace(fit, scales=problem.scales.cpu())
-        if job.method.interpolate is drift_kriging:
-            fit = dataclasses.replace(fit, drift=fit_drift(problem, fit.residuals.to(case.device)))
+        self.scratch["stations"] = {name: values[..., used] for name, values in maps.items()}
+        density = 100 * int(inside(places[used], job.domain.region).sum()) / max(1, cells)
+        residuals = seen.misfit(case.conditioning.guess)
+        fit = Fit(vars(replace(seen, cells=places[used])), residuals, density)
+        among = self._among_stations(fit)
+        if job.method.kriged:
+            fit = replace(fit, parameters=job.method.kriged.fit(among, residuals))
+        elif job.method.guided and job.model.config.has_background:
+            fit = replace(fit, scales=among.scales)
         self.scratch["fit"] = vars(fit)
-        return fates, scores_of(problem) if job.scores else {}
+        return problem.fates, validation.scores(among).to_dict("index") if job.scores else {}
 
-    def _scattered(self, fit: Fit) -> TileProblem:
+    def _among_stations(self, fit: Fit) -> TileProblem:
+        """The whole domain's problem, on maps that are one row of its stations."""
         case = scattered_case(self.job, self.step, self.scratch["stations"], fit.places)
-        seen = dataclasses.replace(fit.on(case), cells=_in_a_row(len(fit.places)).to(case.device))
-        return TileProblem(case, seen, fit, None)
+        index = torch.arange(len(fit.places), device=case.device)
+        cells = torch.stack([torch.zeros_like(index), index], dim=1)
+        return TileProblem(case, replace(fit.on(case), cells=cells), fit, None)
 
     @property
     def updates_members(self) -> bool:
@@ -133,15 +113,14 @@ class Passes:
 
     def draw(self, tile: Tile) -> None:
         """The members of the prior, and their misfits at the stations that the tile owns."""
-        job, fit = self.job, self._fit()
-        mine = tile.owns(fit.places)
-        if (name := f"misfits-{tile.number}") in self.scratch or not mine.any():
+        job, fit = self.job, Fit(**self.scratch["fit"])
+        owned = tile.owns(fit.places)
+        if (name := f"misfits-{tile.number}") in self.scratch or not owned.any():
             return
-        posed = self._case(tile)
-        assert posed and job.method.prior
-        case, seen = posed[0], fit.on(posed[0])
-        seen = Observations(seen.cells[mine], seen.values[mine], seen.variance[mine])
-        posterior = posterior_of(TileProblem(case, seen, fit, None), job.settings)
+        case = self.case(tile)
+        assert case and job.method.prior
+        problem = TileProblem(case, only(fit.on(case), owned), fit, None)
+        posterior = posterior_of(problem, job.settings)
         draw = job.method.prior(posterior)
 
         def with_misfits(noise: Noise) -> tuple[Tensor, Tensor]:
@@ -153,72 +132,56 @@ class Passes:
 
     def weigh(self) -> None:
         """Solves the stations' system, once for the mean and once for each member."""
-        job, fit = self.job, self._fit()
-        if "weights" in self.scratch or (fit.scales is None and fit.drift is None):
+        if "weights" in self.scratch or "fit" not in self.scratch:
             return
-        problem = self._scattered(fit)
+        method, fit = self.job.method, Fit(**self.scratch["fit"])
+        problem = self._among_stations(fit)
         case, seen = problem.case, problem.modelled
-        if fit.drift is not None:
-            covariance = fitted_drift(case, fit.drift)
-            misfits, noise = fit.residuals[None], fit.variance
+        if method.kriged:
+            covariance = method.kriged.covariance(case, fit.parameters)
+            misfits, noise = fit.residuals[None], problem.observations.variance
+        elif method.posterior and (found := method.posterior(problem, self.job.settings)).strength:
+            covariance, noise = found.covariance, seen.variance / found.strength
+            misfits = torch.cat([seen.misfit(case.mean)[None].cpu(), self._member_misfits(fit)])
         else:
-            if job.method.prior:
-                posterior = posterior_of(problem, job.settings)
-            else:  # the papers' samplers ask the posterior only where gauges have made it rain
-                asked = job.settings.guidance
-                strength = automatic_guidance(problem) if asked == "auto" else asked
-                posterior = problem.posterior(strength * job.model.config.space.has_depth)
-            if not posterior.strength:
-                return
-            covariance, noise = posterior.covariance, seen.variance / posterior.strength
-            misfits = torch.cat([seen.misfit(case.mean)[None].cpu(), self._misfits(fit)])
-        solver = Kriging(covariance, seen.cells, problem.groups).solver(noise.to(case.device))
+            return
+        solver = Kriging(covariance, seen.cells, problem.groups).solver(noise)
         weights = solver(misfits.to(case.device))
         solved = Weights(weights, covariance.amplitudes[:, 0], covariance.nugget[0])
         self.scratch["weights"] = vars(solved)
 
-    def _misfits(self, fit: Fit) -> Tensor:
-        """(member, station)."""
-        misfits = torch.zeros(self.job.settings.members * self.updates_members, len(fit.places))
+    def _member_misfits(self, fit: Fit) -> Tensor:
+        """(member, station); no members if they are not updated."""
+        members = self.job.settings.members if self.updates_members else 0
+        misfits = torch.zeros(members, len(fit.places))
         for tile in self.job.tiles:
             if (name := f"misfits-{tile.number}") in self.scratch:
                 misfits[:, tile.owns(fit.places)] = self.scratch[name]
         return misfits
 
-    def finish(self, tile: Tile, progress: Progress) -> Estimate | None:
-        """The maps of the tile's core."""
-        if not (posed := self._case(tile)):
-            return None
-        case, fit, settings = posed[0], self._fit(), self.job.settings
+    def finish(self, tile: Tile, case: TileCase, progress: Progress) -> Estimate:
+        """The maps of the case's region, which is the tile's core and a margin."""
+        method, settings = self.job.method, self.job.settings
+        if "fit" not in self.scratch:
+            problem = self.job.problem(case, self.job.table(None), case.terrain.numpy())
+            return solve(problem, settings, progress)
+        fit = Fit(**self.scratch["fit"])
         weights = Weights(**self.scratch["weights"]) if "weights" in self.scratch else None
-        problem = TileProblem.of(case, fit, weights)
-        if self.job.method.interpolate and len(fit.places):
-            estimate = single(problem, case.conditioning.guess + self._interpolated(problem))
-        elif (name := f"members-{tile.number}") in self.scratch:
+        local, everywhere = TileProblem.of(case, fit, weights), fit.on(case)
+        if method.kriged and weights:
+            covariance = method.kriged.covariance(case, fit.parameters)
+            increment = weights.increments(covariance, everywhere.cells)[0]
+            return single(local, case.conditioning.guess + increment)
+        if method.interpolate:
+            increment = method.interpolate(Problem(case, everywhere), fit.residuals.to(case.device))
+            return single(local, case.conditioning.guess + increment)
+        if (name := f"members-{tile.number}") in self.scratch:
             drawn = torch.cat(self.scratch[name]).to(case.device)
-            posterior = posterior_of(problem, settings)
-            estimate = ensemble(posterior, lambda noise: drawn[noise.members], settings, progress)
-        else:
-            estimate = solve(problem, settings, progress)
-        corner = [start + axis.start for start, axis in zip(case.origin, case.region, strict=True)]
-        core = relative(tile.core, (slice(corner[0], None), slice(corner[1], None)))
-        mean, members = estimate.mean[core], estimate.members[:, *core]
-        return dataclasses.replace(estimate, mean=mean, members=members)
-
-    def _interpolated(self, problem: TileProblem) -> Tensor:
-        """A baseline's map of the residuals of all the domain's stations."""
-        case, fit, interpolate = problem.case, problem.fit, self.job.method.interpolate
-        if fit.drift is not None and problem.weights is not None:
-            return problem.weights.increments(fitted_drift(case, fit.drift), fit.on(case).cells)[0]
-        assert interpolate
-        return interpolate(Problem(case, fit.on(case)), fit.residuals.to(case.device))
+            posterior = posterior_of(local, settings)
+            return ensemble(posterior, lambda noise: drawn[noise.members], settings, progress)
+        return solve(local, settings, progress)
 
     def release(self, tile: Tile) -> None:
-        """Frees the room that a tile took, once its maps are safe."""
+        """Frees a tile's disk space, once its maps are written."""
         for name in ("prediction", "members"):
             self.scratch.discard(f"{name}-{tile.number}")
-
-
-def _cut(field: Tensor, case: Case, tile: Tile) -> Tensor:
-    top, left = case.origin
-    return field[relative(tile.core, (slice(top, None), slice(left, None)))]

@@ -13,14 +13,20 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from finefield.core.conditioning import Conditioning
 from finefield.core.covariance import Covariance
 from finefield.core.kernels import Kernel, ground_scale
 from finefield.core.kriging import Operator
+from finefield.core.networks.background import Prediction
+from finefield.core.regrid import CoarseMap
+from finefield.runs.job import Job
 from finefield.runs.tiling.lattice import Lattice
 from finefield.runs.tiling.tiled import TileCase
 
 PAIRS_PER_NODE = 2  # beyond this, a term's FFT is cheaper than its sparse matrix
 MOST_PAIRS = 20_000_000
+CONDITIONING_MAPS = ("guess", "base", "lapse", "relief")
+CASE_MAPS = ("bilinear", "covariates", "coast", "terrain")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,3 +104,32 @@ class ScatteredCase(TileCase):
         self, amplitudes: Tensor, kernels: tuple[Kernel, ...], nugget: Tensor
     ) -> Covariance:
         return ScatteredCovariance(amplitudes, kernels, nugget, self.aspect, self.sites)
+
+
+def survey(case: TileCase, cells: Tensor) -> dict[str, Tensor]:
+    """A tile's maps at some of its cells, each (..., station)."""
+    maps = {name: getattr(case.conditioning, name) for name in CONDITIONING_MAPS}
+    maps |= {name: getattr(case, name) for name in CASE_MAPS} | case.prediction._asdict()
+    return {name: field.cpu()[..., *cells.T] for name, field in maps.items() if field is not None}
+
+
+def scattered_case(job: Job, step: int, maps: dict[str, Tensor], places: Tensor) -> ScatteredCase:
+    """From the tiles' surveys, joined."""
+    device, nothing = job.model.device, torch.zeros(0)
+    row = {name: values[..., None, :].to(device) for name, values in maps.items()}
+    known = {name: row[name] for name in CONDITIONING_MAPS}
+    height, width = job.domain.cell_km
+    return ScatteredCase(
+        model=job.model,
+        conditioning=Conditioning(**known, coarse=nothing, channels=nothing, scalars=nothing),
+        grid=CoarseMap(nothing, nothing, (0, 0), job.domain.factor),
+        origin=(0, 0),
+        region=(slice(0, 1), slice(0, len(places))),
+        aspect=width / height,
+        time=job.inputs.dates[step],
+        coarse_error=job.settings.coarse_error,
+        step=step,
+        predicted=Prediction(*(row[name] for name in Prediction._fields)),
+        sites=places.to(device),
+        **{name: row[name] for name in CASE_MAPS if name in row},  # type: ignore[arg-type]
+    )

@@ -1,6 +1,6 @@
 """A tile's case, problem and posterior, with what was solved for the whole domain put in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
@@ -16,9 +16,14 @@ from finefield.runs.tiling.lattice import spread
 from finefield.runs.tiling.layout import inside
 
 
+def only(seen: Observations, kept: Tensor) -> Observations:
+    return Observations(**{name: values[kept] for name, values in vars(seen).items()})
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TileCase(Case):
     predicted: Prediction | None  # if the background network ran in an earlier pass
+    terrain: Tensor  # (y, x): the heights of its maps, in m
 
     @cached_property
     def prediction(self) -> Prediction:
@@ -27,20 +32,22 @@ class TileCase(Case):
 
 @dataclass(frozen=True)
 class Fit:
-    """What a whole domain's stations say. Tensors are on the CPU."""
+    """A whole domain's observations, and what was fitted to them."""
 
-    places: Tensor  # (station, 2): rows and columns of the output grid
-    values: Tensor  # (station,)
-    variance: Tensor
-    residuals: Tensor  # from the first guess
+    observations: dict[str, Tensor]  # the fields of `Observations`, with cells of the output grid
+    residuals: Tensor  # (station,): from the first guess
     density: float
-    scales: Tensor | None = None
-    drift: list[float] | None = None  # the parameters of `drift-kriging`
+    scales: Tensor | None = None  # of the model's covariance
+    parameters: list[float] = field(default_factory=list)  # of a baseline's
+
+    @property
+    def places(self) -> Tensor:
+        return self.observations["cells"]
 
     def on(self, case: Case) -> Observations:
         """All of them, counted from the corner of a case's maps; most lie outside."""
-        parts = self.places - torch.tensor(case.origin), self.values, self.variance
-        return Observations(*(part.to(case.device) for part in parts))
+        seen = Observations(**{name: v.to(case.device) for name, v in self.observations.items()})
+        return replace(seen, cells=seen.cells - torch.tensor(case.origin, device=case.device))
 
 
 @dataclass(frozen=True)
@@ -89,13 +96,11 @@ class TileProblem(Problem):
     weights: Weights | None
 
     @classmethod
-    def of(cls, case: Case, fit: Fit, weights: Weights | None = None) -> "TileProblem":
+    def of(cls, case: Case, fit: Fit, weights: Weights | None) -> "TileProblem":
         height, width = case.bilinear.shape
         seen = fit.on(case).within((slice(0, height), slice(0, width)))
         # Near its edge, a tile may lack a cell that its owner has.
-        kept = seen.pick(case.conditioning.guess).isfinite()
-        seen = Observations(seen.cells[kept], seen.values[kept], seen.variance[kept])
-        return cls(case, seen, fit, weights)
+        return cls(case, only(seen, seen.pick(case.conditioning.guess).isfinite()), fit, weights)
 
     @property
     def density(self) -> float:
@@ -103,7 +108,7 @@ class TileProblem(Problem):
 
     @property
     def any_wet(self) -> bool:
-        return bool((self.fit.values > 0).any())
+        return bool((self.fit.observations["values"] > 0).any())
 
     def posterior(self, strength: float) -> Posterior:
         if strength < 1e-12 or self.fit.scales is None:
