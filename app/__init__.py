@@ -1,4 +1,4 @@
-"""The two faces of Finefield: the dashboard and the command line. No numerics live here."""
+"""The dashboard and the command line. No numerics live here."""
 
 import os
 

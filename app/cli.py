@@ -25,7 +25,7 @@ CANNOT_RESUME = "This run cannot resume."
 
 @functools.cache
 def _command(name: str) -> ModuleType:
-    """Collecting garbage among the libraries' objects would only slow their import."""
+    """Import a command's module, faster for having the garbage collector paused."""
     gc.disable()
     module = importlib.import_module(f"finefield.app.commands.{name}")
     gc.freeze()

@@ -18,13 +18,13 @@ from finefield.training.recipe import Stage
 
 POOL = 160  # patches
 MARGIN = 160  # cells by which a patch exceeds a crop: five coarse cells at a factor of 32
-# How often a cell of a patch is seen. Patches are dear; the denoiser's cost a background pass too.
+# How often each cell of a patch is trained on. The denoiser's patches cost more to prepare.
 REUSE = {"background": 1.5, "denoiser": 3.0}
 READERS = min(8, max(1, (os.cpu_count() or 1) // 2))  # threads that prepare patches ahead
 ATTEMPTS = 50
 
 
-class Pair(NamedTuple):
+class Example(NamedTuple):
     """One patch as a network sees it or, with a leading dimension, a batch of crops."""
 
     inputs: Tensor  # (channel, y, x)
@@ -33,47 +33,48 @@ class Pair(NamedTuple):
     aspect: Tensor  # (): a cell's width over its height
 
 
-def pair_for(network: str, model: Model, patch: Patch) -> Pair:
+def example_for(network: str, model: Model, patch: Patch) -> Example:
     known = patch.conditioning
     target = model.config.space.encode(patch.truth) - known.base
-    pair = Pair(known.channels, target, known.scalars, torch.tensor(patch.aspect))
+    example = Example(known.channels, target, known.scalars, torch.tensor(patch.aspect))
     if network == "background":
-        return pair
-    inputs, target, scalars, aspect = (part.to(model.device) for part in pair)
+        return example
+    inputs, target, scalars, aspect = (part.to(model.device) for part in example)
     prediction = predict(model.background, inputs, scalars)
     target = (target - prediction.correction[0]) / prediction.deviation[0]
     inputs = model.background.denoiser_inputs(inputs[None], prediction)[0]
-    return Pair(*(part.cpu() for part in (inputs, target, scalars, aspect)))
+    return Example(*(part.cpu() for part in (inputs, target, scalars, aspect)))
 
 
-def _crop(pair: Pair, worth: Tensor, side: int, flips: bool, rng: np.random.Generator) -> Pair:
+def _crop(
+    example: Example, useful: Tensor, side: int, flips: bool, rng: np.random.Generator
+) -> Example:
     for _ in range(ATTEMPTS):
-        rows, columns = (
-            slice(start := rng.integers(max(n - side, 0) + 1), start + side) for n in worth.shape
-        )
-        if worth[rows, columns].float().mean() > rng.uniform(0.05, 0.6):
+        top, left = (rng.integers(max(n - side, 0) + 1) for n in useful.shape)
+        rows, columns = slice(top, top + side), slice(left, left + side)
+        if useful[rows, columns].float().mean() > rng.uniform(0.05, 0.6):
             break
-    target = pair.target[rows, columns]
+    target = example.target[rows, columns]
     padding = (0, side - target.shape[1], 0, side - target.shape[0])
     axes = [axis for axis in (-1, -2) if flips and rng.random() < 0.5]
-    return pair._replace(
-        inputs=functional.pad(pair.inputs[:, rows, columns], padding).flip(axes),
+    return example._replace(
+        inputs=functional.pad(example.inputs[:, rows, columns], padding).flip(axes),
         target=functional.pad(target, padding, value=math.nan).flip(axes),
     )
 
 
-def batches(model: Model, stage: Stage, patches: Patches, first: int) -> Iterator[Pair]:
-    """Endless batches from step `first` on. Each depends only on its step."""
-    areas = [np.minimum(s.archive.terrain.shape, patches.side).prod() for s in patches.supplies]
+def batches(model: Model, stage: Stage, patches: Patches, first: int) -> Iterator[Example]:
+    """The stage's batches from step `first` on. Each depends only on its step."""
+    areas = [np.minimum(s.fine.terrain.shape, patches.side).prod() for s in patches.sources]
     crops_per_patch = REUSE[stage.network] * max(patches.shares @ areas / stage.crop**2, 1)
 
-    def prepare(number: int) -> tuple[Pair, Tensor]:
-        """Also the cells worth a crop: those with values, and for rain the wet ones."""
+    def prepare(number: int) -> tuple[Example, Tensor]:
+        """The example, and its useful cells: those with values, and for rain the wet ones."""
         patch = patches[number]
-        worth = patch.truth.abs() + patch.conditioning.guess.abs() > 0
-        return pair_for(stage.network, model, patch), worth
+        useful = patch.truth.abs() + patch.conditioning.guess.abs() > 0
+        return example_for(stage.network, model, patch), useful
 
-    pool: dict[int, Future[tuple[Pair, Tensor]]] = {}
+    pool: dict[int, Future[tuple[Example, Tensor]]] = {}
     readers = ThreadPoolExecutor(READERS)
     try:
         for step in range(first, stage.steps):
@@ -86,6 +87,8 @@ def batches(model: Model, stage: Stage, patches: Patches, first: int) -> Iterato
                     pool[number] = readers.submit(prepare, number)
             flips = patches.recipe.pairs.flips
             crops = [_crop(*pool[number].result(), stage.crop, flips, rng) for number in chosen]
-            yield Pair(*(torch.stack(parts).to(model.device) for parts in zip(*crops, strict=True)))
+            yield Example(
+                *(torch.stack(parts).to(model.device) for parts in zip(*crops, strict=True))
+            )
     finally:
         readers.shutdown(cancel_futures=True)

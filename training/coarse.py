@@ -15,8 +15,8 @@ from finefield.core.regrid import CoarseMap
 from finefield.core.space import error_scale
 from finefield.core.synthetic import smooth_error, spoil
 from finefield.data.scene import Scene
-from finefield.training.archive import Archive
-from finefield.training.recipe import Pairs
+from finefield.training.fine import FineFields
+from finefield.training.recipe import Coarsening
 from finefield.variables import Variable
 
 COARSE_ERRORS = (0, 0.6, 2)  # the least, the usual and the most
@@ -51,12 +51,12 @@ def _random_error(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarra
 def coarsened(
     truth: Tensor,
     variable: Variable,
-    pairs: Pairs,
+    pairs: Coarsening,
     rng: np.random.Generator,
     twins: np.random.Generator,
     sign: int,
 ) -> Coarse:
-    """Block means. Two calls with equal `twins` and opposite `sign` get opposite errors."""
+    """Block means. Equal `twins` generators with opposite `sign` give opposite errors."""
     grid = CoarseMap.of_blocks(truth.shape, _random_factor(pairs.factors, rng))
     if twins.random() < pairs.exact:
         return Coarse(grid, grid.block_mean(truth), 0.0)
@@ -68,15 +68,15 @@ def coarsened(
 class RealCoarse:
     """A source's own coarse fields, read as `downscale` reads them, and their measured error."""
 
-    def __init__(self, archive: Archive, design: Design) -> None:
-        self.archive, space = archive, design.space
-        piece = archive.around_the_land(MEASURED_SIDE)
+    def __init__(self, fine: FineFields, design: Design) -> None:
+        self.fine, space = fine, design.space
+        piece = fine.around_the_land(MEASURED_SIDE)
         scene, errors = self._scene(piece), []
         orography = None if scene.coarse_heights is None else scene.coarse_heights / 1000
-        for index in np.random.default_rng(0).permutation(archive.training)[:MEASURED_TIMES]:
+        for index in np.random.default_rng(0).permutation(fine.training)[:MEASURED_TIMES]:
             values = scene.on_land(scene.coarse_at(index))
             guess = first_guess(scene.grid, values, scene.heights / 1000, space, None, orography)
-            right = scene.grid.block_mean(torch.from_numpy(archive.read(index, piece)))
+            right = scene.grid.block_mean(torch.from_numpy(fine.read(index, piece)))
             error = guess.coarse - right
             if space.is_amount:
                 error = (guess.coarse.sqrt() - right.sqrt()) / error_scale(right.sqrt())
@@ -85,7 +85,7 @@ class RealCoarse:
         self.error, self.factor = max(round(measured, 2), LEAST_REAL_ERROR), scene.grid.factor
 
     def _scene(self, piece: Window) -> Scene:
-        inputs = self.archive.inputs
+        inputs = self.fine.inputs
         return Scene.of(replace(inputs, terrain=inputs.terrain[piece]), region=None, stride=1)
 
     def over(self, index: int, piece: Window) -> Coarse:

@@ -16,11 +16,11 @@ from finefield.core.noise import seed_from
 from finefield.errors import InputError
 from finefield.files import replacing
 from finefield.training import charts, processes
-from finefield.training.batches import Pair, batches
+from finefield.training.batches import Example, batches
 from finefield.training.losses import background_loss, denoiser_loss
 from finefield.training.pairs import Patches
 from finefield.training.recipe import Stage
-from finefield.training.state import State
+from finefield.training.state import StageState
 from finefield.training.validation import Validation
 
 LOSSES = {"background": background_loss, "denoiser": denoiser_loss}
@@ -36,17 +36,19 @@ class Objective(nn.Module):
         self.model, self.stage = model.requires_grad_(False), stage
         getattr(model, stage.network).requires_grad_()
 
-    def forward(self, batch: Pair, seed: int) -> Tensor:
+    def forward(self, batch: Example, seed: int) -> Tensor:
         generator = torch.Generator().manual_seed(seed)
         return LOSSES[self.stage.network](self.model, batch, self.stage, generator)
 
 
-def _validate(state: State, stage: Stage, validation: Validation, loss: float, path: Path) -> None:
+def _validate(
+    state: StageState, stage: Stage, validation: Validation, loss: float, path: Path
+) -> None:
     """Writes the best checkpoint so far, the curves and some samples beside the state's file."""
     model: Any = state.average.module
     crps, ensembles = validation.score(model, stage.network)
-    # Once the validation days are trained on, they can no longer choose.
-    if is_best := crps < state.best_crps or stage.refit:
+    is_best = crps < state.best_crps or stage.refit  # refitting keeps the last weights
+    if is_best:
         state.best_crps = crps
         state.best.load_state_dict(model.state_dict())
         save_checkpoint(state.best, path.with_suffix(".safetensors"))
@@ -57,19 +59,21 @@ def _validate(state: State, stage: Stage, validation: Validation, loss: float, p
     charts.draw_curves(curves, units, path.with_suffix(".png"))
     picture = path.with_name(f"{path.stem}-step{state.step}.png")
     charts.draw_samples(validation.patches, ensembles, model.variable, picture)
-    remark = " (on days now trained on)" if stage.refit else ", the best so far" * is_best
+    remark = ", the best so far" if is_best else ""
+    if stage.refit:
+        remark = " (on days now trained on)"
     tqdm.write(f"{stage.network}, step {state.step}: validation CRPS {crps:.4f} {units}{remark}")
 
 
-def _descend(state: State, stage: Stage, loss: Tensor) -> None:
+def _descend(state: StageState, stage: Stage, loss: Tensor) -> None:
     state.network.zero_grad()
     loss.backward()
     if not nn.utils.clip_grad_norm_(state.network.parameters(), 1.0).isfinite():
         raise InputError(f"Training diverged at step {state.step}. Lower the learning_rate.")
     rate = min((state.step + 1) / (WARM_UP * stage.steps), 1 - state.step / stage.steps)
-    for stepper in state.steppers:
-        stepper.param_groups[0]["lr"] = rate * stepper.defaults["lr"]
-        stepper.step()
+    for optimiser in state.optimisers:
+        optimiser.param_groups[0]["lr"] = rate * optimiser.defaults["lr"]
+        optimiser.step()
     state.average.update_parameters(state.model)
     state.step += 1
 
@@ -89,7 +93,7 @@ def run_stage(
     objective: nn.Module = Objective(model, stage)
     if distributed.is_initialized():
         objective = nn.parallel.DistributedDataParallel(objective)
-    state, leads = State(model, stage), processes.rank() == 0
+    state, leads = StageState(model, stage), processes.rank() == 0
     resumed = state.resume(path, overwrite)
     if leads and resumed:
         print(f"{stage.network}: resuming at step {state.step} of {stage.steps}")
@@ -97,9 +101,10 @@ def run_stage(
         _validate(state, stage, validation, math.nan, path)
 
     checks = set(np.linspace(0, stage.steps, stage.validations + 1).round().tolist())
-    source, losses, last_saved = batches(model, stage, patches, state.step), [], time.monotonic()
+    remaining, losses = batches(model, stage, patches, state.step), []
+    last_saved = time.monotonic()
     for batch in tqdm(
-        source, stage.network, stage.steps, initial=state.step, mininterval=1, disable=not leads
+        remaining, stage.network, stage.steps, initial=state.step, mininterval=1, disable=not leads
     ):
         loss = objective(batch, seed_from(patches.seed, state.step))
         _descend(state, stage, loss)

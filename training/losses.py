@@ -6,7 +6,7 @@ from torch import Tensor
 from finefield.core.checkpoint import Model
 from finefield.core.kernels import distances, matern
 from finefield.core.networks.background import BackgroundNetwork, Prediction
-from finefield.training.batches import Pair
+from finefield.training.batches import Example
 from finefield.training.recipe import Stage
 
 GROUP = 48  # cells whose joint likelihood is taken
@@ -64,7 +64,9 @@ def joint_loss(
     return value + surrogate - surrogate.detach()
 
 
-def background_loss(model: Model, batch: Pair, stage: Stage, generator: torch.Generator) -> Tensor:
+def background_loss(
+    model: Model, batch: Example, stage: Stage, generator: torch.Generator
+) -> Tensor:
     assert isinstance(model.background, BackgroundNetwork)
     prediction = model.background(batch.inputs, batch.scalars)
     present = batch.target.isfinite()
@@ -85,12 +87,11 @@ def background_loss(model: Model, batch: Pair, stage: Stage, generator: torch.Ge
     return MARGINAL_WEIGHT * (marginal * present).sum() / present.sum().clamp(min=1) + joint
 
 
-def denoiser_loss(model: Model, batch: Pair, stage: Stage, generator: torch.Generator) -> Tensor:
+def denoiser_loss(model: Model, batch: Example, stage: Stage, generator: torch.Generator) -> Tensor:
     """EDM's loss, with one noise level from each of `batch` equally likely ranges."""
     present, clean = batch.target.isfinite(), batch.target.nan_to_num()
-    quantiles = (torch.arange(len(clean)) + torch.rand(len(clean), generator=generator)) / len(
-        clean
-    )
+    count = len(clean)
+    quantiles = (torch.arange(count) + torch.rand(count, generator=generator)) / count
     normal = torch.special.ndtri(quantiles.clamp(0.002, 0.999))
     sigma = (LOG_SIGMA_MEAN + LOG_SIGMA_SPREAD * normal).exp().to(clean.device)
     noise = torch.randn(clean.shape, generator=generator).to(clean.device)

@@ -15,22 +15,23 @@ from finefield.core.geometry import Place
 from finefield.core.observations import Window
 from finefield.core.regrid import CoarseMap
 from finefield.errors import InputError
-from finefield.training.archive import Archive
 from finefield.training.climatologies import CLIMATOLOGIES, NoClimatology
 from finefield.training.coarse import RealCoarse, coarsened
+from finefield.training.fine import FineFields
 from finefield.training.recipe import Box, Recipe
 from finefield.variables import VARIABLES
 
-OVERHANG = 64  # cells by which a piece may hang over the grid's edge, which is else seldom seen
+OVERHANG = 64  # cells by which a piece may pass the grid's edge, so that edges are drawn often
 ATTEMPTS = 500
-UNKNOWN_STATISTIC = 0.15  # of the pairs; they serve `point`
+UNKNOWN_STATISTIC = 0.15  # of the pairs are not told their statistic, which teaches `point`
 DRY_KEPT = 0.05  # of the pieces without any rain
+Split = Literal["training", "validation", "all"]
 
 
-class Supply(NamedTuple):
-    """All that one source gives."""
+class PairSource(NamedTuple):
+    """One source of a recipe, opened."""
 
-    archive: Archive
+    fine: FineFields
     climatology: NoClimatology
     coarse: RealCoarse | None
 
@@ -43,15 +44,13 @@ class Patch(NamedTuple):
     coarse_error: float
 
 
-def open_supplies(recipe: Recipe, folder: Path) -> list[Supply]:
-    splits, supplies = not any(source.validation for source in recipe.sources), []
+def open_sources(recipe: Recipe, folder: Path) -> list[PairSource]:
+    splits, sources = not any(source.validation for source in recipe.sources), []
     for source in recipe.sources:
-        archive = Archive(source, folder, VARIABLES[recipe.variable], splits)
-        coarse = RealCoarse(archive, recipe) if source.coarse else None
-        supplies.append(
-            Supply(archive, CLIMATOLOGIES[recipe.climatology_of(source)](archive), coarse)
-        )
-    return supplies
+        fine = FineFields(source, folder, VARIABLES[recipe.variable], splits)
+        coarse = RealCoarse(fine, recipe) if source.coarse else None
+        sources.append(PairSource(fine, CLIMATOLOGIES[recipe.climatology_of(source)](fine), coarse))
+    return sources
 
 
 def _random_piece(shape: tuple[int, ...], side: int, rng: np.random.Generator) -> Window:
@@ -64,7 +63,9 @@ def _random_piece(shape: tuple[int, ...], side: int, rng: np.random.Generator) -
 
 
 def _inside(place: Place, box: Box | None) -> Tensor:
-    west, south, east, north = box or (0, 0, -1, -1)
+    if box is None:
+        return torch.zeros_like(place.lat, dtype=torch.bool)
+    west, south, east, north = box
     return (place.lat >= south) & (place.lat <= north) & ((place.lon - west) % 360 <= east - west)
 
 
@@ -73,47 +74,50 @@ class Patches:
     """An endless series of patches. Each depends only on its number, so training can resume."""
 
     recipe: Recipe
-    supplies: Sequence[Supply]
-    days: Literal["training", "validation", "all"]
+    sources: Sequence[PairSource]
+    days: Split
     side: int
     seed: tuple[int, ...]
 
-    def _times(self, archive: Archive) -> np.ndarray:
+    def _times(self, fine: FineFields) -> np.ndarray:
         if self.days == "all":
-            return np.append(archive.training, archive.validation)
-        return getattr(archive, self.days)
+            return np.append(fine.training, fine.validation)
+        return getattr(fine, self.days)
 
     @property
     def shares(self) -> np.ndarray:
-        weights = [a.source.weight * (len(self._times(a)) > 0) for a, *_ in self.supplies]
+        """The chance that each source is drawn."""
+        weights = [s.fine.source.weight if len(self._times(s.fine)) else 0 for s in self.sources]
         return np.array(weights) / sum(weights)
 
-    def _attempt(self, supply: Supply, number: int, rng: np.random.Generator) -> Patch | None:
+    def _attempt(self, source: PairSource, number: int, rng: np.random.Generator) -> Patch | None:
         """None if the time and the piece that were drawn have too little to learn from."""
-        recipe, archive = self.recipe, supply.archive
-        index = int(rng.choice(self._times(archive)))
-        piece, wanted = _random_piece(archive.terrain.shape, self.side, rng), rng.uniform(0.05, 0.8)
-        terrain = torch.from_numpy(archive.terrain[piece])
+        recipe, fine = self.recipe, source.fine
+        index = int(rng.choice(self._times(fine)))
+        piece, wanted = _random_piece(fine.terrain.shape, self.side, rng), rng.uniform(0.05, 0.8)
+        terrain = torch.from_numpy(fine.terrain[piece])
         if terrain.isfinite().float().mean() < wanted:
             return None
-        truth, place = torch.from_numpy(archive.read(index, piece)), archive.place(index, piece)
+        truth, place = torch.from_numpy(fine.read(index, piece)), fine.place(index, piece)
         hidden = _inside(place, recipe.held_out_box if self.days == "training" else None)
         shown = truth.isfinite() & ~hidden
         if shown.float().mean() < wanted or not (truth[shown].any() or rng.random() < DRY_KEPT):
             return None
         usual = {}
         if recipe.needs_climatology or rng.random() < recipe.pairs.with_climatology:
-            usual = supply.climatology.at(index, piece, rng)
+            usual = source.climatology.at(index, piece, rng)
         if recipe.needs_climatology and not usual:
             return None
-        if supply.coarse:
-            coarse = supply.coarse.over(index, piece)
+        if source.coarse:
+            coarse = source.coarse.over(index, piece)
         else:
             # Patches are reused, so errors that did not cancel in pairs would teach a false offset.
-            twins, sign = np.random.default_rng([*self.seed, number // 2, 1]), (-1) ** (number % 2)
-            coarse = coarsened(truth, archive.variable, recipe.pairs, rng, twins, sign)
-            terrain = terrain * (rng.random() >= recipe.pairs.flat)
-        statistic = archive.statistic if rng.random() > UNKNOWN_STATISTIC else None
+            twins = np.random.default_rng([*self.seed, number // 2, 1])
+            sign = -1 if number % 2 else 1
+            coarse = coarsened(truth, fine.variable, recipe.pairs, rng, twins, sign)
+            if rng.random() < recipe.pairs.flat:
+                terrain = terrain.where(terrain.isnan(), 0)
+        statistic = fine.statistic if rng.random() > UNKNOWN_STATISTIC else None
         conditioning = condition(
             coarse.grid,
             coarse.values,
@@ -126,18 +130,19 @@ class Patches:
             **{name: torch.tensor(field) for name, field in usual.items()},
         )
         conditioning.channels.masked_fill_(hidden, 0)
-        truth = truth.masked_fill(hidden, math.nan) + 0 * conditioning.guess
+        truth = truth.masked_fill(hidden | conditioning.guess.isnan(), math.nan)
         aspect = place.cell_km[1] / place.cell_km[0]
         return Patch(truth, conditioning, coarse.grid, aspect, coarse.error)
 
     def __getitem__(self, number: int) -> Patch:
         rng = np.random.default_rng([*self.seed, number, 0])
-        supply = self.supplies[rng.choice(len(self.supplies), p=self.shares)]
+        source = self.sources[rng.choice(len(self.sources), p=self.shares)]
         for _ in range(ATTEMPTS):
-            if (patch := self._attempt(supply, number, rng)) and patch.truth.isfinite().any():
+            if (patch := self._attempt(source, number, rng)) and patch.truth.isfinite().any():
                 return patch
+        lack = f"too few cells with values on its {self.days} days"
+        if self.recipe.needs_climatology:
+            lack += ", or too few days in a month for a climatology"
         raise InputError(
-            f"{supply.archive.label} has too few cells with values on its {self.days} days"
-            + ", or too few days in a month for a climatology" * self.recipe.needs_climatology
-            + ". Check its extent against the terrain's, and its dates."
+            f"{source.fine.label} has {lack}. Check its extent against the terrain's, and its dates."
         )

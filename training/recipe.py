@@ -19,12 +19,14 @@ from finefield.settings import Preparation
 
 Box = tuple[float, float, float, float]  # west, south, east, north
 Share = Annotated[float, Field(ge=0, le=1)]
+Factor = Annotated[float, Field(ge=2, le=64)]
+Ascending = pydantic.AfterValidator(lambda values: tuple(sorted(values)))
 LARGEST_RECIPE = 16 << 20
 FILES = ("truth", "terrain", "land", "coarse", "coarse_terrain", "coarse_land")
 
 
 class Days(Strict, frozen=True):
-    """The days that meet every condition given."""
+    """A selection of days: those that meet every condition given."""
 
     first: datetime.date = datetime.date.min
     last: datetime.date = datetime.date.max
@@ -32,14 +34,14 @@ class Days(Strict, frozen=True):
     dates: tuple[datetime.date, ...] = ()
 
     def among(self, days: np.ndarray) -> np.ndarray:
-        """`days` are texts such as 2020-02-30, which serve every calendar."""
+        """Which of `days` are selected. They are text, such as 2020-02-30, to suit any calendar."""
         of_month = np.array([int(day[-2:]) for day in days])
         chosen = (days >= str(self.first)) & (days <= str(self.last))
         chosen &= (of_month >= self.days_of_month[0]) & (of_month <= self.days_of_month[1])
         return chosen & np.isin(days, list(map(str, self.dates))) if self.dates else chosen
 
 
-class Source(Strict, frozen=True):
+class TrainingSource(Strict, frozen=True):
     """One series of fine fields. Paths are relative to the data folder."""
 
     truth: GridFile
@@ -84,7 +86,7 @@ class Source(Strict, frozen=True):
 
 def as_key(option: Option) -> Option | str:
     """An option as the key that supplies it in a recipe's source, if there is one."""
-    if (option.input or option.name) in Source.model_fields:
+    if (option.input or option.name) in TrainingSource.model_fields:
         key = f"{option.input}-{option.name}".strip("-").replace("_", "-")
     elif hasattr(Preparation, option.name) and not option.input:
         key = f"preparation.{option.name}"
@@ -94,22 +96,14 @@ def as_key(option: Option) -> Option | str:
     return f"the recipe's key `{setting}`"
 
 
-class Pairs(Strict, frozen=True):
-    """How fine fields are coarsened. Each `Share` is of the pairs."""
+class Coarsening(Strict, frozen=True):
+    """How fine fields are coarsened. Each `Share` is a fraction of all pairs."""
 
-    # The least, the usual and the most.
-    factors: tuple[Annotated[float, Field(ge=2, le=64)], ...] = Field(
-        default=(4, 16, 32), min_length=3, max_length=3
-    )
-    exact: Share = 0.35
-    flat: Share = 0.04  # some users have no DEM
+    factors: Annotated[tuple[Factor, Factor, Factor], Ascending] = (4, 16, 32)  # least, usual, most
+    exact: Share = 0.35  # without a coarse error
+    flat: Share = 0.04  # without terrain, as some users have no DEM
     with_climatology: Share = 0.4
     flips: bool = True
-
-    @pydantic.field_validator("factors")
-    @classmethod
-    def _ascend(cls, factors: tuple[float, ...]) -> tuple[float, ...]:
-        return tuple(sorted(factors))
 
 
 class Stage(Strict, frozen=True):
@@ -119,15 +113,15 @@ class Stage(Strict, frozen=True):
     optimiser: Literal["muon", "adamw"] = "muon"
     batch: PositiveInt = 8  # per process
     crop: int = Field(default=64, ge=64, multiple_of=32)
-    jitter: NonNegativeFloat = 0.04  # keeps smooth plains from ruling the likelihood
+    jitter: NonNegativeFloat = 0.04  # keeps smooth plains from dominating the likelihood
     validations: PositiveInt = 6
     refit: bool = False  # train on the validation days and the held-out box too
 
 
 class Recipe(Design, frozen=True):
     start: str | None = None  # a model to fine-tune
-    sources: tuple[Source, ...] = Field(min_length=1)
-    pairs: Pairs = Pairs()
+    sources: tuple[TrainingSource, ...] = Field(min_length=1)
+    pairs: Coarsening = Coarsening()
     stages: tuple[Stage, ...] = Field(min_length=1)
     held_out_box: Box | None = None
     validation_cases: PositiveInt = 24
@@ -143,7 +137,7 @@ class Recipe(Design, frozen=True):
     def needs_climatology(self) -> bool:
         return self.target == "anomaly" or any(c.startswith("climatology") for c in self.channels)
 
-    def climatology_of(self, source: Source) -> str:
+    def climatology_of(self, source: TrainingSource) -> str:
         return source.climatology or ("month-hour" if self.needs_climatology else "other-days")
 
 
@@ -167,9 +161,10 @@ def read_recipe(name: str) -> dict[str, Any]:
 
 
 def load_recipe(name: str, *, steps: int | None = None, **changes: Any) -> Recipe:
-    """`changes` replace its keys, and `steps` those of every stage.
+    """A validated recipe. `changes` replace its keys, and `steps` sets every stage's length.
 
-    A recipe that starts from a model takes its design, as far as it is for the same variable.
+    A recipe that starts from a model inherits its design; for another variable, only the
+    architecture.
     """
     keys = read_recipe(name) | changes
     if "sources" not in keys:
@@ -183,11 +178,8 @@ def load_recipe(name: str, *, steps: int | None = None, **changes: Any) -> Recip
     if isinstance(start := keys.get("start"), str):
         config = load_model(start).model.config
         same = keys.get("variable", config.variable) == config.variable
-        keys = (
-            config.model_dump(include=set(Design.model_fields) if same else {"architecture"}) | keys
-        )
-        if "stages" not in keys:
-            keys["stages"] = read_recipe("fine-tune")["stages"]
+        design = config.model_dump(include=set(Design.model_fields) if same else {"architecture"})
+        keys = read_recipe("fine-tune") | design | keys
     try:
         recipe = Recipe.model_validate(keys)
         if steps is not None:

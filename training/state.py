@@ -1,4 +1,4 @@
-"""All that a stage needs to go on after a kill, and its file."""
+"""The state of a training stage, which is saved so that the stage can resume."""
 
 import copy
 import math
@@ -18,20 +18,20 @@ from finefield.training.recipe import Stage
 EMA_SPAN = 0.02  # of the steps
 
 
-class State:
+class StageState:
     def __init__(self, model: Model, stage: Stage) -> None:
         self.model, self.network = model, getattr(model, stage.network)
         decay = max(0.0, 1 - 1 / (EMA_SPAN * stage.steps))
         self.average = swa_utils.AveragedModel(
             model, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(decay)
         )
-        self.steppers = optimisers(self.network, stage.optimiser, stage.learning_rate)
+        self.optimisers = optimisers(self.network, stage.optimiser, stage.learning_rate)
         self.best = copy.deepcopy(model)  # the averaged weights with the lowest validation CRPS
         self.best_crps, self.step = math.inf, 0
         self.curves: list[dict[str, float]] = []
 
     def _parts(self) -> list[Any]:
-        return [self.model, self.average, self.best, *self.steppers]
+        return [self.model, self.average, self.best, *self.optimisers]
 
     def save(self, path: Path) -> None:
         saved = {

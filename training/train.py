@@ -18,7 +18,7 @@ from finefield.training import processes
 from finefield.training.batches import MARGIN
 from finefield.training.climatologies import MonthHour
 from finefield.training.loop import run_stage
-from finefield.training.pairs import Patches, Supply, open_supplies
+from finefield.training.pairs import PairSource, Patches, Split, open_sources
 from finefield.training.recipe import Recipe
 from finefield.training.starting import take_weights
 from finefield.training.validation import SIDE, Validation, verdict
@@ -30,9 +30,9 @@ def _span(values: Sequence[float]) -> Range:
     return round(min(values), 2), round(max(values), 2)
 
 
-def _deviation(recipe: Recipe, supplies: Sequence[Supply]) -> float:
+def _deviation(recipe: Recipe, sources: Sequence[PairSource]) -> float:
     """The root mean square of what the diffusion must generate, on the training days."""
-    patches = Patches(recipe, supplies, "training", SIDE, (recipe.seed,))
+    patches = Patches(recipe, sources, "training", SIDE, (recipe.seed,))
     drawn = (patches[number] for number in range(MEASURED_PATCHES))
     squares = [
         (recipe.space.encode(p.truth) - p.conditioning.base).square().nanmean() for p in drawn
@@ -40,25 +40,26 @@ def _deviation(recipe: Recipe, supplies: Sequence[Supply]) -> float:
     return float(f"{max(float(torch.stack(squares).mean()) ** 0.5, 1e-3):.3g}")
 
 
-def _new_model(recipe: Recipe, supplies: Sequence[Supply]) -> Model:
-    """With the recipe's design, and what its data are like."""
+def _new_model(recipe: Recipe, sources: Sequence[PairSource]) -> Model:
+    """A model of the recipe's design, whose config records what it is trained on."""
     start = load_model(recipe.start) if recipe.start else None
-    archives, real = [s.archive for s in supplies], [s.coarse for s in supplies if s.coarse]
+    fine_fields, real = [s.fine for s in sources], [s.coarse for s in sources if s.coarse]
     factors = [factor for coarse in real for factor in coarse.factor]
-    factors += recipe.pairs.factors * (len(real) < len(supplies))
+    if len(real) < len(sources):
+        factors += recipe.pairs.factors
     keys = recipe.model_dump(include=set(Design.model_fields) - {"guidance"})
     if real:
         keys["coarse_error"] = float(np.mean([coarse.error for coarse in real]))
     if not recipe.has_background:
-        keys["deviation"] = start.model.config.deviation if start else _deviation(recipe, supplies)
+        keys["deviation"] = start.model.config.deviation if start else _deviation(recipe, sources)
     history = [f"fine-tuned from {start.fingerprint}"] if start else []
     config = ModelConfig(
         **keys,
-        cell_km=_span([side for archive in archives for side in archive.cell_km]),
-        step_hours=_span([archive.step_hours for archive in archives]),
+        cell_km=_span([side for fine in fine_fields for side in fine.cell_km]),
+        step_hours=_span([fine.step_hours for fine in fine_fields]),
         factors=_span(factors),
-        statistics=recipe.statistics_from([archive.statistic for archive in archives]),
-        training_data=(*history, *(archive.describe() for archive in archives)),
+        statistics=recipe.statistics_from([fine.statistic for fine in fine_fields]),
+        training_data=(*history, *(fine.describe() for fine in fine_fields)),
     )
     torch.manual_seed(recipe.seed)
     model = Model(config).to(best_device())
@@ -79,9 +80,9 @@ def _calibrate(model: Model, recipe: Recipe, validation: Validation) -> list[str
 
 
 def _report(
-    model: Model, supplies: Sequence[Supply], validation: Validation, notes: list[str], out: Path
+    model: Model, sources: Sequence[PairSource], validation: Validation, notes: list[str], out: Path
 ) -> None:
-    for number, (_, climatology, _) in enumerate(supplies, start=1):
+    for number, (_, climatology, _) in enumerate(sources, start=1):
         if isinstance(climatology, MonthHour):
             with replacing(run_folder(out) / f"climatology{number}.nc") as draft:
                 climatology.table.to_netcdf(draft)
@@ -114,31 +115,29 @@ def train(recipe: Recipe, data: Path, out: Path, *, overwrite: bool = False) -> 
     """
     _check_destination(recipe, data, out, overwrite)
     reuse_freed_memory()
-    supplies, leads = open_supplies(recipe, data), processes.rank() == 0
+    sources, leads = open_sources(recipe, data), processes.rank() == 0
     if leads:
-        print(*(supply.archive.read_as for supply in supplies), sep="\n", file=sys.stderr)
-    model = _new_model(recipe, supplies)
+        print(*(source.fine.read_as for source in sources), sep="\n", file=sys.stderr)
+    model = _new_model(recipe, sources)
     side = max(SIDE, *(stage.crop for stage in recipe.stages))
-    held = Patches(recipe, supplies, "validation", side, (recipe.seed, 0))
-    validation = Validation([held[n] for n in range(recipe.validation_cases)] if leads else [])
+    held_out = Patches(recipe, sources, "validation", side, (recipe.seed, 0))
+    validation = Validation([held_out[n] for n in range(recipe.validation_cases)] if leads else [])
     with resumable():
         for number, stage in enumerate(recipe.stages, start=1):
+            # A state is tied only to the stages so far, so that later ones can still be changed.
             so_far = recipe.model_copy(update={"stages": recipe.stages[:number], "guidance": ()})
-            model.config = model.config.model_copy(
-                update={"recipe": so_far.model_dump(mode="json")}
-            )
+            recorded = {"recipe": so_far.model_dump(mode="json")}
+            model.config = model.config.model_copy(update=recorded)
+            days: Split = "all" if stage.refit else "training"
             seed = recipe.seed, number, processes.rank()
-            patches = Patches(
-                recipe, supplies, "all" if stage.refit else "training", stage.crop + MARGIN, seed
-            )
-            run_stage(
-                model, stage, patches, validation, run_folder(out) / f"stage{number}.pt", overwrite
-            )
+            patches = Patches(recipe, sources, days, stage.crop + MARGIN, seed)
+            path = run_folder(out) / f"stage{number}.pt"
+            run_stage(model, stage, patches, validation, path, overwrite)
         model.config = model.config.model_copy(update={"guidance": recipe.guidance})
         if not leads:
             return model
         notes = _calibrate(model, recipe, validation)
         save_checkpoint(model, out)
     with resumable(f"{out} is whole, but its verdict was not written."):
-        _report(model, supplies, validation, notes, out)
+        _report(model, sources, validation, notes, out)
     return model

@@ -46,7 +46,8 @@ def _problem(model: Model, patch: Patch, number: int, *, stations: bool) -> Prob
     )
     cells = patch.truth.isfinite().nonzero()
     order = np.random.default_rng(number).permutation(len(cells))
-    cells = cells[order[: round(DENSITY * len(cells)) * stations]]
+    count = round(DENSITY * len(cells)) if stations else 0
+    cells = cells[order[:count]]
     values = patch.truth[*cells.T]
     # As in `finefield evaluate`: the first paper's guidance needs its 0.5 to stay stable.
     error = torch.full_like(values, 0.05 if model.config.has_background else 0.5)
@@ -94,7 +95,7 @@ class Validation:
 
     @torch.no_grad()
     def widening(self, model: Model) -> float:
-        """Skill over spread without stations: a network errs less on the days that it learned."""
+        """The ratio of RMSE to spread without stations, by which the spread is too narrow."""
         spread = skill = 0.0
         for number, patch in enumerate(self.patches):
             problem, known = _problem(model, patch, number, stations=False), patch.truth.isfinite()
@@ -125,11 +126,9 @@ def verdict(table: pd.DataFrame, units: str) -> str:
         means = scores.mean()
         own, rival = means.index[0], means.iloc[1:].idxmin()
         outcome = "beats the baselines" if means[own] < means[rival] else f"does NOT beat {rival}"
-        lines += [
-            f"{f'With {DENSITY:.0%} of cells as' if stations else 'Without'} stations, the model "
-            f"{outcome}; it is ahead of {rival} in {(scores[own] < scores[rival]).sum()} of "
-            f"{len(scores)} cases.",
-            f"  CRPS in {units}: "
-            + ", ".join(f"{name} {crps:.3f}" for name, crps in means.items()),
-        ]
+        given = f"With {DENSITY:.0%} of cells as stations" if stations else "Without stations"
+        wins = f"{(scores[own] < scores[rival]).sum()} of {len(scores)} cases"
+        listed = ", ".join(f"{name} {crps:.3f}" for name, crps in means.items())
+        lines.append(f"{given}, the model {outcome}; it is ahead of {rival} in {wins}.")
+        lines.append(f"  CRPS in {units}: {listed}")
     return "\n".join(lines)

@@ -32,7 +32,7 @@ def add_output_file(parser: argparse.ArgumentParser, meaning: str) -> None:
 
 
 def add_fields(parser: Any, options: Any, spelling: dict[str, dict[str, Any]]) -> None:
-    """A flag for each field of a dataclass. `spelling` is for those that a default cannot type."""
+    """A flag for each field of a dataclass. `spelling` has argparse's keywords for some."""
     for field in dataclasses.fields(options):
         kind: dict[str, Any] = {"type": float if field.default is None else type(field.default)}
         if isinstance(field.default, bool):

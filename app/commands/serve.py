@@ -64,8 +64,15 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"The room can open http://{name}:{port}", flush=True)
     from panel.command import main as panel
 
-    flags = [f"--address={address}", f"--port={port}", *["--show"] * arguments.show]
+    flags = [f"--address={address}", f"--port={port}"]
+    if arguments.show:
+        flags.append("--show")
     flags += [f"--allow-websocket-origin={name}:{port}" for name in ("localhost", LOOPBACK, *names)]
     flags += [f"--websocket-max-message-size={LARGEST_MESSAGE}"]
-    sys.argv = ["panel", "serve", str(Path(__file__).parents[1]), *flags]  # all that it reads
+    sys.argv = [
+        "panel",
+        "serve",
+        str(Path(__file__).parents[1]),
+        *flags,
+    ]  # it reads no other arguments
     panel()

@@ -77,8 +77,8 @@ class Design(Strict, frozen=True):
         """A lower bound: each block has a convolution from its width to its width."""
         shape = self.architecture
         blocks = shape.blocks if shape.denoiser == "attention" else 1
-        background = self.has_background * sum(width**2 for width in shape.background_widths)
-        return background + blocks * sum(width**2 for width in shape.denoiser_widths)
+        background = shape.background_widths if self.has_background else ()
+        return sum(w**2 for w in background) + blocks * sum(w**2 for w in shape.denoiser_widths)
 
     @property
     def space(self) -> Space:

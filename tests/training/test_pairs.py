@@ -3,15 +3,15 @@ import pytest
 import torch
 import xarray as xr
 
-from finefield.training import archive as archives
-from finefield.training.pairs import Patches, open_supplies
+from finefield.training import fine as fine_fields
+from finefield.training.pairs import Patches, open_sources
 from finefield.training.recipe import load_recipe
 
 
 def patches_of(folder, count, days="training", source=None, **changes):
     sources = [{"truth": "fine.nc", "terrain": "terrain.nc"} | (source or {})]
     recipe = load_recipe(str(folder / "recipe.toml"), sources=sources, **changes)
-    patches = Patches(recipe, open_supplies(recipe, folder), days, 224, (0,))
+    patches = Patches(recipe, open_sources(recipe, folder), days, 224, (0,))
     return [patches[number] for number in range(count)]
 
 
@@ -51,8 +51,8 @@ def test_a_large_source_is_read_piece_by_piece_and_gives_the_same_pairs(folder, 
     for day in fine:  # as one file a day, in a model's calendar
         day = day.expand_dims("time").convert_calendar("noleap")
         day.to_netcdf(folder / f"day-{day.time.dt.strftime('%Y%m%d').item()}.nc")
-    monkeypatch.setattr(archives, "MOST_HELD_BYTES", 0)
-    monkeypatch.setattr(archives.functools, "cache", lambda _: None)
+    monkeypatch.setattr(fine_fields, "MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(fine_fields.functools, "cache", lambda _: None)
     for ours, theirs in zip(patches_of(folder, 3, source={"truth": "day-*.nc"}), held, strict=True):
         assert torch.equal(ours.truth, theirs.truth)
         assert torch.equal(ours.conditioning.channels, theirs.conditioning.channels)

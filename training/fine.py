@@ -13,29 +13,41 @@ from finefield.data import fields, times
 from finefield.data.daily import is_hourly
 from finefield.data.input_files import located, open_files
 from finefield.data.inputs import Inputs
-from finefield.errors import InputError
-from finefield.training.recipe import Source
+from finefield.errors import InputError, Option
+from finefield.training.recipe import TrainingSource
 from finefield.variables import Variable
 
 MOST_HELD_BYTES = 1 << 30  # a smaller source stays in memory once it has been read
 VALIDATION_SHARE = 0.2  # of the days, the latest, where a recipe names none
 
 
-class Archive:
-    """Times are indices into `inputs.truth`. With `splits`, the latest days validate."""
+def _of_truth(part: object) -> object:
+    """Without a coarse file, the truth stands in for it, so a missing fact is the truth's."""
+    if isinstance(part, Option) and part.input == "coarse":
+        return part._replace(input="truth")
+    return part
 
-    def __init__(self, source: Source, folder: Path, variable: Variable, splits: bool) -> None:
+
+class FineFields:
+    """`training` and `validation` are indices of times in `truth`.
+
+    With `splits`, a source that names no validation days has its latest days held out.
+    """
+
+    def __init__(
+        self, source: TrainingSource, folder: Path, variable: Variable, splits: bool
+    ) -> None:
         self.source, self.variable, self.label = source, variable, str(source.truth.paths[0])
         self.files = located(source.files, folder)
         opened = open_files(self.files, variable)
         series = fields.canonical(opened["truth"], self.label)
         if "time" not in series.dims or not times.is_dated(series):
             raise InputError(f"{self.label} needs several dated fields, to be split by date.")
-        self.inputs = Inputs.of(
-            **{"coarse": series} | opened,  # type: ignore[arg-type]
-            variable=variable,
-            preparation=source.preparation,
-        )
+        try:
+            opened.setdefault("coarse", series)
+            self.inputs = Inputs.of(variable=variable, preparation=source.preparation, **opened)
+        except InputError as error:
+            raise error if source.coarse else InputError(*map(_of_truth, error.args)) from None
         assert self.inputs.truth is not None
         self.truth = self.inputs.truth
         self.terrain = fields.read_values(self.inputs.terrain, "m", "The terrain")
@@ -65,7 +77,7 @@ class Archive:
     def _read(self, index: int, piece: Window) -> np.ndarray:
         label = f"{self.label} of {self.inputs.dates[index]}"
         values = fields.read_variable(self.truth[index, *piece], self.variable, label)
-        return values + 0 * self.terrain[piece]
+        return np.where(np.isnan(self.terrain[piece]), np.nan, values)
 
     def read(self, index: int, piece: Window) -> np.ndarray:
         """In the variable's units; missing where the terrain is."""
@@ -79,7 +91,7 @@ class Archive:
         return Place(lat, lon, grid.cell_km(piece), self.truth["time"].values[index])
 
     def around_the_land(self, side: int) -> Window:
-        """One piece that has cells with values, from which to measure the source."""
+        """A piece centred on land, on which to measure the coarse field's error."""
         row = int(np.isfinite(self.terrain).sum(1).argmax())
         column = int(np.median(np.flatnonzero(np.isfinite(self.terrain[row])).tolist() or [0]))
         rows, columns = (slice(max(0, n - side // 2), n + side // 2) for n in (row, column))
