@@ -144,5 +144,5 @@ class Patches:
         if self.recipe.needs_climatology:
             lack += ", or too few days in a month for a climatology"
         raise InputError(
-            f"{source.fine.label} has {lack}. Check its extent against the terrain's, and its dates."
+            f"{source.fine.label} has {lack}. Check its dates, and that it covers the terrain."
         )

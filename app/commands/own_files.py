@@ -6,18 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from finefield.app.commands import flags, inputs, station_flags
 from finefield.app.dashboard import limits
 from finefield.app.dashboard.sources import Source, sample_source
 from finefield.data.input_files import HAZARD_ROLES, ROLES, open_files
 from finefield.data.inputs import Inputs
-from finefield.data.results import untrained
+from finefield.data.reading import expand
 from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.experiments.outcome import Backdrop
 from finefield.experiments.trial import Table, Trial
+from finefield.runs import identity
 from finefield.settings import Region
 
 OPENING_SIDE = 256  # cells
@@ -35,45 +34,38 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _defaults() -> dict[str, Any]:
-    add_flags(parser := argparse.ArgumentParser())
+    parser = argparse.ArgumentParser()
+    add_flags(parser)
     return vars(parser.parse_args([]))
 
 
-def _regions(data: Inputs) -> dict[str, Region]:
-    def around(side: int) -> Region:
-        rows, columns = (slice(max(0, (n - side) // 2), (n + side) // 2) for n in data.grid.shape)
-        lon, lat = data.grid.lonlat((rows, columns))
-        low, high = (
-            np.floor([lon.min() * 1e4, lat.min() * 1e4]),
-            np.ceil([lon.max() * 1e4, lat.max() * 1e4]),
-        )
-        west, south, east, north = (np.r_[low, high] / 1e4).tolist()
-        return west, south, east, north
+def _middle(data: Inputs, side: int) -> Region:
+    """The box of the grid's central cells, rounded outward to four decimals."""
+    rows, columns = (slice(max(0, (n - side) // 2), (n + side) // 2) for n in data.grid.shape)
+    lon, lat = data.grid.lonlat((rows, columns))
+    west, south = (math.floor(axis.min() * 1e4) / 1e4 for axis in (lon, lat))
+    east, north = (math.ceil(axis.max() * 1e4) / 1e4 for axis in (lon, lat))
+    return west, south, east, north
 
+
+def _regions(data: Inputs) -> dict[str, Region]:
     cells, regions = math.prod(data.grid.shape), {}
     if cells > 2 * OPENING_SIDE**2:
-        regions["Middle"] = around(OPENING_SIDE)
+        regions["Middle"] = _middle(data, OPENING_SIDE)
     if cells <= limits.MOST_CELLS:
-        regions["Whole grid"] = around(max(data.grid.shape))
+        regions["Whole grid"] = _middle(data, max(data.grid.shape))
     return regions
 
 
 def _spelled(value: Any) -> str:
-    """As Python. Visitors see the names of the server's files, but not its folders."""
+    """A flag's value as Python code. Visitors see the server's file names, but not its folders."""
     if isinstance(value, list):
         return f"[{', '.join(map(_spelled, value))}]"
     return f"Path({value.name!r})" if isinstance(value, Path) else repr(value)
 
 
-def _identity(chosen: dict[str, Any]) -> str:
-    """It changes with any flag or file."""
-    values = (v for each in chosen.values() for v in (each if isinstance(each, list) else [each]))
-    paths = [path.resolve() for path in values if isinstance(path, Path)]
-    return inputs.digest(paths, (chosen, paths))
-
-
 def open_source(**options: Any) -> Source:
-    """From the flags' values, by their names in Python. Without files it is the sample."""
+    """What a dashboard explores, from the flags' values. Without files it is the sample."""
     defaults = _defaults()
     chosen = {k: v for k, v in options.items() if k in defaults and v != defaults[k]}
     arguments = argparse.Namespace(**defaults | chosen)
@@ -94,16 +86,17 @@ def open_source(**options: Any) -> Source:
     regions, downscaler.name = _regions(data), Path(downscaler.name).name
     first = Trial(downscaler, data, 0, next(iter(regions.values())))
     low, high = Backdrop.of(first).usual_range
-    cautions = untrained(first.scene, downscaler.model.config, first.settings())
-    shown = chosen | ({"model": Path(chosen["model"])} if Path(arguments.model).is_file() else {})
+    paths = [path.resolve() for path in expand(inputs.paths(arguments))]
+    if Path(arguments.model).is_file():
+        chosen["model"] = Path(arguments.model)
     names = {role: Path(source).name for role, source in data.sources.items()}
     placed = {n: data.on_grid(f, f"The {n}", amount=n == "population") for n, f in rasters.items()}
     return Source(
         downscaler,
         replace(data, sources=names),
-        identity=f"{downscaler.fingerprint} {downscaler.model.config!r} {_identity(chosen)}",
-        code=CODE.format(", ".join(f"{name}={_spelled(value)}" for name, value in shown.items())),
-        about=" ".join([*cautions, "; ".join(f"{role}: {name}" for role, name in names.items())]),
+        identity=identity.of_files(paths, (downscaler.identity, chosen, paths)),
+        code=CODE.format(", ".join(f"{name}={_spelled(value)}" for name, value in chosen.items())),
+        about=" ".join([*first.job.notes, "; ".join(f"{role}: {name}" for role, name in names.items())]),
         dates=data.dates,
         seconds=data.seconds.tolist(),
         regions=regions,
