@@ -8,6 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from finefield.fetch import SOURCES, Order, fetch
+from finefield.files import resumable
 from finefield.variables import VARIABLES
 
 
@@ -50,5 +51,6 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.mirror,
         track=functools.partial(tqdm, delay=1),
     )
-    fetch(arguments.sources, order)
+    with resumable():
+        fetch(arguments.sources, order)
     print(f"{arguments.out} is complete.")

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 from collections.abc import Sequence
 
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.fetch.order import Order
 
 __all__ = ["SOURCES", "Order", "fetch"]
@@ -13,8 +13,8 @@ __all__ = ["SOURCES", "Order", "fetch"]
 SOURCES = {
     "era5": ("hourly", "fetch_era5", ("tenacity", "zarr")),
     "aorc": ("hourly", "fetch_aorc", ("tenacity", "zarr")),
-    "ghcn-daily": ("ghcn", "fetch_daily", ("tenacity", "pyarrow")),
-    "ghcn-hourly": ("ghcn", "fetch_hourly", ("tenacity", "pyarrow")),
+    "ghcn-daily": ("ghcn", "fetch_daily", ("tenacity",)),
+    "ghcn-hourly": ("ghcn", "fetch_hourly", ("tenacity",)),
     "dem": ("dem", "fetch_dem", ("tenacity", "rasterio")),  # last, as it looks for AORC's grid
 }
 
@@ -28,13 +28,13 @@ def fetch(sources: Sequence[str], order: Order) -> None:
     if absent := sorted(name for name in needed if importlib.util.find_spec(name) is None):
         raise InputError(f"Fetching needs {', '.join(absent)}: pip install 'finefield[fetch]'.")
     if order.start is None and set(chosen) != {"dem"}:
-        raise InputError("Give the period with --start and --end.")
+        raise InputError("Give the period with ", Option("start"), " and ", Option("end"), ".")
     order.claim_folder()
-    failures = []
+    failures: list[str | Option] = []
     for name, (module, function, _) in chosen.items():
         try:
             getattr(importlib.import_module(f"finefield.fetch.{module}"), function)(order)
-        except (InputError, OSError) as error:
-            failures.append(f"{name}: {error}")
+        except InputError as error:
+            failures += ["\n", f"{name}: ", *error.args]
     if failures:
-        raise InputError("\n".join(failures))
+        raise InputError(*failures[1:])

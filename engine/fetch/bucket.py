@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import tenacity
 
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.fetch.order import Order
 
 ADDRESSES = {
@@ -32,7 +32,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     if isinstance(error, urllib.error.HTTPError):
         return error.code in (408, 429) or error.code >= 500
     return isinstance(error, FAILURES)
@@ -54,10 +54,10 @@ class Bucket:
         return template.replace("{}", self.name)
 
     def get(self, key: str, query: str = "") -> bytes | None:
-        """None only if the server says that there is no such key: a failure is never a gap."""
+        """The content, or None if the server has no such key. Any other failure raises."""
         url = f"{self.address}/{urllib.parse.quote(key)}{query}"
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_pass),
+            retry=tenacity.retry_if_exception(_is_transient),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
             wait=tenacity.wait_exponential(FIRST_PAUSE),
             reraise=True,
@@ -74,7 +74,9 @@ class Bucket:
     def require(self, key: str, query: str = "") -> bytes:
         content = self.get(key, query)
         if content is None:
-            raise InputError(f"{self.address} has no {key}. Has the archive moved? See --mirror.")
+            raise InputError(
+                f"{self.address} has no {key}. Has the archive moved? See ", Option("mirror"), "."
+            )
         return content
 
     def keys(self, prefix: str) -> list[str]:

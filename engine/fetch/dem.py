@@ -12,7 +12,7 @@ import rasterio
 import xarray as xr
 from scipy import sparse
 
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.fetch import netcdf
 from finefield.fetch.bucket import Bucket, in_parallel
 from finefield.fetch.order import Order
@@ -30,7 +30,8 @@ OVERHANG = 0.005  # degrees; a tile starts half a pixel west and north of its wh
 def stem(west: int, south: int) -> str:
     """The tile with this south-west corner. COG_30 is 3.0 arc seconds, which is 90 m."""
     west = (west + 180) % 360 - 180
-    lat, lon = f"{'NS'[south < 0]}{abs(south):02}", f"{'EW'[west < 0]}{abs(west):03}"
+    lat = f"S{-south:02}" if south < 0 else f"N{south:02}"
+    lon = f"W{-west:03}" if west < 0 else f"E{west:03}"
     return f"Copernicus_DSM_COG_30_{lat}_00_{lon}_00_DEM"
 
 
@@ -79,7 +80,11 @@ def _grids(order: Order) -> dict[Path, tuple[np.ndarray, np.ndarray]]:
     if min(len(lat), len(lon)) < 2 or len(lat) * len(lon) > MOST_CELLS:
         raise InputError(
             f"The terrain would have {len(lat):,} x {len(lon):,} cells, not 2 x 2 to "
-            f"{MOST_CELLS:,}. Change --region or --arc-seconds."
+            f"{MOST_CELLS:,}. Change ",
+            Option("region"),
+            " or ",
+            Option("arc_seconds"),
+            ".",
         )
     grids = {order.folder / "terrain.nc": (lat, lon)}
     if day := min((order.folder / "aorc").glob("*.nc"), default=None):
@@ -117,6 +122,8 @@ def fetch_dem(order: Order) -> None:
         list(in_parallel(lambda tile: _download(bucket, tile), absent, order, "dem"))
         heights = _averaged(tiles, lat, lon)
         if np.isnan(heights).all():
-            raise InputError("--region holds no land. Its order is west, south, east, north.")
+            raise InputError(
+                Option("region"), " holds no land. Its order is west, south, east, north."
+            )
         terrain = xr.DataArray(heights, {"lat": lat, "lon": lon}, attrs=netcdf.HEIGHT)
         netcdf.write(terrain.to_dataset(name="elevation"), path, CREDIT)

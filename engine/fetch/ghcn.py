@@ -21,9 +21,16 @@ ELEMENTS = {"temperature": ("TMAX", "TMIN"), "precipitation": ("PRCP",)}
 # Character positions in ghcnd-stations.txt, from GHCN-Daily's readme.
 STATION_FIELDS = {"name": (0, 11), "lat": (12, 20), "lon": (21, 30), "elevation": (31, 37)}
 INVENTORY_FIELDS = ["name", "lat", "lon", "element", "first", "last"]
-NO_STATIONS = "No station in --region has readings in the period. Widen either."
+NO_STATIONS = "No station in the region has readings in the period. Widen either."
 NO_ELEVATION = -999.9
-PASSED_HOURLY = ("", "1", "5")  # unflagged, or ISD's two codes for passing every check
+# Table 3 of GHCN-hourly's documentation: what a quality code means depends on the source.
+PASSED_BY_SOURCE = {
+    **dict.fromkeys(("313", "314", "315", "322", "335", "343", "344", "346"), "01459"),
+    **dict.fromkeys(("220", "221", "222", "223", "347", "348"), "014"),  # 5 is "removed"
+    "345": "0",  # 1 is "an issue"
+}
+PASSED_ELSEWHERE = "1"
+HOURLY_COLUMNS = ["DATE", "temperature", "temperature_Quality_Code", "temperature_Source_Code"]
 
 
 def _parquet(content: bytes, columns: list[str], key: str) -> pd.DataFrame:
@@ -35,6 +42,15 @@ def _parquet(content: bytes, columns: list[str], key: str) -> pd.DataFrame:
 
 def _flags(column: pd.Series) -> pd.Series:
     return column.astype("string").fillna("").str.strip().str.removesuffix(".0")
+
+
+def _passed(rows: pd.DataFrame) -> pd.Series:
+    """The hourly readings that have no quality code, or one that their source counts as good."""
+    codes = _flags(rows["temperature_Quality_Code"])
+    passed = codes == ""
+    for source, own in codes.groupby(_flags(rows["temperature_Source_Code"])):
+        passed[own.index] |= own.isin(list(PASSED_BY_SOURCE.get(source, PASSED_ELSEWHERE)))
+    return passed
 
 
 def _inside(stations: pd.DataFrame, order: Order) -> pd.DataFrame:
@@ -141,8 +157,8 @@ def fetch_hourly(order: Order) -> None:
         for year in range(order.days[0].year, order.days[-1].year + 1):
             key = f"hourly/access/by-year/{year}/parquet/GHCNh_{station}_{year}.parquet"
             if (content := bucket.get(key)) is not None:
-                rows = _parquet(content, ["DATE", "temperature", "temperature_Quality_Code"], key)
-                rows = rows[_flags(rows["temperature_Quality_Code"]).isin(PASSED_HOURLY)]
+                rows = _parquet(content, HOURLY_COLUMNS, key)
+                rows = rows[_passed(rows)]
                 times = pd.to_datetime(rows["DATE"], format="ISO8601", utc=True).dt.tz_convert(None)
                 found.append(pd.to_numeric(rows["temperature"], errors="coerce").set_axis(times))
         return found

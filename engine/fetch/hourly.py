@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 from zarr.storage import MemoryStore
 
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.fetch import netcdf
 from finefield.fetch.bucket import Bucket
 from finefield.fetch.order import Order
@@ -95,7 +95,8 @@ def _open(archive: Archive, order: Order, key: str) -> xr.Dataset:
     rows, columns = np.flatnonzero((lat >= south) & (lat <= north)), np.flatnonzero(lon <= east)
     if not 0 < rows.size * columns.size <= MOST_CELLS:
         raise InputError(
-            f"--region holds {rows.size * columns.size:,} of its cells, not 1 to {MOST_CELLS:,}."
+            Option("region"),
+            f" holds {rows.size * columns.size:,} of its cells, not 1 to {MOST_CELLS:,}.",
         )
     rows, columns = rows[lat[rows].argsort()], columns[lon[columns].argsort()]
     box = store.isel(latitude=rows, longitude=columns).rename(latitude="lat", longitude="lon")
@@ -173,24 +174,30 @@ def _as_dataset(field: xr.DataArray, archive: Archive, variable: Variable) -> xr
     return day
 
 
+def _check_held(hour: pd.Timestamp, opened: Callable[[int], xr.Dataset]) -> None:
+    first, last = _valid_hours(opened(hour.year))
+    if not first <= hour <= last:
+        raise InputError(f"{hour} is outside its data, {first} to {last}. Check the period.")
+
+
 def _fetch_days(archive: Archive, order: Order, opened: Callable[[int], xr.Dataset]) -> None:
-    gaps = []
+    gaps, faults = [], []
     for variable in order.variables:
         paths = {d: order.folder / archive.name / f"{variable.name}-{d}.nc" for d in order.days}
         days = [day for day, path in paths.items() if not path.exists()]
         if not days:
             continue
-        ends = _hours(days[0], variable)[0], _hours(days[-1], variable)[-1]
-        for hour in ends:
-            first, last = _valid_hours(opened(hour.year))
-            if not first <= hour <= last:
-                raise InputError(
-                    f"{hour} is outside its data, {first} to {last}. Check the period."
-                )
-        final = opened(ends[1].year).attrs.get("valid_time_stop")
+        until = pd.Timestamp(days[-1]) + 23 * HOUR
+        _check_held(_hours(days[0], variable)[0], opened)
+        _check_held(until, opened)
+        final = opened(until.year).attrs.get("valid_time_stop")
         if final and str(days[-1]) > final:
             order.note(f"{archive.name} after {final} is provisional, and may yet be revised.")
-        read = _day_reader(archive, variable, opened, ends[1])
+        try:  # the latest day's last total is stamped on a day that may not be published yet
+            _check_held(_hours(days[-1], variable)[-1], opened)
+        except InputError as error:
+            faults.append(f"{variable.name} on {days.pop()} lacks its last hour: {error}")
+        read = _day_reader(archive, variable, opened, until + HOUR)
         for day in order.track(days, total=len(days), desc=f"{archive.name} {variable.name}"):
             field = read(_hours(day, variable))
             if field.isnull().all(["lat", "lon"]).any():
@@ -198,10 +205,12 @@ def _fetch_days(archive: Archive, order: Order, opened: Callable[[int], xr.Datas
             else:
                 netcdf.write(_as_dataset(field, archive, variable), paths[day], archive.credit)
     if gaps:
-        raise InputError(
+        faults.append(
             f"{len(gaps)} day(s) have hours with no value in the region, and were not written: "
-            f"{', '.join(gaps[:10])}. The other days are complete."
+            f"{', '.join(gaps[:10])}."
         )
+    if faults:
+        raise InputError(" ".join([*faults, "The other days are complete."]))
 
 
 def _opener(archive: Archive, order: Order) -> Callable[[int], xr.Dataset]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.files import check_writable, replacing
 from finefield.variables import TEMPERATURE, Variable
 
@@ -36,15 +36,23 @@ class Order:
     def __post_init__(self) -> None:
         west, south, east, north = self.box
         if not (-90 <= south < north <= 90 and -180 <= west <= 360 and -180 <= east <= 360):
-            raise InputError("--region is west, south, east and north, in degrees.")
+            raise InputError(Option("region"), " is west, south, east and north, in degrees.")
         if (east - west) % 360 == 0:
-            raise InputError("--region must be wider than a line and narrower than the globe.")
+            raise InputError(
+                Option("region"), " must be wider than a line and narrower than the globe."
+            )
         if (self.start is None) != (self.end is None) or str(self.start) > str(self.end):
-            raise InputError("Give both --start and --end, in that order.")
+            raise InputError(
+                "Give both ", Option("start"), " and ", Option("end"), ", in that order."
+            )
         if not 3 <= self.arc_seconds <= 3600:
-            raise InputError("--arc-seconds lies between 3, the DEM's own pixel, and 3600.")
+            raise InputError(
+                Option("arc_seconds"), " lies between 3, the DEM's own pixel, and 3600."
+            )
         if self.mirror and not self.mirror.startswith(("http://", "https://")):
-            raise InputError("--mirror is an address that starts with https:// or http://.")
+            raise InputError(
+                Option("mirror"), " is an address that starts with https:// or http://."
+            )
 
     @property
     def days(self) -> list[datetime.date]:
@@ -59,7 +67,7 @@ class Order:
         return start - margin, south - margin, start + (east - west) % 360 + margin, north + margin
 
     def unwrapped(self, lon: np.ndarray, margin: float = 0) -> np.ndarray:
-        """Longitudes in the turn that starts at the box's west."""
+        """Longitudes shifted into the 360 degrees that start at the box's west."""
         return lon - 360 * np.floor((lon - self.bounds(margin)[0] + 1e-9) / 360)
 
     def holds(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:

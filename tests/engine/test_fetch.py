@@ -108,7 +108,7 @@ def plane(lon, lat):
 
 
 def build_ghcn(root):
-    stations = {"UKM00000001": (50.1, -0.2, 12.0), "UKM00000002": (50.2, 0.3, -999.9)}
+    stations = {"UKM00000001": (50.1, -0.2, 5516.0), "UKM00000002": (50.2, 0.3, -999.9)}
     stations["FRM00000003"] = (45.0, 0.1, 80.0)
     daily, hourly = root / "noaa-ghcn-pds", root / "global-historical-climatology-network/hourly"
     places, inventory = [], []
@@ -127,8 +127,10 @@ def build_ghcn(root):
     listed = pd.DataFrame(stations, ["LATITUDE", "LONGITUDE", "ELEVATION"]).T
     listed.to_csv(hourly / "doc/ghcnh-station-list.csv", index_label="GHCN_ID")
     (folder := hourly / "access/by-year/2020/parquet").mkdir(parents=True)
-    rows = {"DATE": [f"2020-01-02T{hour}:50:00" for hour in (20, 21, 22, 23)]}
-    rows |= {"temperature": [4.5, 45, None, 3.5], "temperature_Quality_Code": ["1", "3", "", None]}
+    rows = {"DATE": [f"2020-01-02T{hour}:50:00" for hour in range(16, 24)]}
+    rows["temperature"] = [6.5, 5.5, 40, 41, -24.5, 45, None, 3.5]
+    rows["temperature_Quality_Code"] = ["5", "4", "5", "1", "1", "3", "", None]
+    rows["temperature_Source_Code"] = ["343", "343", "223", "345", "223", "343", None, "223"]
     pd.DataFrame(rows).to_parquet(folder / "GHCNh_UKM00000001_2020.parquet")
 
 
@@ -219,6 +221,22 @@ def test_a_blank_day_is_named_and_not_kept_while_the_others_are(fetch, tmp_path)
     assert xr.load_dataarray("out/era5-land.nc").min() == 1
 
 
+def test_rain_through_the_latest_new_years_eve_keeps_every_whole_day(fetch, server, tmp_path):
+    latest = server.root / AORC / "2020.zarr"
+    hidden = latest.rename(latest.with_name("unpublished"))
+    try:
+        period = "--start 2019-12-29 --end 2019-12-31 --variables precipitation temperature"
+        message = fetch(f"aorc {ROCKIES} {period}")
+    finally:
+        hidden.rename(latest)
+    assert "precipitation on 2019-12-31 lacks its last hour" in message
+    written = sorted(path.stem for path in (tmp_path / "out/aorc").iterdir())
+    assert written == [
+        *(f"precipitation-2019-12-{day}" for day in (29, 30)),
+        *(f"temperature-2019-12-{day}" for day in (29, 30, 31)),
+    ]
+
+
 def test_a_days_rain_ends_in_the_next_years_store_and_no_chunk_is_read_twice(fetch, server):
     line = f"aorc dem {ROCKIES} --start 2019-12-27 --end 2019-12-31 --variables precipitation"
     assert not fetch(line)
@@ -263,11 +281,12 @@ def test_stations_are_read_back_in_true_units_without_flagged_readings(fetch, tm
         read_stations(tmp_path / "out/ghcn-tmax.csv"),
         read_stations(tmp_path / "out/ghcn-prcp.csv", variable=PRECIPITATION),
     ):
-        expected = [[-0.2, 50.1, 7.2, 12], [0.3, 50.2, 7.2, np.nan]]
+        expected = [[-0.2, 50.1, 7.2, 5516], [0.3, 50.2, 7.2, np.nan]]
         np.testing.assert_allclose(table[["lon", "lat", "value", "elevation"]], expected, 1e-6)
         assert set(table["time"]) == {NEW_YEAR}
     hourly = read_stations(tmp_path / "out/ghcn-hourly.csv")
-    assert dict(zip(hourly["time"].dt.hour, hourly["value"], strict=True)) == {20: 4.5, 23: 3.5}
+    kept = dict(zip(hourly["time"].dt.hour, hourly["value"], strict=True))
+    assert kept == {16: 6.5, 17: 5.5, 20: -24.5, 23: 3.5}
 
 
 def test_busy_servers_and_cut_connections_are_retried(fetch, server):
@@ -332,7 +351,7 @@ def test_a_folder_never_mixes_two_orders_or_takes_over_other_files(fetch, tmp_pa
 
 
 def test_a_missing_extra_is_named(fetch, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    monkeypatch.setitem(sys.modules, "tenacity", None)
     assert "finefield[fetch]" in fetch(f"ghcn-daily {GREENWICH} --start 2020-01-01")
 
 
