@@ -38,7 +38,8 @@ TEMPERATURE = Variable(
         *("t2m", "2t", "2m_temperature", "tas", "tasmax", "tasmin", "t2", "tmp_2maboveground"),
         *("air_temperature", "temperature", "tmax", "tmin", "tmean"),
     ),
-    headings="temperature|temperatuur|temperatur|temperatura|temp|t|tas|tobs|tmp[cf]",
+    headings="temperature|temperatuur|temperatur|temperatura|temp|t|tas|tobs|tmp[cf]|"
+    "t[gnx]|max|min|maximum|minimum|high|low",
     heading_units="[cfk]|celsius|fahrenheit|kelvin",
     station_units=("degC", "degF", "K", "0.1 degC"),
     superlative="hottest",
@@ -67,7 +68,7 @@ PRECIPITATION = Variable(
     ),
     headings="precipitation|precipitacion|precip|prcp|prec|ppt|pr|tp|rr|rain|rainfall|neerslag|"
     "niederschlag|p01[im]",
-    heading_units="mm|cm|m|in|inch|inches",
+    heading_units="mm|millimet(?:re|er)s?|cm|m|in|inch|inches",
     station_units=("mm", "inch", "0.1 mm"),
     superlative="wettest",
     gross_error=300.0,

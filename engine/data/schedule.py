@@ -1,17 +1,29 @@
-"""Which of the coarse field's times each row of a table of stations belongs to."""
+"""Each station reading gets an interval, and is matched to the coarse field's intervals."""
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from finefield.data import times
 from finefield.data.station_report import Fate
-from finefield.data.times import DAY
-from finefield.errors import InputError
+from finefield.data.times import DAY, HOUR
+from finefield.errors import InputError, Option
 
 # The share of a period that a station's readings must cover to give its statistic.
 LEAST_COVERAGE = {"sum": 0.99, "mean": 0.8, "maximum": 0.8, "minimum": 0.8}
-CLEARLY = 1.5  # a cadence this many times shorter or longer than a period is another one
+CLEARLY = 1.5  # a length of time this many times shorter or longer than another is not the same
+SHORTEST_MONTH = 28 * DAY
+
+
+def _seconds(stamps: pd.Series) -> np.ndarray:
+    return np.where(stamps.isna(), np.nan, times.to_seconds(stamps.to_numpy("datetime64[us]")))
+
+
+def _in_zone(seconds: np.ndarray, zone: str) -> np.ndarray:
+    """What the zone's clocks show at these moments."""
+    stamps = pd.to_datetime(pd.Series(seconds), unit="s", utc=True)
+    return _seconds(stamps.dt.tz_convert(times.zone(zone)).dt.tz_localize(None))
 
 
 def _real_seconds(field: xr.DataArray, seconds: np.ndarray) -> np.ndarray:
@@ -19,8 +31,7 @@ def _real_seconds(field: xr.DataArray, seconds: np.ndarray) -> np.ndarray:
     if field["time"].dtype.kind == "M":
         return seconds.astype(float)
     texts = [stamp.isoformat() for stamp in times.to_stamps(seconds, field)]
-    stamps = pd.to_datetime(texts, format="ISO8601", errors="coerce")
-    return np.where(stamps.isna(), np.nan, times.to_seconds(stamps.to_numpy()))
+    return _seconds(pd.to_datetime(pd.Series(texts), format="ISO8601", errors="coerce"))
 
 
 def _containing(moments: np.ndarray, begins: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -36,13 +47,119 @@ def _nearest(moments: np.ndarray, stamps: np.ndarray, window: float) -> np.ndarr
     return np.where(np.abs(moments - stamps[step]) <= window, step, -1)
 
 
-def _cadences(moments: np.ndarray, stations: np.ndarray) -> np.ndarray:
-    """For each row, the usual time between its station's readings, or else the others'."""
+def _cadences(moments: np.ndarray, stations: np.ndarray) -> tuple[np.ndarray, float]:
+    """The usual time between readings: at each row's station, and in the whole table."""
     order = np.lexsort((moments, stations))
     gaps = np.diff(moments[order])
     own = (np.diff(stations[order]) == 0) & (gaps > 0)
     usual = pd.Series(gaps[own]).groupby(stations[order][1:][own]).median()
-    return usual.reindex(stations, fill_value=usual.median()).to_numpy()
+    return usual.reindex(stations, fill_value=usual.median()).to_numpy(), usual.median()
+
+
+def _per_group(values: ArrayLike, groups: ArrayLike, reduction: str) -> np.ndarray:
+    return pd.Series(np.asarray(values)).groupby(np.asarray(groups)).transform(reduction).to_numpy()
+
+
+def _intervals(table: pd.DataFrame, period: float, is_sum: bool, zone: str) -> pd.DataFrame:
+    """When each row was read and what it covers, in seconds, beside a field of this period.
+
+    `moment` is in UTC, and `clock` is on the clock that gives the reading its date: the table's
+    own, or else the field's. `length` is the `stated` one, or else follows from the `cadence`.
+    """
+    given = table.reindex(columns=["period", "clock_time", "statistic", "unzoned"])
+    stations, moments = table["station"].to_numpy(), _seconds(table["time"])
+    unzoned, has_statistic = given["unzoned"].eq(True), given["statistic"].notna()
+    cadence, usual_cadence = _cadences(moments, stations)
+
+    def only_midnights(seconds: np.ndarray) -> np.ndarray:
+        return ~_per_group(seconds % DAY > 0, stations, "any") & ~(cadence * CLEARLY < DAY)
+
+    clock = np.where(unzoned | only_midnights(moments), moments, _in_zone(moments, zone))
+    own_clock = _seconds(pd.to_datetime(given["clock_time"]))
+    clock = np.where(np.isnan(own_clock), clock, own_clock)
+    date_only = only_midnights(clock)
+
+    length = cadence
+    if not is_sum and usual_cadence * CLEARLY < DAY:
+        # Among hourly stations, one that reports once a day does not give that day's statistic.
+        rare = ~has_statistic & ~date_only & (cadence * CLEARLY > DAY)
+        length = np.where(rare, usual_cadence, cadence)
+    single_days = (period < DAY * CLEARLY) | (cadence < min(period / CLEARLY, SHORTEST_MONTH))
+    length = np.where(date_only & single_days, DAY, length)
+    stated = pd.to_timedelta(given["period"]).dt.total_seconds()
+    if stated.notna().any():  # rows without a value then say nothing about the others
+        cadence, _ = _cadences(np.where(table["value"].notna(), moments, np.nan), stations)
+    return pd.DataFrame(
+        {
+            "station": stations,
+            "moment": moments,
+            "clock": clock,
+            "date_only": date_only,
+            "unzoned": unzoned,
+            "has_statistic": has_statistic,
+            "cadence": cadence,
+            "stated": stated,
+            "length": stated.where(stated.notna(), length),
+        }
+    )
+
+
+def _check_not_monthly(rows: pd.DataFrame, days: np.ndarray) -> None:
+    """A table of months is often dated by their first or last days."""
+    dates = np.sort(rows["clock"][rows["date_only"] & rows["stated"].isna()].dropna().unique())
+    stamps = pd.DatetimeIndex(pd.to_datetime(dates, unit="s"))
+    spaced = len(dates) > 2 and (np.abs(np.diff(dates) - 30 * DAY) <= 2 * DAY).all()
+    at_edges = stamps.is_month_start.all() or stamps.is_month_end.all()
+    if spaced and at_edges and set(dates) != set(days):
+        raise InputError(
+            "The stations have one reading a month, and the coarse field is of days. Give daily "
+            "readings, or if each is of one day, say so with ",
+            Option("period", "stations", "1D"),
+            ".",
+        )
+
+
+def _check_lengths(rows: pd.DataFrame, period: float, steps: int) -> None:
+    """Refuse a table whose readings are all longer than the field's values."""
+    rows = rows[rows["moment"].notna()]
+    if rows.empty:
+        return
+    if period * CLEARLY < DAY and steps > 1 and rows["date_only"].all():
+        raise InputError(
+            "The stations have dates without hours, and the coarse field has several times a day. "
+            "Reduce it to days with ",
+            Option("daily"),
+            ", or choose one time with ",
+            Option("dates"),
+            ".",
+        )
+    if (rows["stated"] > period * CLEARLY).all():
+        raise InputError(
+            f"Each station reading covers {rows['stated'].min() / HOUR:g} hours or more, and each "
+            f"coarse value {period / HOUR:g}. Give readings that are no longer than its values."
+        )
+
+
+def _day_served(
+    rows: pd.DataFrame, days: np.ndarray, ends: np.ndarray, window: float, zone: str
+) -> np.ndarray:
+    """The step of one reading a day: that of its date, unless it was read as a day ended."""
+    clock, moments = rows["clock"].to_numpy(), rows["moment"].to_numpy()
+    local, ends = np.where(rows["unzoned"], moments, _in_zone(moments, zone)), _in_zone(ends, zone)
+    at_a_days_end = (local - np.nanmin(ends) + window) % DAY <= 2 * window
+    stands_for_a_date = clock % DAY < HOUR
+    closed, dated = _nearest(local, ends, window), _containing(clock, days, days + DAY)
+    return np.where(at_a_days_end & ~stands_for_a_date, closed, dated)
+
+
+def _covered(length: np.ndarray, at: np.ndarray, visit: np.ndarray, shortest: float) -> np.ndarray:
+    """How many seconds of its step each row's station covers.
+
+    Frequent readings often come in bursts, so they are counted in slots of `shortest` seconds.
+    """
+    slot = np.where(length < shortest, at // shortest, at)
+    repeated = pd.DataFrame({"visit": visit, "slot": slot}).duplicated()
+    return _per_group(np.where(repeated, 0, np.fmax(length, shortest)), visit, "sum")
 
 
 def schedule(
@@ -50,67 +167,90 @@ def schedule(
     coarse: xr.DataArray,
     statistic: str | None,
     window: float,
-    unzoned: bool = False,
+    zone: str = "UTC",
 ) -> pd.DataFrame:
-    """For each row: its `step`, its `fate`, and whether it is a `part` of its step's statistic.
+    """Match readings to the coarse field's steps.
 
-    `table` has the columns time, value and station (a number). `window` is in seconds. `statistic`
-    is None if nothing says what the coarse values are. `unzoned` times serve only by their dates.
+    Args:
+        table: The columns time, value and station (a number), and those of `read_stations` that
+            say more about the time.
+        coarse: A dated field.
+        statistic: What its values are, or None if nothing says.
+        window: How many seconds a reading may lie from a time.
+        zone: That of the field's days.
+
+    Returns:
+        For each row its `step`, its `fate`, its `length` in seconds, whether it is only a `part` of
+        its step, and the hour of that step (in a month, the day) as its `group`.
     """
-    stamps = table["time"].to_numpy()
-    moments = np.where(np.isnat(stamps), np.nan, times.to_seconds(stamps))
-    known = moments[np.isfinite(moments)]
-    plain_dates = len(known) > 0 and not (known % DAY).any()
     may_be_daily = "period" in coarse.coords or not (times.seconds_of(coarse) % DAY).any()
     if "period" not in coarse.coords:  # a lone field, or days far apart
         coarse = times.with_periods(coarse, DAY)
-    period, stations = float(np.median(coarse["period"].values)), table["station"].to_numpy()
-    now = _real_seconds(coarse, times.seconds_of(coarse))
-    begins = now - coarse["elapsed"].values
-    ends = begins + coarse["period"].values
-    if plain_dates and period < DAY / CLEARLY and len(now) > 1:
-        raise InputError(
-            "The stations have dates without hours, and the coarse field has several times a "
-            "day. Reduce it to days with --daily, or choose one time with --dates."
-        )
+    stamps = times.seconds_of(coarse)
+    now, days = _real_seconds(coarse, stamps), _real_seconds(coarse, times.days_of(coarse) * DAY)
+    begins, ends = (edge + now - stamps for edge in times.spans_of(coarse))
+    period, is_sum = float(np.median(coarse["period"].values)), statistic == "sum"
+    hourly, monthly = period * CLEARLY < DAY, period > DAY * CLEARLY
+    rows = _intervals(table, period, is_sum, zone)
+    moments, clock, length, stated, cadence, date_only = (
+        rows[name].to_numpy()
+        for name in ("moment", "clock", "length", "stated", "cadence", "date_only")
+    )
+    _check_lengths(rows, period, len(now))
 
-    cadence = _cadences(moments, stations)
-    if statistic is None and may_be_daily and period >= DAY and (cadence * CLEARLY < DAY).any():
+    shorter = length * CLEARLY < period
+    if statistic is None and may_be_daily and not hourly and shorter.any():
         raise InputError(
-            "The stations have several readings a day, and the coarse field does not say what "
-            "its values are. Give --statistic mean, maximum, minimum or point."
+            "The stations have several readings for each of the coarse field's times, and it does "
+            "not say what its values are. Give ",
+            Option("statistic"),
+            ": mean, maximum, minimum or point.",
         )
-    statistic = statistic or "point"
-    part = (cadence * CLEARLY < period) & (statistic != "point")
-    is_whole_day = period > DAY / CLEARLY and (plain_dates or statistic != "point")
-    if unzoned and not plain_dates and (part.any() or not is_whole_day):
+    is_point = statistic in (None, "point")
+    usual = _per_group(stated, rows["station"], "median")
+    # Totals of the last 24 hours, say, that are reported every hour.
+    overlapping = is_sum & (usual > cadence * CLEARLY) & ~date_only & (length <= period)
+    part = (shorter | overlapping | (usual * CLEARLY < period)) & (not is_point)
+    of_a_day = date_only | (rows["has_statistic"].to_numpy() & ~shorter) | (not is_point)
+    by_date = of_a_day & ~part & (not hourly)
+    if (rows["unzoned"] & ~date_only & ~by_date).any():
         raise InputError(
             "The stations' times name no zone, and their hours matter here. Give one, such as UTC "
-            "or Europe/Zurich, with --station-time-zone."
+            "or Europe/Zurich, with ",
+            Option("time_zone", "stations"),
+            ".",
         )
-    if not is_whole_day:
-        step = _nearest(moments, now, window)
-    elif period > DAY * CLEARLY:
-        step = _containing(moments, begins, ends)
-    else:
-        days = _real_seconds(coarse, times.days_of(coarse) * DAY)
-        step = _containing(moments, days, days + DAY)
-    # A gauge's stamp ends the time that it collected over, unless it is a plain date.
-    lag = 0.5 if statistic == "sum" and not plain_dates else 0
-    step = np.where(part, _containing(moments - lag, begins, ends), step)
 
-    present = np.isfinite(table["value"].to_numpy())
-    visit = np.where((step >= 0) & present, stations * len(now) + step, -1)
-    fate = np.where(step < 0, Fate.AT_ANOTHER_TIME, Fate.USED)
+    # A moment inside each reading's interval. A gauge's stamp ends the time that it collected over.
+    at = moments - 0.5 if is_sum else moments
+    at = np.where((length * CLEARLY > DAY) & ~overlapping, clock // DAY * DAY + DAY / 2, at)
+    targets = ends if is_sum else now
+    nearest = _nearest(moments, targets, window)
+    step = np.where(part | by_date, _containing(at, begins, ends), nearest)
+    if by_date.any() and not monthly:
+        _check_not_monthly(rows, days)
+        step = np.where(by_date, _day_served(rows, days, ends, window, zone), step)
+
+    redundant = overlapping & ((ends[step] - moments) % length >= cadence)
+    too_long = (length if is_sum and hourly else stated) > period * CLEARLY
+    began = np.where(date_only, clock + DAY, moments) - stated
+    goes_by_date = monthly & ((stated == DAY) | (stated >= SHORTEST_MONTH))
+    began_earlier = is_sum & part & ~goes_by_date & (began < begins[step] - HOUR)
+    faults = {
+        Fate.INCOMPLETE: np.isnan(moments),
+        Fate.AT_ANOTHER_TIME: (step < 0) | redundant,
+        Fate.OVER_ANOTHER_PERIOD: too_long | began_earlier,
+    }
+    fate = np.select(list(faults.values()), list(faults), Fate.USED)
+
+    usable = (fate == Fate.USED) & np.isfinite(table["value"].to_numpy())
+    visit = np.where(usable, rows["station"] * len(now) + step, -1)  # one station at one step
     if part.any():
-        readings = pd.Series(moments).groupby(visit).transform("nunique").to_numpy()
-        sparse = readings * cadence < LEAST_COVERAGE[statistic] * (ends - begins)[step]
-        fate[part & (visit >= 0) & sparse] = Fate.TOO_FEW_READINGS
-    if statistic == "sum" and period < DAY / CLEARLY:
-        fate[(visit >= 0) & (cadence > CLEARLY * period)] = Fate.TOO_FEW_READINGS
-    if not is_whole_day:
-        apart = pd.Series(np.abs(moments - now[step]))
-        further = (apart > apart.groupby(visit).transform("min")).to_numpy()
-        fate[further & ~part & (visit >= 0)] = Fate.AT_ANOTHER_TIME
-    fate[np.isnan(moments)] = Fate.INCOMPLETE
-    return pd.DataFrame({"step": step, "fate": fate.astype(np.int8), "part": part}, table.index)
+        covered = _covered(length, at, visit, 1 if is_sum else min(HOUR, period / 24))
+        sparse = covered < LEAST_COVERAGE[str(statistic)] * (ends - begins)[step]
+        fate[usable & part & sparse] = Fate.TOO_FEW_READINGS
+    apart = np.abs(moments - targets[step])
+    further = apart > _per_group(apart, visit, "min")
+    fate[usable & ~part & ~by_date & further] = Fate.AT_ANOTHER_TIME
+    columns = {"step": step, "fate": fate.astype(np.int8), "length": length, "part": part}
+    return pd.DataFrame({**columns, "group": at // (DAY if monthly else HOUR)}, table.index)

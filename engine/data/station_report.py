@@ -9,7 +9,7 @@ MOST_LISTED = 20
 
 
 class Fate(enum.IntEnum):
-    """The reasons that call for the user's attention come first."""
+    """Results store these codes, so a new one goes last."""
 
     USED = 0
     GROSS_ERROR = 1
@@ -19,6 +19,7 @@ class Fate(enum.IntEnum):
     ON_A_MISSING_CELL = 5
     OUTSIDE_THE_REGION = 6
     AT_ANOTHER_TIME = 7
+    OVER_ANOTHER_PERIOD = 8
 
     @property
     def reason(self) -> str:

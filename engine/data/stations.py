@@ -1,8 +1,11 @@
 """From a table of stations to observations on cells, with the fate of every row."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import torch
+import xarray as xr
 
 from finefield.core.case import Case
 from finefield.core.kernels import ground_scale
@@ -13,14 +16,35 @@ from finefield.data.domain import Domain
 from finefield.data.places import SAME_CELL
 from finefield.data.scene import Scene
 from finefield.data.schedule import schedule
+from finefield.data.station_heights import check_heights
 from finefield.data.station_report import Fate
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.settings import Settings
 
 MOST_ROWS = 20_000_000
 REQUIRED = ["lon", "lat", "value"]
 ELEVATIONS = (-450, 9000)  # m; any other is a code for none
 REDUCTIONS = {"mean": "mean", "maximum": "max", "minimum": "min", "sum": "sum"}
+OFFSET = r"(?<=:\d\d)(?:\.\d+)? ?[+-]\d\d(?::?\d\d)?$"
+
+
+def _timing(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns that `schedule` reads. Times without a zone are UTC, unless marked unzoned."""
+    given = table["time"]
+    stamps = pd.to_datetime(given, format="ISO8601", utc=True).dt.tz_localize(None)
+    timing = table.filter(["clock_time", "unzoned"]).assign(time=stamps)
+    if "period" in table and table["period"].dtype.kind == "m":
+        timing["period"] = table["period"]
+    if isinstance(given.dtype, pd.DatetimeTZDtype):
+        timing["unzoned"] = False
+        if not (clock := given.dt.tz_localize(None)).equals(stamps):
+            timing["clock_time"] = clock
+    elif given.dtype.kind != "M" and (offset := given.astype(str).str.contains(OFFSET)).any():
+        clock = given[offset].astype(str).str.replace(OFFSET, "", regex=True)
+        timing["clock_time"] = pd.to_datetime(clock, format="ISO8601")
+    if "unzoned" not in timing:  # a choice of columns drops the column, and keeps the attribute
+        timing["unzoned"] = bool(table.attrs.get("unzoned"))
+    return timing
 
 
 def _typed(table: pd.DataFrame | None) -> pd.DataFrame:
@@ -34,8 +58,7 @@ def _typed(table: pd.DataFrame | None) -> pd.DataFrame:
     try:
         typed = table.reindex(columns=[*REQUIRED, "elevation", "error"]).astype(float)
         if "time" in table:
-            stamps = pd.to_datetime(table["time"], format="ISO8601", utc=True)
-            typed["time"] = stamps.dt.tz_localize(None)
+            typed = typed.assign(**_timing(table))
     except (TypeError, ValueError) as error:
         cause = str(error).splitlines()[0].partition(" You might")[0]
         raise InputError(f"The observations must be numbers and ISO dates: {cause}") from None
@@ -43,6 +66,8 @@ def _typed(table: pd.DataFrame | None) -> pd.DataFrame:
         raise InputError(
             "An observation's error is a standard deviation: finite, and not negative."
         )
+    if "statistic" in table:
+        typed["statistic"] = table["statistic"].where(table["statistic"].isin(list(REDUCTIONS)))
     return typed.assign(name=table["name"]) if "name" in table else typed
 
 
@@ -58,8 +83,7 @@ def _cells(table: pd.DataFrame, scene: Domain) -> tuple[np.ndarray, np.ndarray]:
 def checked_table(
     table: pd.DataFrame | None, scene: Domain, settings: Settings | None = None
 ) -> pd.DataFrame:
-    """The table with all that no case is needed for: each row's station, cell, step and fate."""
-    unzoned = isinstance(table, pd.DataFrame) and bool(table.attrs.get("unzoned"))
+    """The table with each row's station, cell, step and fate, as far as no map decides those."""
     table, settings = _typed(table), settings or Settings()
     places = pd.factorize(table["lon"].to_numpy() + 1j * table["lat"].to_numpy())[0] + 1
     names = pd.factorize(table["name"])[0] + 1 if "name" in table else 0
@@ -75,16 +99,25 @@ def checked_table(
     }
     fate = np.select(list(faults.values()), list(faults), Fate.USED).astype(np.int8)
     table = table.assign(station=station, row=cells[0, station], column=cells[1, station])
+    if not scene.inputs.variable.accumulates:
+        check_heights(table.iloc[first[inside]], scene)
 
+    statistic: str | None = scene.statistic(settings)
+    if statistic == "point" and not (settings.statistic or times.is_instant(scene.coarse)):
+        statistic = None
     if len(table) and "time" in table and times.is_dated(scene.coarse):
         sound = table.assign(value=np.where(fate == Fate.USED, values, np.nan))
-        statistic = scene.statistic(settings)
-        known = statistic != "point" or settings.statistic or times.is_instant(scene.coarse)
-        when = schedule(
-            sound, scene.coarse, statistic if known else None, 60 * settings.time_window, unzoned
+        zone = scene.inputs.preparation.time_zone
+        when = schedule(sound, scene.coarse, statistic, 60 * settings.time_window, zone)
+        _check_statistic(table, statistic, when["length"] < times.DAY)
+        table = table.assign(
+            value=table["value"].mask(when["fate"] == Fate.OVER_ANOTHER_PERIOD),
+            step=when["step"],
+            part=when["part"],
+            fate=np.where(when["fate"] == Fate.USED, fate, when["fate"]),
         )
-        fate = np.where(when["fate"] == Fate.USED, fate, when["fate"])
-        return _reduced(table.assign(step=when["step"], part=when["part"], fate=fate), statistic)
+        return _reduced(table, when["group"], str(statistic), scene.coarse)
+    _check_statistic(table, statistic, False)
     if len(table) and scene.steps > 1:
         raise InputError(
             f"The coarse field has {scene.steps} times: give the observations a time, and the "
@@ -95,13 +128,47 @@ def checked_table(
     return table.assign(step=0, part=False, fate=fate)
 
 
-def _reduced(table: pd.DataFrame, statistic: str) -> pd.DataFrame:
-    """Hourly readings under a daily field each take their day's statistic as their value."""
-    parts = table[table["part"] & (table["fate"] == Fate.USED)]
-    if len(parts):
-        once = parts.drop_duplicates(["station", "time"]).groupby(["station", "step"])["value"]
-        days = pd.MultiIndex.from_frame(parts[["station", "step"]])
-        table.loc[parts.index, "value"] = once.agg(REDUCTIONS[statistic]).reindex(days).to_numpy()
+def _check_statistic(table: pd.DataFrame, wanted: str | None, subdaily: pd.Series | bool) -> None:
+    """Readings must be of the field's statistic, though hourly means can give any."""
+    if wanted is None or "statistic" not in table:
+        return
+    stated = table["statistic"]
+    wrong = stated.notna() & (stated != wanted) & ~((stated == "mean") & subdaily)
+    if wrong.any():
+        theirs = stated[wrong].iloc[0]
+        ours = "that of a moment" if wanted == "point" else f"a {wanted}"
+        raise InputError(
+            f"Each station reading is a {theirs}, and each coarse value {ours}. Choose other "
+            "readings with ",
+            Option("value", "stations"),
+            ", or correct the coarse field's ",
+            Option("daily"),
+            " or ",
+            Option("statistic"),
+            ".",
+        )
+
+
+def _reduced(
+    table: pd.DataFrame, groups: pd.Series, statistic: str, coarse: xr.DataArray
+) -> pd.DataFrame:
+    """Each part of a step takes as its value the statistic of all its station's parts.
+
+    That is taken in each group first, so that a burst of reports counts as one hour. A month's
+    "maximum" is the mean of its days' maxima, unless its cell methods end with a maximum.
+    """
+    parts = table.assign(group=groups)[table["part"] & (table["fate"] == Fate.USED)]
+    if parts.empty:
+        return table
+    within = across = REDUCTIONS[statistic]
+    if "period" in coarse.coords and coarse["period"].min() > 2 * times.DAY and within != "sum":
+        methods = re.findall(r"time:(?: \w+:)* (\w+)", str(coarse.attrs.get("cell_methods")))
+        across = within if methods[-1:] == [statistic] else "mean"
+    once = parts.drop_duplicates(["station", "time"])
+    in_groups = once.groupby(["station", "step", "group"])["value"].agg(within)
+    in_steps = in_groups.groupby(["station", "step"]).agg(across)
+    keys = pd.MultiIndex.from_frame(parts[["station", "step"]])
+    table.loc[parts.index, "value"] = in_steps.reindex(keys).to_numpy()
     return table
 
 

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finefield import InputError
+from finefield.app.cli import flag_of
 from finefield.app.commands import station_flags
 from finefield.data.tables import Hints, Upload, read_stations
 from finefield.variables import PRECIPITATION, TEMPERATURE
@@ -143,7 +144,7 @@ def test_one_element_is_read_and_flagged_readings_are_set_aside():
     np.testing.assert_array_equal(table["value"], [10.5, np.nan])
     assert "1 reading(s) that failed" in table.attrs["notes"][0]
     assert read(text, "0.1 mm", PLACES, PRECIPITATION)["value"].item() == pytest.approx(0.3)
-    with pytest.raises(InputError, match=r"TMAX, PRCP, TMIN.*--station-value"):
+    with pytest.raises(InputError, match=r"TMAX, PRCP, TMIN.*value="):
         read(text, places=PLACES)
 
 
@@ -169,7 +170,7 @@ def test_a_running_total_counts_only_at_the_end_of_its_hour():
 @pytest.mark.parametrize(
     ("text", "hints", "cause"),
     [
-        (CLEAN, {"units": None}, "--station-units"),
+        (CLEAN, {"units": None}, "units="),
         (CLEAN, {"units": "mm"}, "cannot hold temperature"),
         ("", {}, "no header"),
         ("PK\3\4\0\0", {}, "not a table in plain text"),
@@ -179,15 +180,15 @@ def test_a_running_total_counts_only_at_the_end_of_its_hour():
         (CLEAN[:-13], {}, "cut short"),
         (CLEAN.replace("10.5", "warm"), {}, "line 2: cannot read 'warm'"),
         (CLEAN.replace("10.5", "T"), {}, "cannot read 'T'"),
-        ("lon,lat,value,date\n1,2,3,01/02/2024\n", {}, "--station-date-order"),
-        ("lon,lat,value,date\n1,2,3,13/02/2024\n", {"date_order": "mdy"}, "--station-date-order"),
+        ("lon,lat,value,date\n1,2,3,01/02/2024\n", {}, "date_order="),
+        ("lon,lat,value,date\n1,2,3,13/02/2024\n", {"date_order": "mdy"}, "date_order="),
         ("lon,lat,value,time\n1,2,3,12:00\n", {}, "Write dates as"),
-        ("lon,lat,value,time\n1,2,3,2011-09\n", {}, "Write dates as"),
-        ("lon,lat,value,time (local)\n1,2,3,2024-03-31 02:30\n", {}, "--station-time-zone"),
+        ("lon,lat,value,time\n1,2,3,2011-09\n1,2,3,2011-09-30\n", {}, "Write dates as"),
+        ("lon,lat,value,time (local)\n1,2,3,2024-03-31 02:30\n", {}, "time_zone="),
         ("lon,lat,value,time\n1,2,3,2024-03-31 02:30\n", {"time_zone": "Europe/Rome"}, "skipped"),
         ("lon,lat,value,time\n1,2,3,2024-03-31 02:30\n", {"time_zone": "../Mars"}, "unknown"),
-        ("lon,lat,tmax,tmin\n1,2,3,4\n", {}, "tmax and tmin.*--station-value"),
-        ("lon,lat,value,qc\n1,2,3,0\n", {}, "--station-good-flags"),
+        ("lon,lat,tmax,tmin\n1,2,3,4\n", {}, "tmax and tmin.*value="),
+        ("lon,lat,value,qc\n1,2,3,0\n", {}, "good_flags="),
         ("lon,lat,value\n1,5,2,5,3,5\n", {}, "line 2 has too many cells"),
         ("A title\nlon,lat,value\n1,2,3\n1,2,3,5\n", {}, "line 4 has too many cells"),
         ("lon;lat;value;height\n1;2;3;2.384\n", {}, "Is that mark decimal"),
@@ -268,8 +269,9 @@ def test_a_real_file_asks_for_each_missing_fact_and_then_gives_its_true_value(
     (tmp_path / "airports.csv").write_text("stid,lat,lon\nEHVL,53.25,4.92\n")
     line = f"--stations {file}"
     for fact in facts:
-        with pytest.raises(InputError, match=f"--station-{fact.split()[0]}"):
+        with pytest.raises(InputError) as refusal:
             read_by_flags(line)
+        assert f"--station-{fact.split()[0]}" in refusal.value.worded(flag_of)
         line += " --station-" + fact.format(airports=tmp_path / "airports.csv")
     row = read_by_flags(line).set_index(["name", "time"]).sort_index().loc[[truth[:2]]]
     assert [row["value"].item(), row["lat"].item()] == pytest.approx(truth[2:], abs=0.05)
@@ -278,7 +280,7 @@ def test_a_real_file_asks_for_each_missing_fact_and_then_gives_its_true_value(
 def test_the_valparaiso_gauges_are_read_from_their_wide_table(shared, monkeypatch):
     monkeypatch.chdir(shared / "valparaiso-1983")
     line = "--stations stations_daily_mm.csv --station-units mm"
-    with pytest.raises(InputError, match="--station-places"):
+    with pytest.raises(InputError, match="places="):
         read_by_flags(line, PRECIPITATION)
     table = read_by_flags(line + " --station-places stations_meta.csv", PRECIPITATION)
     wide = pd.read_csv("stations_daily_mm.csv", index_col="date")

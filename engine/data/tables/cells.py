@@ -1,11 +1,12 @@
 """From cells of text to numbers. Each distinct text is read once, however often it stands."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
-from finefield.errors import InputError
+from finefield.data.tables.hints import hint
+from finefield.errors import InputError, Option
 
 BLANK = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "m", "-", "--", "—", "–", "?")
 # Not 999 or -99: in tenths, both are real readings.
@@ -13,34 +14,42 @@ MISSING_CODES = (
     *(-99999, -32768, -32767, -9999.9, -9999, -999.9, -999, -99.9),
     *(99.99, 999.9, 9999, 9999.9, 99999),
 )
+Remedy = Sequence[str | Option]  # text, or the parts of an `InputError`
+NOT_A_NUMBER = ("Write a plain number, or give the code for no reading with ", hint("missing"), ".")
+
+
+def factorized(cells: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each cell's position among the distinct texts, and those texts, indexed by first line."""
+    codes, texts = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
+    first = np.empty(len(texts), int)
+    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    return codes, pd.Series(texts, cells.index[first], dtype=object, name=cells.name).str.strip()
 
 
 def distinct(
     cells: pd.Series, parse: Callable[[pd.Series], pd.Series] = lambda text: text
 ) -> pd.Series:
-    """`parse` of each cell, given each trimmed text once, under the first line that has it."""
-    codes, texts = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
-    first = np.empty(len(texts), int)
-    first[codes[::-1]] = np.arange(len(codes))[::-1]
-    trimmed = pd.Series(texts, cells.index[first], dtype=object, name=cells.name).str.strip()
-    return parse(trimmed).iloc[codes].set_axis(cells.index).rename(cells.name)
+    """Trim and parse a column, with each distinct text parsed once."""
+    codes, texts = factorized(cells)
+    return parse(texts).iloc[codes].set_axis(cells.index).rename(cells.name)
 
 
 def is_blank(text: pd.Series) -> pd.Series:
     return text.str.lower().isin(BLANK)
 
 
-def refuse(text: pd.Series, bad: pd.Series, label: str, remedy: str) -> None:
+def refuse(text: pd.Series, bad: pd.Series, label: str, remedy: Remedy) -> None:
+    """Raise an error that quotes the first bad cell, if there is one."""
     if bad.any():
         at = int(bad.to_numpy().argmax())
         cell, heading = text.iloc[at][:40], str(text.name)[:40]
         raise InputError(
-            f"{label}, line {text.index[at]}: cannot read {cell!r} as {heading}. {remedy}"
+            f"{label}, line {text.index[at]}: cannot read {cell!r} as {heading}. ", *remedy
         )
 
 
 def _plain(text: pd.Series) -> pd.Series:
-    """'−1 234,5' -> '-1234.5'. Marks between thousands go only where they cannot be decimal."""
+    """'−1 234,5' -> '-1234.5'. A thousands mark is removed only if it cannot be a decimal one."""
     text = text.str.replace("−", "-")
     for pattern, mark in (
         (r"-?\d{1,3}([ '’\u00a0\u202f]\d{3})+([.,]\d+)?", r"[ '’\u00a0\u202f]"),
@@ -59,19 +68,28 @@ def numbers(
     zero: Collection[str] = (),
     bounds: tuple[float, float] = (-np.inf, np.inf),
     thousands: str = "",
-    remedy: str = "Write a plain number, or give the code for no reading with --station-missing.",
+    real: tuple[float, float] = (0, 0),
+    remedy: Remedy = NOT_A_NUMBER,
 ) -> pd.Series:
-    """Floats. `zero` has words that mean 0, and `thousands` the marks that may group digits."""
-    codes = pd.to_numeric(_plain(pd.Series(list(missing), dtype=object)), errors="coerce")
+    """A column as floats.
+
+    `missing` has further codes for no value, and `zero` codes for 0. `thousands` has the marks that
+    may group digits. A usual missing code that lies in the range `real` is an ordinary number.
+    """
+    absent_codes = [code for code in MISSING_CODES if not real[0] <= code <= real[1]]
+
+    def matches(text: pd.Series, values: pd.Series, codes: Collection[str]) -> pd.Series:
+        spelled = pd.Series([str(code).lower() for code in codes], dtype=object)
+        numeric = pd.to_numeric(_plain(spelled), errors="coerce").dropna()
+        return text.str.lower().isin(spelled) | values.isin(numeric)
 
     def parse(text: pd.Series) -> pd.Series:
         values = pd.to_numeric(text, errors="coerce").astype(float)
         unusual = values.isna().to_numpy()
         values[unusual] = pd.to_numeric(_plain(text[unusual]), errors="coerce").to_numpy(float)
-        values = values.mask(text.str.lower().isin(zero), 0.0)
-        absent = (
-            is_blank(text) | text.isin(missing) | values.isin([*MISSING_CODES, *codes.dropna()])
-        )
+        absent = matches(text, values, missing)
+        values = values.mask(matches(text, values, zero), 0.0)
+        absent |= is_blank(text) | values.isin(absent_codes)
         refuse(text, ~absent & ~(values.between(*bounds) & np.isfinite(values)), label, remedy)
         for mark in thousands:
             unclear = text.str.fullmatch(rf"-?[1-9][{mark}]\d{{3}}") & ~absent

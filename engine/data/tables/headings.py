@@ -1,14 +1,16 @@
-"""The usual names of columns, and what a heading says about units."""
+"""The usual names of columns, and what a heading says of its units, statistic and period."""
 
 import re
 import unicodedata
+
+import pandas as pd
 
 from finefield.variables import VARIABLES, Variable
 
 _OWNER = r"(?:(?:station|site|stn|coordinates|wgs84|decimal|geo) ?)*"
 _DEGREES = r"(?: (?:deg|degrees?|dd|dec|wgs84|[nsew]|north|south|east|west))*"
 _ZONE = r"(?: (?:utc|gmt|z|local|lst|lt))?"
-_STATISTIC = r"(?:air|2 ?m|mean|avg|average|max|maximum|min|minimum|daily|hourly|total|obs)"
+_STATISTIC = r"(?:air|2 ?m|mean|avg|average|max|maximum|min|minimum|daily|hourly|total|amount|obs)"
 _DEGREE = r"(?:deg(?:rees?)? ?)?"
 _UNITS = rf"(?: in)?(?: (?:0 1|tenths?)(?: of)?)?(?: {_DEGREE}(?:{{}}))?"
 
@@ -24,11 +26,14 @@ ROLES = {
     "time": "(?:(?:observation|reference|valid|local|utc) ?)?"
     + "(?:date ?time|time ?stamp|time|valid|tijd|zeit|uhrzeit|heure|hora)"
     + _ZONE,
-    "year": "year|yyyy",
-    "month": "month",
-    "day": "day",
-    "hour": "(?:hour|hh)" + _ZONE,
+    "year": "year|yyyy|yr",
+    "month": "month|mo|yyyymm|year ?month",
+    "day": "day|dy",
+    "day_of_year": "doy|yday|day ?of ?(?:the )?year",
+    "hour": "(?:hour|hh|hr)" + _ZONE,
     "minute": "minute",
+    "period": r"(?:(?:accum|measur)\w* )?(?:period|interval)(?: .*)?|dapr|(?:n|number of)? ?days"
+    + r"|(?:number of )?(?:days|hours) (?:of )?(?:accum|measur).*|accum\w* (?:days|hours)",
     "error": "(?:obs ?)?(?:error|sigma|uncertainty)"
     + _UNITS.format("|".join(variable.heading_units for variable in VARIABLES.values())),
     "quality": "q ?flag|(?:qc|quality)(?: ?(?:flag|code))?|flag",
@@ -37,6 +42,14 @@ ROLES = {
 }
 # The Iowa Environmental Mesonet's names carry their units.
 _IMPLIED_UNITS = {"tmpf": "degF", "tmpc": "degC", "p01i": "inch", "p01m": "mm"}
+_BEFORE, _AFTER = r"(?:\b|\bt|tas|temp|temperature|air|2m|daily)", r"(?:\b|t|air)"
+# The mean comes last, since a "mean maximum" is of maxima. "10 min" is no minimum.
+_STATISTICS = {
+    "maximum": rf"{_BEFORE}max(?:im\w*)?{_AFTER}|\b(?:txk?|high|highest)\b",
+    "minimum": rf"(?<!\d ){_BEFORE}min(?:im\w*)?{_AFTER}|\b(?:tnk?|low|lowest)\b",
+    "mean": rf"{_BEFORE}(?:mean|avg|average){_AFTER}|\b(?:tg|tmk)\b",
+}
+TIME_UNITS = {"D": "d|days?|ndays|dapr", "h": "h|hrs?|hours?", "min": "mins?|minutes?"}
 LONGEST = 80  # characters of a heading that are looked at
 
 
@@ -47,14 +60,28 @@ def words(heading: str) -> str:
 
 
 def bare(heading: str) -> str:
+    """A heading's words before any bracket."""
     return words(re.sub(r"[(\[].*", "", heading[:LONGEST]))
 
 
 def patterns(variable: Variable) -> dict[str, str]:
     units = _UNITS.format(variable.heading_units)
-    named = rf"(?:{_STATISTIC} ?)*(?:{variable.headings})(?: ?{_STATISTIC})*"
-    usual = "|".join(map(words, variable.usual_names))
-    return {**ROLES, "value": f"(?:(?:data ?)?value|{usual}|{named}){units}"}
+    names = "|".join([variable.headings, *map(words, variable.usual_names)])
+    named = rf"(?:{_STATISTIC} ?)*(?:{names})(?: ?{_STATISTIC})*"
+    return {**ROLES, "value": f"(?:(?:data ?)?value|{named}){units}"}
+
+
+def stated_statistic(heading: str) -> str | None:
+    text = words(heading)
+    return next((name for name, usual in _STATISTICS.items() if re.search(usual, text)), None)
+
+
+def stated_period(heading: str) -> pd.Timedelta | None:
+    """'Rain, 24 h (mm)' -> one day."""
+    for unit, spellings in TIME_UNITS.items():
+        if found := re.search(rf"(?<!\d)0?([1-9]\d?) ?(?:{spellings})\b", words(heading)):
+            return pd.Timedelta(int(found[1]), unit)
+    return None
 
 
 def stated_units(heading: str, variable: Variable) -> str | None:
@@ -62,4 +89,5 @@ def stated_units(heading: str, variable: Variable) -> str | None:
     found = re.search(rf"(?<=\w ){_DEGREE}({variable.heading_units})$", text)
     if not found:
         return _IMPLIED_UNITS.get(text)
-    return ("0.1 " if re.search(r"\b(0 1|1 10|tenths?)\b", text) else "") + found[1]
+    units = {"c": "degC", "f": "degF", "k": "K"}.get(found[1], found[1])
+    return ("0.1 " if re.search(r"\b(0 1|1 10|tenths?)\b", text) else "") + units

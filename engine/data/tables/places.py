@@ -7,32 +7,39 @@ import pandas as pd
 
 from finefield.data.tables.cells import distinct, numbers
 from finefield.data.tables.headings import bare, words
-from finefield.data.tables.hints import Hints
+from finefield.data.tables.hints import Hints, hint
 from finefield.data.tables.sheet import Sheet, listed
 from finefield.errors import InputError
 
 FOOT = 0.3048
+REAL_HEIGHTS = (0, 9000)  # 999.9 is a height like any other
 # The largest value in degrees, and the words in a heading that turn its sign.
 AXES = {"lon": (360, r"\b(w|west)$"), "lat": (90, r"\b(s|south)$")}
+NAME_AXES = (hint("columns", "lon=HEADING"), " and lat=HEADING.")
 
 
-def coordinates(sheet: Sheet, hints: Hints) -> pd.DataFrame | None:
+def _coordinates(sheet: Sheet, hints: Hints) -> pd.DataFrame | None:
     """Each row's lon, lat and elevation, if the sheet has them."""
     columns = {}
     for role, (limit, reversing) in AXES.items():
         if (cells := sheet.find(role)) is None:
             return None
         remedy = "Write decimal degrees east and north, and leave totals out."
-        degrees = numbers(cells, sheet.label, bounds=(-limit, limit), remedy=remedy)
+        bounds = (-limit, limit)
+        degrees = numbers(cells, sheet.label, bounds=bounds, real=bounds, remedy=remedy)
         if re.search(reversing, words(str(cells.name))):
             if (degrees < 0).any():
                 raise InputError(f"{cells.name!r} in {sheet.label} has negative values. {remedy}")
             degrees = -degrees
         columns[role] = degrees
     if (cells := sheet.find("elevation")) is not None:
-        heights = numbers(cells, sheet.label, missing=hints.missing, thousands=",.")
+        heights = numbers(
+            cells, sheet.label, missing=hints.missing, thousands=",.", real=REAL_HEIGHTS
+        )
         in_feet = re.search(r"\b(ft|feet)\b", words(str(cells.name)))
-        columns["elevation"] = heights * (FOOT if in_feet else 1)
+        if in_feet and hints.elevation_units == "m":
+            raise InputError(f"{cells.name!r} and ", hint("elevation_units"), " disagree.")
+        columns["elevation"] = heights * (FOOT if in_feet or hints.elevation_units == "ft" else 1)
     return pd.DataFrame(columns)
 
 
@@ -55,8 +62,8 @@ def best_link(choices: list[pd.Series], places: Sheet) -> tuple[pd.Series, pd.Se
     return (link[0], link[1]) if shared else None
 
 
-def name_choices(sheet: Sheet, places: Sheet | None) -> list[pd.Series]:
-    """Columns that may name the station: usual ones, codes first, else one that both have."""
+def _name_choices(sheet: Sheet, places: Sheet | None) -> list[pd.Series]:
+    """Columns that may name the station: the usual ones, or else those that both tables have."""
     found = sorted(sheet.candidates("name"), key=lambda i: "name" in words(sheet.headings[i]))
     if not found and places and "name" not in sheet.named:
         usual = re.compile("|".join(sheet.patterns.values()))
@@ -66,21 +73,24 @@ def name_choices(sheet: Sheet, places: Sheet | None) -> list[pd.Series]:
     return [sheet.column(i) for i in found[:10]]
 
 
-def look_up(
+def _look_up(
     choices: list[pd.Series], places: Sheet, label: str, hints: Hints, notes: list[str]
 ) -> pd.DataFrame:
     """Each row's name and coordinates. A station that `places` lacks keeps its rows, unplaced."""
-    spots = coordinates(places, hints)
+    spots = _coordinates(places, hints)
     if spots is None:
         raise InputError(
             f"{places.label} has no longitude and latitude among {listed(places.headings)}. "
-            "Name them with --station-columns lon=HEADING lat=HEADING."
+            "Name their columns with ",
+            *NAME_AXES,
         )
     link = best_link(choices, places)
     if link is None:
         raise InputError(
             f"No station of {label} is in {places.label}. Name the column of each that tells "
-            "stations apart, with --station-columns name=HEADING key=HEADING."
+            "stations apart, with ",
+            hint("columns", "name=HEADING"),
+            " and key=HEADING.",
         )
     names, wanted = distinct(link[0]), keys(link[0])
     spots = spots.assign(key=keys(link[1])).drop_duplicates().set_index("key")
@@ -94,15 +104,31 @@ def look_up(
     return spots.reindex(wanted).set_axis(names.index).assign(name=names)
 
 
-def lone_station(sheet: Sheet, choices: list[pd.Series], hints: Hints) -> pd.DataFrame:
+def _lone_station(sheet: Sheet, choices: list[pd.Series], hints: Hints) -> pd.DataFrame:
     if hints.at is None:
         raise InputError(
-            f"{sheet.label} has no longitude and latitude among {listed(sheet.headings)}. Give "
-            "a table of them with --station-places, those of a lone station with --station-at "
-            "LON LAT, or name their columns with --station-columns lon=HEADING lat=HEADING."
+            f"{sheet.label} has no longitude and latitude among {listed(sheet.headings)}. Give ",
+            *("a table of them with ", hint("places"), ", those of a lone station with "),
+            *(hint("at"), ", or name their columns with ", *NAME_AXES),
         )
     if len(hints.at) not in (2, 3) or not np.all(np.abs(hints.at[:2]) <= (360, 90)):
-        raise InputError("--station-at takes a longitude, a latitude and perhaps an elevation.")
+        raise InputError(hint("at"), " takes a longitude, a latitude and perhaps an elevation.")
     if choices and keys(choices[0]).nunique() > 1:
-        raise InputError(f"{sheet.label} has several stations. Place them with --station-places.")
-    return pd.DataFrame(dict(zip((*AXES, "elevation"), hints.at, strict=False)), sheet.rows.index)
+        names = listed(distinct(choices[0]).unique(), 3)
+        raise InputError(f"{sheet.label} has several stations: {names}. Give ", hint("places"), ".")
+    table = pd.DataFrame(dict(zip(AXES, hints.at, strict=False)), sheet.rows.index)
+    if len(hints.at) == 3:
+        table["elevation"] = hints.at[2] * (FOOT if hints.elevation_units == "ft" else 1)
+    return table
+
+
+def locate(sheet: Sheet, places: Sheet | None, hints: Hints, notes: list[str]) -> pd.DataFrame:
+    """Each row's lon and lat, and its elevation and name if they are given."""
+    names = _name_choices(sheet, places)
+    own = _coordinates(sheet, hints)
+    if hints.at is not None and (places or own is not None):
+        raise InputError(f"The stations of {sheet.label} have places. Leave out ", hint("at"), ".")
+    if places:
+        return _look_up(names, places, sheet.label, hints, notes)
+    table = _lone_station(sheet, names, hints) if own is None else own
+    return table.assign(name=distinct(names[0])) if names else table

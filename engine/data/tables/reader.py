@@ -4,53 +4,62 @@ from pathlib import Path
 
 import pandas as pd
 
+from finefield.data.tables import gauges, shapes, values
 from finefield.data.tables import places as placing
-from finefield.data.tables import shapes, values
-from finefield.data.tables.cells import distinct
-from finefield.data.tables.headings import patterns
-from finefield.data.tables.hints import Hints
+from finefield.data.tables.headings import patterns, stated_statistic
+from finefield.data.tables.hints import Hints, hint
 from finefield.data.tables.sheet import Sheet, Upload, listed, read_sheet
-from finefield.data.tables.times import read_times, time_cells
+from finefield.data.tables.times import read_times
 from finefield.errors import InputError
 from finefield.variables import TEMPERATURE, Variable
 
-COLUMNS = ("lon", "lat", "value", "time", "elevation", "error", "name")
+COLUMNS = (
+    *("lon", "lat", "value", "time", "elevation", "error", "name"),
+    *("statistic", "period", "clock_time", "unzoned"),
+)
+MOST_REPEATED = 0.1  # the share of readings that may be corrections of another at the same time
 
 
 def _sheets(
     source: Path | Upload, places: Path | Upload | None, variable: Variable, hints: Hints
 ) -> tuple[Sheet, Sheet | None]:
-    usual = patterns(variable)
+    """The readings as a long table, and the stations' places if those stand apart."""
+    usual, named = patterns(variable), hints.headings
     usual["key"] = usual["name"]
-    named = {**hints.columns, **({"value": hints.value} if hints.value else {})}
     if unknown := set(named) - set(usual):
-        raise InputError(f"--station-columns takes {listed(usual)}; not {listed(unknown)}.")
+        raise InputError(hint("columns"), f" takes {listed(usual)}; not {listed(unknown)}.")
     sheet = read_sheet(source, usual, named)
     sheet, second = (
         (sheet, read_sheet(places, usual, named)) if places else shapes.split_off_places(sheet)
     )
     for role, heading in named.items():
-        if (
-            heading
-            and role != "value"
-            and not any(s and s.called(heading) for s in (sheet, second))
-        ):
+        found = sheet.called(heading) or (second and second.called(heading))
+        if heading and role != "value" and not found:
             raise InputError(
-                f"--station-columns {role}={heading}: {sheet.label} has only "
-                f"{listed(sheet.headings)}."
+                hint("columns", f"{role}={heading}"),
+                f": {sheet.label} has only {listed(sheet.headings)}.",
             )
-    return shapes.lengthened(sheet, second), second
+    return shapes.lengthened(shapes.with_unusual_times(sheet), second), second
 
 
-def _located(sheet: Sheet, places: Sheet | None, hints: Hints, notes: list[str]) -> pd.DataFrame:
-    names = placing.name_choices(sheet, places)
-    own = placing.coordinates(sheet, hints)
-    if hints.at is not None and (places or own is not None):
-        raise InputError(f"The stations of {sheet.label} have places. Leave --station-at out.")
-    if places:
-        return placing.look_up(names, places, sheet.label, hints, notes)
-    table = placing.lone_station(sheet, names, hints) if own is None else own
-    return table.assign(name=distinct(names[0])) if names else table
+def _check_repeats(table: pd.DataFrame, label: str) -> None:
+    """Readings that only an unrecognised column of times tells apart must not be averaged."""
+    keys = [key for key in ("lon", "lat", "elevation", "name", "time") if key in table]
+    readings = table.dropna(subset=table.columns.intersection(["lon", "lat", "value", "time"]))
+    repeats = readings.duplicated(keys) & ~readings.duplicated([*keys, "value"])
+    if "time" in table:
+        if repeats.sum() <= MOST_REPEATED * len(readings):
+            return
+        cause, role = "at one time", "time"
+    else:
+        cause, role = "and no column of dates", "date"
+    if repeats.any():
+        raise InputError(
+            f"{label} has several readings of one station {cause}. Name the column that tells "
+            "them apart with ",
+            hint("columns", f"{role}=HEADING"),
+            ", or as the year, month, day, hour, minute or name.",
+        )
 
 
 def read_stations(
@@ -60,12 +69,19 @@ def read_stations(
     variable: Variable = TEMPERATURE,
     places: Path | Upload | None = None,
 ) -> pd.DataFrame:
-    """Columns lon, lat and value, and those of time, elevation, error and name that are given.
+    """Read a table of stations, in text or Parquet, as `Downscaler.downscale` takes it.
 
-    Values and errors are in the variable's units, times in UTC and elevations in metres. `hints`
-    may be just the units. A row without a usable reading stays, with NaN, so that it can be
-    reported. `attrs["notes"]` has sentences on what was set aside. If `attrs["unzoned"]`, the times
-    are as the file has them, in no known zone.
+    Args:
+        source: The file.
+        hints: What the file does not say, or just its units.
+        variable: What the readings are of.
+        places: A second file, with the stations' coordinates.
+
+    Returns:
+        The columns lon, lat and value (degC or mm), and those of time (UTC), elevation (m), error,
+        name, statistic, period, clock_time and unzoned that apply. A row without a usable reading
+        stays, with NaN. `attrs["read_as"]` says how the file was read, and `attrs["notes"]` what
+        was left out.
     """
     hints = hints if isinstance(hints, Hints) else Hints(hints)
     sheet, second = _sheets(source, places, variable, hints)
@@ -73,26 +89,37 @@ def read_stations(
     if readings is None:
         raise InputError(
             f"{label} has no {hints.value or variable.name} among {listed(sheet.headings)}. Name "
-            "the column with --station-value, or if each is a station, pass --station-places."
+            "the column with ",
+            hint("value"),
+            ", or if each is a station, give their coordinates with ",
+            hint("places"),
+            ".",
         )
     heading = str(readings.name)
     units = values.find_units(sheet, heading, variable, hints)
     notes: list[str] = []
-    attrs = {"notes": notes, "unzoned": False}
-    table = _located(sheet, second, hints, notes).reset_index(drop=True)
+    table = placing.locate(sheet, second, hints, notes).reset_index(drop=True)
+    readings, flags = values.split_flags(sheet, readings)
     table["value"] = values.read_values(readings, units, variable, label, hints)
-    if (stamps := time_cells(sheet)) is not None:
-        table["time"] = read_times(stamps, label, hints, attrs).to_numpy()
+    failed = values.failed_checks(flags, label, hints) if flags is not None else False
+    if count := (failed & table["value"].notna()).sum():
+        notes.append(f"{label}: left out {count:,} reading(s) that failed a quality check.")
+        table["value"] = table["value"].mask(failed)
     if (errors := sheet.find("error")) is not None:
         table["error"] = values.read_errors(errors, units, variable, label, hints)
-    for reason, rows in {
-        "failed a quality check": values.failed_checks(sheet, heading, hints),
-        "are running totals of part of an hour": values.part_hours(table, heading),
-    }.items():
-        if count := (rows & table["value"].notna()).sum():
-            notes.append(f"{label}: set aside {count:,} reading(s) that {reason}.")
-            table["value"] = table["value"].mask(rows)
+    stamps, timing = read_times(sheet, hints, notes)
+    table = table.join(stamps)
+    _check_repeats(table, label)
+
+    quantity = sheet.element or heading
+    facts = [f"{quantity} in {units}"]
+    if variable.accumulates:
+        table = gauges.as_amounts(table, quantity, label, hints, notes)
+        facts.append("running totals" if hints.totals == "running" else "totals")
+    elif statistic := stated_statistic(quantity):
+        table["statistic"] = pd.Series(statistic, table.index, dtype="category")
+        facts.append(statistic)
     table = table[[column for column in COLUMNS if column in table]]
-    zone = f", times in {hints.time_zone}" if hints.time_zone else ""
-    table.attrs = {**attrs, "read_as": f"{label}: {heading} in {units}{zone}."}
+    read_as = f"{Path(label).name}: {', '.join([*facts, timing])}."
+    table.attrs = {"notes": notes, "unzoned": "unzoned" in table, "read_as": read_as}
     return table

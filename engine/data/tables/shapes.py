@@ -8,18 +8,20 @@ import pandas as pd
 
 from finefield.data.tables.cells import BLANK, distinct
 from finefield.data.tables.headings import bare, words
+from finefield.data.tables.hints import hint
 from finefield.data.tables.places import AXES, best_link, keys
 from finefield.data.tables.sheet import UNIT_WORDS, Sheet, listed
 from finefield.data.tables.times import WHOLE_DATE
 from finefield.errors import InputError
 
-TIME_ROLES = ("date", "time", "year", "month", "day", "hour", "minute")
+TIME_ROLES = ("date", "time", "year", "month", "day", "day_of_year", "hour", "minute")
+PLAINLY_A_DATE = r"(?:19|20)\d\d(?:[-/.]\d\d?[-/.]\d|[01]\d[0-3]\d\b)|\d\d?[-/.]\d\d?[-/.]\d{4}"
 
 
 def _name_and_units(heading: str) -> tuple[str, str]:
     """'Oslo (mm)' -> ('Oslo', 'mm'), while 'Oslo (Airport)' is all name."""
     found = re.fullmatch(r"(.*?) ?[(\[]([^(\[]*)[)\]]", heading[:200])
-    if found and re.fullmatch(f"(0 1 )?({UNIT_WORDS})|", words(found[2])):
+    if found and re.fullmatch(f"{UNIT_WORDS}|", words(found[2])):
         return found[1], words(found[2])
     return heading, ""
 
@@ -44,12 +46,23 @@ def _melted(sheet: Sheet, wide: list[int], role: str) -> Sheet:
 
 
 def _has_readings(cells: pd.Series) -> bool:
-    """A column of remarks has words, and nothing that starts as a number does."""
-    texts = cells.unique()
-    return any(re.match(r"\W*\d", text) for text in texts) or set(map(str.lower, texts)) <= {
-        *BLANK,
-        "t",
-    }
+    """False for a column of remarks, which has words and no numbers."""
+    texts = set(map(str.lower, cells.unique()))
+    return any(re.match(r"\W*\d", text) for text in texts) or texts <= {*BLANK, "t"}
+
+
+def with_unusual_times(sheet: Sheet) -> Sheet:
+    """Find the columns of times that their headings alone do not show."""
+    found = {}
+    if sheet.candidates("hour") and not sheet.called("max") and sheet.called("min"):
+        found["minute"] = sheet.headings[sheet.called("min")[0]]
+    if not any(sheet.candidates(role) for role in ("date", "year", "month", "day")):
+        top = sheet.rows[:20]
+        dated = [i for i in top.columns[:100] if top[i].str.match(PLAINLY_A_DATE).all()]
+        others = {i for role in sheet.patterns for i in sheet.candidates(role)}
+        if len(dated) == 1 and dated[0] not in others:
+            found["date"] = sheet.headings[dated[0]]
+    return dataclasses.replace(sheet, named={**found, **sheet.named})
 
 
 def split_off_places(sheet: Sheet) -> tuple[Sheet, Sheet | None]:
@@ -73,11 +86,12 @@ def _one_element(sheet: Sheet, elements: pd.Series, chosen: str | None) -> Sheet
     usual = [name for name in held if re.fullmatch(sheet.patterns["value"], bare(name))]
     picked = [name for name in held if words(name) == words(chosen)] if chosen else usual
     if len({words(name) for name in picked}) != 1:
-        raise InputError(f"{sheet.label} holds {listed(held)}. Choose with --station-value NAME.")
-    return dataclasses.replace(sheet, rows=sheet.rows[names.isin(picked)])
+        raise InputError(f"{sheet.label} holds {listed(held)}. Choose with ", hint("value"), ".")
+    return dataclasses.replace(sheet, rows=sheet.rows[names.isin(picked)], element=picked[0])
 
 
 def lengthened(sheet: Sheet, places: Sheet | None) -> Sheet:
+    """The sheet with one reading on each row."""
     chosen = sheet.named.get("value")
     if (elements := sheet.find("element")) is not None:
         if chosen and not sheet.called(chosen):

@@ -1,8 +1,10 @@
-"""A file's text as cells under headings, whatever its separator and whatever stands above them."""
+"""A text or Parquet file as cells of text under headings."""
 
 import csv
+import gzip
 import io
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from finefield.data.tables.headings import bare, words
+from finefield.data.tables.hints import hint
 from finefield.errors import InputError
 
 LARGEST_FILE = 1 << 30
@@ -18,7 +21,11 @@ LARGEST_UPLOAD = 16 << 20
 MOST_COLUMNS = 20_000
 HEADER_SEARCH = 100  # lines
 SEPARATORS = ",;\t| "
-UNIT_WORDS = r"deg.*|[cfk]|celsius|mm|m|in|inch|inches|utc|units?"
+UNIT_WORDS = (
+    r"(?:0 1 )?(?:deg.*|[cfk]|celsius|fahrenheit|kelvin|mm|millimet(?:re|er)s|m|in|inch|inches)"
+    r"|utc|units?"
+)
+NUMBER_OR_DATE = r"^\W*\d[\W\d]*$|\d{4}|\d:\d"
 SUMMARIES = ("total", "totals", "sum", "average")
 
 
@@ -41,8 +48,10 @@ class Sheet:
     rows: pd.DataFrame  # text; indexed by line number and by position among the headings
     patterns: Mapping[str, str]  # role -> its usual names
     named: Mapping[str, str]  # role -> the heading that the user gave it
+    element: str = ""  # what the readings are, if a column of elements says so
 
     def called(self, heading: str) -> list[int]:
+        """The columns with this heading, or else with its words."""
         exact = [i for i, own in enumerate(self.headings) if own == heading and own]
         if exact or not (wanted := words(heading).replace(" ", "")):
             return exact
@@ -66,30 +75,74 @@ class Sheet:
         found = self.candidates(role)
         if len(found) > 1:
             rivals = " and ".join(self.headings[i][:40] for i in found[:6])
-            flag = "--station-value " if role == "value" else f"--station-columns {role}="
+            choice = hint("value") if role == "value" else hint("columns", f"{role}=HEADING")
             raise InputError(
-                f"In {self.label}, {rivals} could each be the {role}. Choose with {flag}HEADING."
+                f"In {self.label}, {rivals} could each be the {role}. Choose with ", choice, "."
             )
         return self.column(found[0]) if found else None
 
 
-def _text(source: Path | Upload, label: str, largest: int) -> str:
-    if isinstance(source, Upload):
-        size, content = 0, source.content
-    else:
-        try:
-            with source.open("rb") as file:
-                size = source.stat().st_size
-                # A read reserves all that it asks for, and a pipe has no size to ask by.
-                most = size if source.is_file() else largest + 1
-                content = b"" if size > largest else file.read(most)
-        except OSError as error:
-            raise InputError(f"Cannot read {label}: {error.strerror}.") from None
-    if max(size, len(content)) > largest:
+def _read_at_most(file: io.BufferedIOBase, label: str, largest: int) -> bytes:
+    """In pieces, as one read would reserve all of `largest`."""
+    content = io.BytesIO()
+    while piece := file.read(1 << 20):
+        content.write(piece)
+        _check_size(content.tell(), label, largest)
+    return content.getvalue()
+
+
+def _check_size(size: int, label: str, largest: int) -> None:
+    if size > largest:
         raise InputError(f"{label} is over {largest >> 20:,} MiB. Cut it to the dates needed.")
-    if b"\0" in content:
-        raise InputError(f"{label} is not a table in plain text. Save it as CSV in UTF-8.")
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()
+
+
+def _check_shape(rows: int, columns: int, label: str, largest: int) -> None:
+    if columns > MOST_COLUMNS or rows * columns > largest // 4:
+        raise InputError(
+            f"{label} has over {MOST_COLUMNS:,} columns or {largest // 4:,} cells. "
+            "Cut it to the stations and dates needed."
+        )
+
+
+def _content(source: Path | Upload, label: str, largest: int) -> bytes:
+    try:
+        if isinstance(source, Upload):
+            content = source.content
+            _check_size(len(content), label, largest)
+        else:
+            _check_size(Path(source).stat().st_size, label, largest)
+            with Path(source).open("rb") as file:
+                content = _read_at_most(file, label, largest)
+        if content.startswith(b"\x1f\x8b"):
+            return _read_at_most(gzip.GzipFile(fileobj=io.BytesIO(content)), label, largest)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {label}: {cause}.") from None
+    return content
+
+
+def _from_parquet(content: bytes, label: str, largest: int) -> tuple[list[str], pd.DataFrame]:
+    import pyarrow as pa  # slow to import
+    from pyarrow import parquet
+
+    try:
+        about = parquet.read_metadata(io.BytesIO(content))
+        _check_shape(about.num_rows, about.num_columns, label, largest)
+        groups = map(about.row_group, range(about.num_row_groups))
+        _check_size(sum(group.total_byte_size for group in groups), label, largest)
+        names = [f.name for f in about.schema.to_arrow_schema() if not pa.types.is_nested(f.type)]
+        # As dictionaries, a text takes its memory once however many rows repeat it.
+        table = parquet.ParquetFile(io.BytesIO(content), read_dictionary=names).read(names)
+        columns = []
+        for column in table.columns:
+            coded = column.dictionary_encode().combine_chunks()
+            texts = pd.Series([*coded.dictionary.cast(pa.string()).to_pylist(), ""], dtype=object)
+            codes = coded.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+            columns.append(texts.to_numpy()[codes])
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"Cannot read {label} as Parquet: {str(error)[:200]}") from None
+    rows = pd.DataFrame(dict(enumerate(columns)), range(1, len(table) + 1), dtype=object)
+    return table.column_names, rows
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -99,7 +152,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _find_header(lines: list[str], known: re.Pattern) -> tuple[int, str]:
-    """The line and separator that give the most known headings, and as many cells as lie below."""
+    """The line and separator with the most known headings, best if the rows below are as wide."""
     ranks = {}
     for separator in SEPARATORS:
         rows = [(n, _split(line[:2000], separator)) for n, line in enumerate(lines) if line.strip()]
@@ -136,14 +189,12 @@ def _cells(body: str, separator: str, width: int, start: int) -> pd.DataFrame:
     return rows.drop(lone.index[~lone.str.match(r"\s*[-+]?\d").astype(bool)])
 
 
-def read_sheet(
-    source: Path | Upload, patterns: Mapping[str, str], named: Mapping[str, str]
-) -> Sheet:
-    uploaded = isinstance(source, Upload)
-    label = source.name[:100] if uploaded else str(source)
-    largest = LARGEST_UPLOAD if uploaded else LARGEST_FILE
-    text = _text(source, label, largest)
-    known = "|".join([*patterns.values(), *(re.escape(bare(h)) for h in named.values() if h)])
+def _from_text(
+    content: bytes, label: str, largest: int, known: str
+) -> tuple[list[str], pd.DataFrame]:
+    if b"\0" in content:
+        raise InputError(f"{label} is not a table in plain text. Save it as CSV in UTF-8.")
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()
     try:
         lines = text.split("\n", HEADER_SEARCH)[:HEADER_SEARCH]
         start, separator = _find_header([line[:1_000_000] for line in lines], re.compile(known))
@@ -151,11 +202,7 @@ def read_sheet(
             raise InputError(f"{label} has no header, such as lon,lat,value. Add one.")
         headings = _split(lines[start], separator)
         body = text.split("\n", start)[-1].partition("\n")[2]
-        if len(headings) > MOST_COLUMNS or len(headings) * body.count("\n") > largest // 4:
-            raise InputError(
-                f"{label} has over {MOST_COLUMNS:,} columns or {largest // 4:,} cells. "
-                "Cut it to the stations and dates needed."
-            )
+        _check_shape(body.count("\n"), len(headings), label, largest)
         last = _split(body[body.rfind("\n") + 1 :], separator)
         if 1 < len(last) < len(headings) - (not headings[-1]):
             raise InputError(f"{label} stops in the middle of a row. Was it cut short?")
@@ -176,6 +223,21 @@ def read_sheet(
         rows = rows[1:]
     if len(rows) and words(rows.iloc[-1, 0]) in SUMMARIES:
         rows = rows[:-1]
+    return headings, rows
+
+
+def read_sheet(
+    source: Path | Upload, patterns: Mapping[str, str], named: Mapping[str, str]
+) -> Sheet:
+    uploaded = isinstance(source, Upload)
+    label = source.name[:100] if uploaded else str(source)
+    largest = LARGEST_UPLOAD if uploaded else LARGEST_FILE
+    content = _content(source, label, largest)
+    if content.startswith(b"PAR1"):
+        headings, rows = _from_parquet(content, label, largest)
+    else:
+        known = [*patterns.values(), *(re.escape(bare(h)) for h in named.values() if h)]
+        headings, rows = _from_text(content, label, largest, "|".join(known))
     if rows.empty:
         raise InputError(f"{label} has no rows under its header.")
     return Sheet(label, headings, rows, patterns, named)
@@ -183,6 +245,7 @@ def read_sheet(
 
 def _is_units_row(cells: pd.Series) -> bool:
     """Data loggers and ERDDAP put the units on a line of their own."""
-    if any(re.search(r"\d", cell) for cell in cells):
+    if any(re.search(NUMBER_OR_DATE, cell[:60]) for cell in cells):
         return False
-    return any(re.fullmatch(UNIT_WORDS, words(cell)) for cell in cells) or set(cells) <= {"-", ""}
+    has_units = any(re.fullmatch(UNIT_WORDS, words(cell)) for cell in cells)
+    return has_units or set(cells) <= {"-", ""}

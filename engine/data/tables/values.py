@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from finefield.data.tables.cells import distinct, is_blank, numbers
+from finefield.data.tables.gauges import SINCE_LAST_HOUR
 from finefield.data.tables.headings import bare, stated_units, words
-from finefield.data.tables.hints import Hints
+from finefield.data.tables.hints import Hints, hint
 from finefield.data.tables.sheet import Sheet, listed
 from finefield.data.units import convert
 from finefield.errors import InputError
@@ -16,7 +17,8 @@ from finefield.variables import Variable
 
 TRACE = ("t", "tr", "trace")
 GOOD_WORDS = ("", "ok", "good", "pass", "passed", "valid")
-RUNNING_TOTALS = ("p01i", "p01m")
+NEGATIVE_TRACE = -0.11  # mm; KNMI and SYNOP write a trace as one tenth below zero
+WITH_FLAG = r"^\s*([+-]\d{4}),(\w)\s*$"  # ISD's +0150,1 is 150 with the quality flag 1
 
 
 def _choices(variable: Variable) -> str:
@@ -34,8 +36,9 @@ def _converted(values: np.ndarray, units: str, variable: Variable, label: str) -
         return convert(values / 10 if tenths else values, plain, variable.units, label=label)
     except InputError:
         raise InputError(
-            f"{label} cannot hold {variable.name} in {units[:40]!r}. "
-            f"--station-units takes {_choices(variable)}."
+            f"{label} cannot hold {variable.name} in {units[:40]!r}. ",
+            hint("units"),
+            f" takes {_choices(variable)}.",
         ) from None
 
 
@@ -45,7 +48,7 @@ def _scale(units: str, variable: Variable, label: str) -> np.ndarray:
 
 
 def find_units(sheet: Sheet, heading: str, variable: Variable, hints: Hints) -> str:
-    """From the flag, the heading or a column of units, all of which must agree."""
+    """From the hints, the heading or a column of units, all of which must agree."""
     said = [hints.units, stated_units(heading, variable)]
     if (column := sheet.find("units")) is not None:
         texts = distinct(column).drop_duplicates()
@@ -53,14 +56,16 @@ def find_units(sheet: Sheet, heading: str, variable: Variable, hints: Hints) -> 
     units = [text for text in said if text]
     if not units:
         raise InputError(
-            f"{sheet.label} does not state its units, and they are never guessed. "
-            f"Pass --station-units: {_choices(variable)}."
+            f"{sheet.label} does not state its units, and they are never guessed. Give ",
+            hint("units"),
+            f": {_choices(variable)}.",
         )
     scales = [_scale(text, variable, sheet.label) for text in units]
     if not np.allclose(scales, scales[0]):
         raise InputError(
-            f"The units given for {sheet.label} disagree: {listed(units)}. "
-            "Check its headings and --station-units."
+            f"The units given for {sheet.label} disagree: {listed(units)}. Check its headings and ",
+            hint("units"),
+            ".",
         )
     return units[0]
 
@@ -68,11 +73,14 @@ def find_units(sheet: Sheet, heading: str, variable: Variable, hints: Hints) -> 
 def read_values(
     cells: pd.Series, units: str, variable: Variable, label: str, hints: Hints
 ) -> np.ndarray:
-    trace: tuple[str, ...] = TRACE if variable.accumulates else ()
-    if bare(str(cells.name)) in RUNNING_TOTALS:
-        trace += ("0.0001",)
-    values = numbers(cells, label, missing=hints.missing, zero=trace, thousands=",")
-    return _converted(values.to_numpy(), units, variable, label)
+    trace = [*TRACE, *hints.trace] if variable.accumulates else []
+    if bare(str(cells.name)) in SINCE_LAST_HOUR:
+        trace.append("0.0001")
+    written = numbers(cells, label, missing=hints.missing, zero=trace, thousands=",")
+    values = _converted(written.to_numpy(), units, variable, label)
+    if variable.accumulates:
+        values[(values < 0) & (values > NEGATIVE_TRACE)] = 0
+    return values
 
 
 def read_errors(
@@ -80,20 +88,28 @@ def read_errors(
 ) -> np.ndarray:
     """Standard deviations, in the readings' units unless their heading has others."""
     low, high = _scale(stated_units(str(cells.name), variable) or units, variable, label)
-    remedy = "Write a standard deviation, or ignore the column with --station-columns error=."
+    remedy = "Write a standard deviation, or ignore it with ", hint("columns", "error="), "."
     errors = numbers(cells, label, missing=hints.missing, bounds=(0, np.inf), remedy=remedy)
     return errors.to_numpy() * round(float(high - low) / 1000, 6)
 
 
-def failed_checks(sheet: Sheet, heading: str, hints: Hints) -> np.ndarray:
-    """Rows whose quality flag is not a good one. Networks' codes differ, so none is assumed."""
+def split_flags(sheet: Sheet, readings: pd.Series) -> tuple[pd.Series, pd.Series | None]:
+    """The readings, and their quality flags from the same cells or from another column."""
+    heading = str(readings.name)
+    if readings[:100].str.match(WITH_FLAG).any():
+        flags = distinct(readings, lambda text: text.str.extract(WITH_FLAG)[1].fillna(""))
+        readings = distinct(readings, lambda text: text.str.replace(WITH_FLAG, r"\1", regex=True))
+        if "quality" not in sheet.named:
+            return readings, flags
     own = re.escape(bare(heading)) + " (attributes|q ?flag|flag|qc|quality( code| flag)?)"
     found = [i for i, text in enumerate(sheet.headings) if re.fullmatch(own, words(text))]
-    cells = (
-        sheet.column(found[0]) if found and "quality" not in sheet.named else sheet.find("quality")
-    )
-    if cells is None:
-        return np.zeros(len(sheet.rows), bool)
+    if found and "quality" not in sheet.named:
+        return readings, sheet.column(found[0])
+    return readings, sheet.find("quality")
+
+
+def failed_checks(cells: pd.Series, label: str, hints: Hints) -> np.ndarray:
+    """Rows whose quality flag is not a good one. Networks' codes differ, so none is assumed."""
     name = words(str(cells.name))
 
     def failed(flags: pd.Series) -> pd.Series:
@@ -103,19 +119,10 @@ def failed_checks(sheet: Sheet, heading: str, hints: Hints) -> np.ndarray:
         bad = ~flags.str.lower().isin(good)
         if bad.any() and not hints.good_flags and not re.search("(q ?flag|attributes)$", name):
             raise InputError(
-                f"{cells.name!r} in {sheet.label} has the flags {listed(flags.unique(), 12)}. Name "
-                "the good ones with --station-good-flags, or pass --station-columns quality=."
+                f"{cells.name!r} in {label} has the flags {listed(flags.unique(), 12)}. ",
+                *("Name the good ones with ", hint("good_flags")),
+                *(", or ignore them with ", hint("columns", "quality="), "."),
             )
         return bad
 
     return distinct(cells, failed).to_numpy()
-
-
-def part_hours(table: pd.DataFrame, heading: str) -> np.ndarray:
-    """Rows of an ASOS running total that are not the station's report at the end of its hour."""
-    if bare(heading) not in RUNNING_TOTALS or "time" not in table:
-        return np.zeros(len(table), bool)
-    minute = table["time"].dt.minute
-    stations = table["name"] if "name" in table else np.zeros(len(table))
-    late = minute.where(minute >= 50).groupby(stations)
-    return (minute != late.transform(lambda minutes: minutes.mode().max())).to_numpy()

@@ -60,7 +60,7 @@ def test_a_files_times_need_a_zone_only_where_their_hours_matter(model, coarse, 
     assert used(evening, 12, 18, heading="time (UTC)") == [18]
     assert used(coarse, 17) == [17]
     for field in (evening, coarse):
-        with pytest.raises(InputError, match="--station-time-zone"):
+        with pytest.raises(InputError, match="time_zone="):
             used(field, *range(24))
 
 
@@ -77,7 +77,7 @@ def test_hourly_readings_need_to_know_what_a_daily_field_is(model, coarse, terra
     unknown = coarse.drop_attrs().assign_attrs(units="degC")
     hours = pd.date_range("2011-09-30", periods=24, freq="h")
     table = pd.DataFrame({**PLACE, "value": np.linspace(15, 21, 24), "time": hours})
-    with pytest.raises(InputError, match="--statistic"):
+    with pytest.raises(InputError, match="statistic="):
         posed(model, unknown, terrain, table)
     for statistic, value in (("point", 15), ("mean", 18)):
         seen = posed(model, unknown, terrain, table, statistic=statistic)[0].observations
@@ -96,7 +96,7 @@ def test_daily_readings_cannot_serve_an_hourly_field(model, coarse, terrain, sta
     hours = coarse.drop_vars("time").expand_dims(
         time=pd.date_range("2011-09-30", periods=3, freq="h")
     )
-    with pytest.raises(InputError, match="--daily"):
+    with pytest.raises(InputError, match="daily="):
         model.downscale(hours, terrain, None, stations.assign(time="2011-09-30"))
 
 
