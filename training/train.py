@@ -1,6 +1,5 @@
 """From a recipe to a checkpoint."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -117,7 +116,7 @@ def train(recipe: Recipe, data: Path, out: Path, *, overwrite: bool = False) -> 
     reuse_freed_memory()
     sources, leads = open_sources(recipe, data), processes.rank() == 0
     if leads:
-        print(*(source.fine.read_as for source in sources), sep="\n", file=sys.stderr)
+        print(*(source.fine.read_as for source in sources), sep="\n", flush=True)
     model = _new_model(recipe, sources)
     side = max(SIDE, *(stage.crop for stage in recipe.stages))
     held_out = Patches(recipe, sources, "validation", side, (recipe.seed, 0))

@@ -2,7 +2,6 @@
 
 import argparse
 import hashlib
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -74,7 +73,7 @@ def open_inputs(arguments: argparse.Namespace, variable: Variable) -> Inputs | N
 
 def print_read_as(read_as: Mapping[str, str]) -> None:
     for role, sentence in read_as.items():
-        print(f"Read {role.replace('_', ' ')}: {sentence}", file=sys.stderr)
+        print(f"Read {role.replace('_', ' ')}: {sentence}", flush=True)
 
 
 def paths(arguments: argparse.Namespace) -> list[Path]:

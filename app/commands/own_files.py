@@ -96,7 +96,7 @@ def open_source(**options: Any) -> Source:
         replace(data, sources=names),
         identity=identity.of_files(paths, (downscaler.identity, chosen, paths)),
         code=CODE.format(", ".join(f"{name}={_spelled(value)}" for name, value in chosen.items())),
-        about=" ".join([*first.job.notes, "; ".join(f"{role}: {name}" for role, name in names.items())]),
+        about=" ".join(first.job.notes),
         dates=data.dates,
         seconds=data.seconds.tolist(),
         regions=regions,

@@ -77,6 +77,7 @@ def test_the_command_reports_stations_scores_and_inputs(command, stations, capsy
     assert main([*command, *flags.split()]) == 0
     out, err = capsys.readouterr()
     assert "Code: implausible value" in err
+    assert all(f"Read {role}: " in out for role in ("coarse", "terrain", "stations"))
     result = xr.load_dataset("out.nc")
     assert f"{json.loads(result.leave_one_out)['drift-kriging']['rmse']:.2f}" in out
     files = {"coarse": "coarse.nc", "terrain": "terrain.nc", "stations": "s.csv"}

@@ -86,10 +86,10 @@ def test_a_full_disk_gives_one_line_and_keeps_the_earlier_file(name, lacking, ca
     with disk_of(Path(name).stat().st_size - lacking):
         assert run(f"--out {name}") == 1
     printed, error = capfd.readouterr()
-    (line,) = (line for line in error.splitlines() if not line.startswith("Read "))
+    (line,) = error.splitlines()
     assert line.startswith(f"finefield: Cannot write {name}")
     assert line.endswith("cannot resume.")
-    assert not printed
+    assert "Wrote" not in printed
     assert contents() == before
 
 
@@ -112,7 +112,7 @@ def test_ctrl_c_gives_one_line(monkeypatch, capsys):
 
     monkeypatch.setattr(xr.Dataset, "to_netcdf", interrupted)
     assert run("--out out.nc") == 130
-    assert capsys.readouterr().err.endswith("\nfinefield: Interrupted. This run cannot resume.\n")
+    assert capsys.readouterr().err == "finefield: Interrupted. This run cannot resume.\n"
 
 
 def flags_of(command):

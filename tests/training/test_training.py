@@ -283,7 +283,7 @@ def test_a_model_tuned_on_minima_alone_records_that(folder, fine, run, capsys):
     fine.assign_attrs(cell_methods="time: minimum").to_netcdf(folder / "fine.nc")
     assert run("model", "--steps", "1") == 0
     assert load_checkpoint(folder / "model.safetensors").config.statistics == ("minimum",)
-    said = capsys.readouterr().err
+    said = capsys.readouterr().out
     assert "Read truth: " in said
     assert "Read terrain: " in said
 
