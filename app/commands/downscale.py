@@ -2,10 +2,8 @@
 
 import argparse
 import dataclasses
-import functools
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,7 +13,7 @@ from finefield.app.commands import flags, inputs, station_flags
 from finefield.app.commands.progress import progress_bar
 from finefield.data.stored import open_result
 from finefield.data.writing import check_destination, write_result
-from finefield.downscaler import load_model, model_path
+from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.methods import METHODS
 from finefield.progress import Progress
@@ -71,16 +69,13 @@ def _to_file(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr.
 
 
 def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr.Dataset:
-    from finefield.runs.cluster import Opener, into_store  # Dask is slow to import
+    from finefield.runs.cluster import into_store  # Dask is slow to import
 
     if arguments.scheduler is not None and arguments.workers is not None:
         raise InputError("--workers is for a local cluster. Leave it out with --scheduler.")
-    sent = inputs.from_anywhere(arguments)
-    if model_path(sent.model) == Path(sent.model):
-        sent.model = Path(sent.model).absolute()
     into_store(
         job,
-        Opener(functools.partial(open_job, sent), inputs.digests(arguments)),
+        inputs.files(arguments),
         station_flags.read(arguments, job.inputs.variable),
         arguments.out,
         scheduler=arguments.scheduler,

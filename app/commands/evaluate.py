@@ -6,6 +6,7 @@ from finefield.app.commands import studies
 from finefield.app.reports.evaluation import write_report
 from finefield.diagnostics.comparison import macro_scores
 from finefield.experiments.study import DENSITIES
+from finefield.files import resumable
 from finefield.methods import METHODS
 
 
@@ -15,8 +16,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    study, table = studies.run_study(arguments)
-    write_report(study, table, arguments.most_invalid)
+    study, table = studies.run_study(arguments, "report.html")
+    with resumable():
+        write_report(study, table, arguments.most_invalid)
     summary = macro_scores(table)[["rmse", "mae", "crps", "spread_skill", "diverged", "runs"]]
     print(summary.to_string(float_format="{:.3f}".format, na_rep=""))
     print(f"Wrote scores.csv and report.html in {study.folder}")

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,15 @@ from finefield.data.reading import find_field
 from finefield.data.writing import write_result
 from finefield.downscaler import load_model
 from finefield.errors import InputError
-from finefield.files import check_writable
+from finefield.files import check_writable, replacing, resumable
 from finefield.methods import METHODS
 from finefield.projections import periods, sample
+from finefield.projections.assessment import Assessment
 from finefield.projections.global_mean import read_global_mean
 from finefield.projections.run import DEFAULTS, mean_maps, project
+from finefield.runs import identity
+from finefield.runs.tiling.layout import TILE
+from finefield.settings import STATISTICS
 from finefield.variables import Variable
 
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -28,6 +33,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "members": {"type": int},
     "seed": {"type": int},
     "coarse_error": {"type": float},
+    "statistic": {"choices": STATISTICS},
     "region": {"type": float, "nargs": 4, "metavar": tuple("WSEN")},
 }
 
@@ -38,7 +44,7 @@ def _choice(text: str) -> tuple[str, list[str]]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    inputs.add_flags(parser, required=False)
+    inputs.add_flags(parser)
     add = parser.add_argument
     add("--sample", choices=sample.SCENARIOS, help="The embedded projection, in place of files.")
     add(
@@ -50,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_output_file(parser, "The HTML report to write.")
     add("--maps", type=Path, metavar="FILE", help="Also write each period's mean maps, as NetCDF.")
     add("--every", type=int, default=1, metavar="N", help="Downscale only every Nth time.")
+    add("--tile", type=int, default=TILE, help="Cells along a tile's side. Default: %(default)s.")
     for field in dataclasses.fields(DEFAULTS):
         if field.name in SETTINGS:
             default = getattr(DEFAULTS, field.name)
@@ -97,41 +104,56 @@ def _inputs(arguments: argparse.Namespace, variable: Variable) -> Inputs:
             raise InputError(
                 f"No file of --coarse holds {variable.name}. Add one, or drop a model."
             )
-    job = inputs.open_inputs(own, variable)
-    if (job is None) == (arguments.sample is None):
+    opened = inputs.open_inputs(own, variable)
+    if (opened is None) == (arguments.sample is None):
         raise InputError("Give either --coarse and --terrain, or --sample.")
-    return job or sample.load_projection(arguments.sample)
+    return opened or sample.load_projection(arguments.sample)
+
+
+def _print_signals(assessment: Assessment) -> None:
+    for note in assessment.notes:
+        print(note, file=sys.stderr)
+    variable = assessment.variable
+    print(f"Change of the domain mean of {variable.name}, in {variable.difference_units}:")
+    print(assessment.signals().to_string(float_format="{:+.4f}".format))
 
 
 def run(arguments: argparse.Namespace) -> None:
     settings = dataclasses.replace(DEFAULTS, **{n: getattr(arguments, n) for n in SETTINGS})
     for path, suffix in ((arguments.out, ".html"), (arguments.maps, ".nc")):
         if path is not None:
+            inputs.check_apart(path, arguments)
             check_writable(path, overwrite=arguments.overwrite)
             if path.suffix.lower() != suffix:
                 raise InputError(f"{path} must end in {suffix}.")
     chosen = _periods(arguments)
     models = [load_model(name) for name in arguments.model]
-    jobs = [_inputs(arguments, downscaler.model.variable) for downscaler in models]
-    if len({job.variable.name for job in jobs}) < len(jobs):
+    opened = [_inputs(arguments, model.model.variable) for model in models]
+    if len({each.variable.name for each in opened}) < len(opened):
         raise InputError("Give one model for each variable.")
-    for job in jobs:  # any fault shows before the first variable has taken its hours
-        periods.steps_of(chosen, job.coarse, arguments.every)
-    assessments = []
-    for downscaler, job in zip(models, jobs, strict=True):
-        with progress_bar(job.variable.name) as progress:
-            assessment = project(
-                downscaler, job, chosen, settings, every=arguments.every, progress=progress
-            )
-        assessments.append(assessment)
-        for note in assessment.notes:
-            print(note, file=sys.stderr)
-        print(
-            f"Change of the domain mean of {job.variable.name}, in {job.variable.difference_units}:"
-        )
-        print(assessment.signals().to_string(float_format="{:+.4f}".format))
-    if arguments.maps:
-        maps = xr.merge(map(mean_maps, assessments, jobs), join="exact", compat="override")
-        write_result(maps, arguments.maps, overwrite=arguments.overwrite)
-    write_report(assessments, arguments.out)
+    for each in opened:  # any fault shows before the first variable has taken its hours
+        inputs.print_read_as(each.read_as)
+        periods.steps_of(chosen, each.coarse, arguments.every)
+    unfinished = arguments.out.with_name(f".{arguments.out.name}.unfinished")
+    work = unfinished / identity.digest(
+        identity.of_inputs(inputs.files(arguments)), arguments.sample
+    )
+    options = {"every": arguments.every, "tile": arguments.tile, "work": work}
+    with resumable():
+        assessments = []
+        for model, each in zip(models, opened, strict=True):
+            with progress_bar(each.variable.name) as progress:
+                assessments.append(
+                    project(model, each, chosen, settings, progress=progress, **options)
+                )
+            _print_signals(assessments[-1])
+        # The report is drafted first, so that a failure leaves no file in a rerun's way.
+        with replacing(arguments.out) as draft:
+            write_report(assessments, draft)
+            if arguments.maps:
+                maps = xr.merge(
+                    map(mean_maps, assessments, opened), join="exact", compat="override"
+                )
+                write_result(maps, arguments.maps, overwrite=arguments.overwrite)
+    shutil.rmtree(unfinished)
     print(f"Wrote {arguments.out}")

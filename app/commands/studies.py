@@ -1,25 +1,28 @@
 """What `evaluate` and `sweep` share: their flags, and running the study."""
 
 import argparse
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from finefield.app.commands import flags
-from finefield.data.reading import open_field
+from finefield.app.commands import flags, inputs
+from finefield.data.input_files import open_files
+from finefield.data.reading import expand
 from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.experiments.layouts import LAYOUTS
 from finefield.experiments.sample import BENCHMARK_REGIONS, REGIONS, load_sample
 from finefield.experiments.study import Protocol, Study, plan
 from finefield.experiments.testbed import Testbed
-from finefield.files import replacing
+from finefield.files import replacing, resumable
 from finefield.methods import METHODS
 from finefield.settings import Region, Settings
 from finefield.variables import Variable
 
+CLIMATOLOGY_WORDS: dict[str, Any] = {"none": None, "other-days": "other-days"}
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -34,11 +37,12 @@ def add_flags(
     add, shown = parser.add_argument, "Default: %(default)s."
     add("--out", type=Path, required=True, metavar="FOLDER", help="A rerun into it resumes.")
     flags.add_model(parser)
-    add("--truth", type=Path, nargs="+", metavar="FILE", help="Fine fields. Default: the sample.")
-    add("--terrain", type=Path, metavar="FILE", help="Heights on the truth's grid.")
-    add(
-        "--climatology", help="A file, 'other-days' or 'none'. Default: none, but the sample's own."
+    inputs.add_files(parser, ["truth", "terrain", "climatology"])
+    parser.epilog = (
+        "Without --truth and --terrain, the sample is used. --climatology also takes other-days "
+        "or none; by default only the sample has one."
     )
+    flags.add_statistic(parser)
     add("--dates", nargs="+", default=(), help="Only these, written as 2011-09-30.")
     add(
         "--regions",
@@ -77,24 +81,28 @@ def add_flags(
     )
 
 
-def _testbed(arguments: argparse.Namespace, variable: Variable) -> Testbed:
-    if bool(arguments.truth) != bool(arguments.terrain):
+def _testbed(arguments: argparse.Namespace, variable: Variable, word: str | None) -> Testbed:
+    """`word` is what was given in place of a climatology's file."""
+    files = inputs.files(arguments)
+    if ("truth" in files) != ("terrain" in files):
         raise InputError("--truth and --terrain go together. Give both, or neither for the sample.")
-    if arguments.truth:
-        stems = [path.stem for path in arguments.truth]
-        names = stems if len(set(stems)) == len(stems) else map(str, arguments.truth)
-        opened = (open_field(path, variable.name) for path in arguments.truth)
-        terrain = open_field(arguments.terrain, "height")
-        testbed = Testbed.of(dict(zip(names, opened, strict=True)), terrain, variable=variable)
+    truth = files.pop("truth", None)
+    opened = open_files(files, variable)
+    if truth:
+        paths = expand(truth.paths)
+        distinct = len({path.stem for path in paths}) == len(paths)
+        series = {}
+        for path in paths:  # each file is a series of its own
+            field = open_files({"truth": replace(truth, paths=(path,))}, variable)["truth"]
+            if arguments.statistic:
+                field = field.assign_attrs(cell_methods=f"time: {arguments.statistic}")
+            series[path.stem if distinct else str(path)] = field
+        testbed = Testbed.of(series, opened["terrain"], variable=variable)
     else:
         testbed = load_sample(variable.name)
-    words = {None: testbed.usual, "none": None, "other-days": "other-days"}
-    choice = arguments.climatology
-    usual = words[choice] if choice in words else open_field(choice, variable.name)
+    usual = CLIMATOLOGY_WORDS[word] if word else opened.get("climatology", testbed.usual)
     factor = testbed.factor if arguments.factor is None else arguments.factor
-    return dataclasses.replace(
-        testbed, factor=factor, coarse_error=arguments.coarse_error, usual=usual
-    )
+    return replace(testbed, factor=factor, coarse_error=arguments.coarse_error, usual=usual)
 
 
 def _regions(texts: Sequence[str]) -> dict[str, Region]:
@@ -122,17 +130,26 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         table.map(as_text).to_csv(draft, index=False, float_format="%.5g")
 
 
-def run_study(arguments: argparse.Namespace) -> tuple[Study, pd.DataFrame]:
-    """Runs what the folder lacks, and writes scores.csv there."""
+def run_study(arguments: argparse.Namespace, output: str) -> tuple[Study, pd.DataFrame]:
+    """Runs what the folder lacks, and writes scores.csv there. The caller writes `output`."""
+    word = str(arguments.climatology[0]) if arguments.climatology else None
+    if word in CLIMATOLOGY_WORDS:
+        arguments.climatology = None
+    for name in ("protocol.json", "scores.csv", output):
+        inputs.check_apart(arguments.out / name, arguments)
     runs = plan(arguments.methods, arguments.densities, arguments.guidance, arguments.mask_seeds)
-    options = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Protocol)}
     downscaler = load_model(arguments.model)
-    testbed = _testbed(arguments, downscaler.model.variable)
-    study = Study(downscaler, testbed, Protocol(**options), arguments.out)
-    regions = _regions(arguments.regions) if arguments.regions else study.testbed.tiles()
+    testbed = _testbed(
+        arguments, downscaler.model.variable, None if arguments.climatology else word
+    )
+    read_as = testbed.inputs(0).read_as
+    inputs.print_read_as({role: text for role, text in read_as.items() if role != "coarse"})
+    study = Study(downscaler, testbed, flags.read_fields(arguments, Protocol), arguments.out)
+    regions = _regions(arguments.regions) if arguments.regions else testbed.tiles()
     table = study.run(
         list(study.cases(regions, arguments.dates, arguments.most_invalid / 100)), runs
     )
-    tidy = table.drop(columns="part").assign(model=study.downscaler.fingerprint)
-    write_table(tidy, study.folder / "scores.csv")
+    tidy = table.drop(columns="part").assign(model=downscaler.fingerprint)
+    with resumable():
+        write_table(tidy, study.folder / "scores.csv")
     return study, table

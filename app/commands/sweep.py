@@ -6,7 +6,7 @@ from finefield.app.commands import studies
 from finefield.app.reports.figures import sweep_figure
 from finefield.diagnostics.comparison import best_guidance, macro_scores
 from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS
-from finefield.files import replacing
+from finefield.files import replacing, resumable
 from finefield.settings import Settings
 
 
@@ -23,9 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    study, table = studies.run_study(arguments)
+    study, table = studies.run_study(arguments, f"sweep.{arguments.format}")
     path = study.folder / f"sweep.{arguments.format}"
-    with replacing(path) as draft:
+    with resumable(), replacing(path) as draft:
         sweep_figure(study, table, arguments.score).savefig(draft, dpi=200)
     best = best_guidance(macro_scores(table).reset_index(), arguments.score)
     columns = ["method", "density", "guidance", arguments.score]

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,14 +15,16 @@ import pandas as pd
 from tqdm import tqdm
 
 from finefield.core.noise import seed_from
+from finefield.data import times
 from finefield.data.grids import grid_of
-from finefield.downscaler import Downscaler
 from finefield.errors import InputError
 from finefield.experiments.measurements import measure
 from finefield.experiments.testbed import Testbed
 from finefield.experiments.trial import Network, Trial
-from finefield.files import replacing
-from finefield.methods import METHODS, solve
+from finefield.files import replacing, resumable
+from finefield.methods import method_named, solve
+from finefield.runs import identity
+from finefield.runs.job import LoadedModel
 from finefield.settings import Region, Settings
 
 FORMAT_VERSION = 1
@@ -44,6 +47,10 @@ class Protocol:
     thresholds: tuple[float, ...] = ()  # by default each case's own 90th percentile
     estimate_coarse_error: bool = False
 
+    def __post_init__(self) -> None:
+        Network(layout=self.layout, noise=self.noise)  # these two raise if a value is out of range
+        Settings(members=self.members, obs_error=self.assumed_error("kalman"))
+
     def assumed_error(self, method: str) -> float:
         exact = PAPER_OBS_ERROR if method in ("sda", "edm") else EXACT_OBS_ERROR
         return (self.noise or exact) if self.obs_error is None else self.obs_error
@@ -56,6 +63,10 @@ class Run:
     method: str
     guidance: float | Literal["auto"] = "auto"
 
+    def __post_init__(self) -> None:
+        Network(self.density)  # these two raise if a value is out of range
+        Settings(guidance=self.guidance)
+
 
 def plan(
     methods: Sequence[str],
@@ -64,11 +75,8 @@ def plan(
     mask_seeds: Sequence[int],
 ) -> list[Run]:
     """Every combination, but one run only for a method that has no λ."""
-    for method in methods:
-        for strength in strengths:
-            Settings(method=method, guidance=strength)
     runs = (
-        Run(seed, Network(density).density, method, strength if METHODS[method].guided else "auto")
+        Run(seed, density, method, strength if method_named(method).guided else "auto")
         for seed in mask_seeds
         for density in densities
         for method in methods
@@ -79,7 +87,7 @@ def plan(
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    downscaler: Downscaler
+    downscaler: LoadedModel
     testbed: Testbed
     protocol: Protocol
     folder: Path
@@ -98,33 +106,48 @@ class Study:
                     if share <= most_invalid and share < 1:
                         yield index, name, region
 
-    def _claim_folder(self) -> None:
-        """Results made with other settings must never be mixed in."""
-        testbed = self.testbed
-        settings = {
+    def _claim_folder(self) -> dict[str, Any]:
+        """Starts the folder, or checks that it holds this study. Gives its protocol.json."""
+        ours = {
             "format_version": FORMAT_VERSION,
-            "model": self.downscaler.fingerprint,
-            "factor": testbed.factor,
-            "coarse_error": testbed.coarse_error,
-            "climatology": testbed.usual is not None,
+            **self.downscaler.identity,
+            "factor": self.testbed.factor,
+            "coarse_error": self.testbed.coarse_error,
+            "climatology": self.testbed.usual is not None,
             **dataclasses.asdict(self.protocol),
         }
-        path, text = self.folder / "protocol.json", json.dumps(settings, indent=2)
+        path, text = self.folder / "protocol.json", json.dumps(ours, indent=2)
         if self.folder.is_file() or (not path.exists() and any(self.folder.glob("*"))):
             raise InputError(f"{self.folder} exists and is not a study. Choose a new folder.")
-        if path.exists() and path.read_text() != text:
+        if not path.exists():
+            with replacing(path) as draft:
+                draft.write_text(text)
+        ours, stored = json.loads(text), json.loads(path.read_text())
+        # The first release stored neither the config nor the code.
+        if changed := [n for n in identity.differences(ours, ours | stored) if n != "release"]:
             raise InputError(
-                f"{self.folder} holds a study with other settings or weights (see {path.name}). "
-                "Choose a new folder."
+                f"{self.folder} holds a study with other settings or weights "
+                f"({', '.join(changed)}; see {path.name}). Choose a new folder."
             )
-        with replacing(path) as draft:
-            draft.write_text(text)
+        if stored.get("release") != ours["release"]:
+            tqdm.write(f"The runs in {self.folder} were made by another release.", sys.stderr)
+        return stored
 
-    def _digest(self, index: int) -> str:
+    def _digest(self, index: int, stored: dict[str, Any]) -> str:
         """Of a field's inputs, so that a changed file is not answered from the folder."""
-        inputs = self.testbed.truth(index), self.testbed.terrain, self.testbed.climatology(index)
-        parts = (np.nan_to_num(array.values).tobytes() for array in inputs if array is not None)
-        return hashlib.sha256(b"".join(parts)).hexdigest()
+        truth = self.testbed.truth(index)
+        inputs = truth, self.testbed.terrain, self.testbed.climatology(index)
+        arrays = [array for array in inputs if array is not None]
+        if "release" not in stored:  # the first release named its parts by the values alone
+            values = b"".join(np.nan_to_num(array.values).tobytes() for array in arrays)
+            return hashlib.sha256(values).hexdigest()
+        axes = [array[dim] for array in arrays for dim in array.dims if dim != "time"]
+        facts = (
+            times.dates_of(truth),
+            times.statistic_of(truth),
+            [a.attrs.get("units") for a in arrays],
+        )
+        return identity.digest(facts, *(array.values.tobytes() for array in (*arrays, *axes)))
 
     def _compute(self, trial: Trial, pending: dict[Run, Path], bar: tqdm) -> None:
         protocol = self.protocol
@@ -148,17 +171,20 @@ class Study:
         """A row per case and run. Its `part` names the file that holds the run's arrays."""
         if not cases:
             raise InputError("No case is left: every region has too many missing cells.")
-        Settings(members=self.protocol.members, obs_error=self.protocol.assumed_error(""))
-        Network(layout=self.protocol.layout, noise=self.protocol.noise)
-        self._claim_folder()
+        stored = self._claim_folder()
         rows: list[dict[str, Any]] = []
-        with tqdm(total=len(cases) * len(runs), unit="run", mininterval=1) as bar:
+        with resumable(), tqdm(total=len(cases) * len(runs), unit="run", mininterval=1) as bar:
             for index, name, region in cases:
-                key = self._digest(index), index, len(self.testbed.keys), region
+                key = self._digest(index, stored), index, len(self.testbed.keys), region
                 parts = {
                     run: self.folder / "parts" / f"{seed_from(*key, run):x}.npz" for run in runs
                 }
                 pending = {run: path for run, path in parts.items() if not path.exists()}
+                if pending and stored.get("release") != identity.of_code():
+                    raise InputError(
+                        f"{self.folder} holds a study by another release of Finefield, which can "
+                        "be reported again but not added to. Choose a new folder."
+                    )
                 bar.update(len(runs) - len(pending))
                 estimate = self.protocol.estimate_coarse_error
                 trial = Trial(self.downscaler, self.testbed, index, region, True, estimate)

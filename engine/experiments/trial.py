@@ -240,7 +240,8 @@ class Trial:
 
     def settings(self, **options: Any) -> Settings:
         settings = replace(Settings(**options), region=self.region)
-        if isinstance(self.data, Testbed) and not self.estimate_coarse_error:
+        is_told = settings.coarse_error is None and not self.estimate_coarse_error
+        if is_told and isinstance(self.data, Testbed):
             return replace(settings, coarse_error=self.data.coarse_error)
         return settings
 

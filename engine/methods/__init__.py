@@ -5,7 +5,7 @@ from torch import Tensor
 from finefield.core.problem import Posterior, Problem
 from finefield.errors import InputError
 from finefield.methods import baselines, kalman, sda
-from finefield.methods.base import Estimate, Method, krige_first
+from finefield.methods.base import Estimate, Method, PosedProblem, krige_first
 from finefield.methods.drift_kriging import DRIFT_KRIGING
 from finefield.progress import Progress, no_progress
 from finefield.settings import Settings
@@ -100,7 +100,12 @@ def solve(
     *,
     quick: bool = False,
 ) -> Estimate:
-    """`quick` leaves out the members where the mean does not need them."""
+    """`quick` leaves out the members where the mean does not need them.
+
+    Settings such as `obs_error` that are left at their defaults stay as the problem was posed.
+    """
+    if isinstance(problem, PosedProblem):
+        problem = problem.under(settings)
     method = method_named(settings.method)
     quick = quick and problem.case.model.config.space.is_linear
     run = (quick and method.mean_only) or method.run

@@ -27,6 +27,7 @@ Draw = Callable[[Noise], Tensor]  # gives members of the prior
 # Predicts the first station of each (group, n) from the rest, which are its nearest in order.
 LeftOut = Callable[[Problem, Tensor], Tensor]
 Result = TypeVar("Result")
+POSING = ("obs_error", "coarse_error", "statistic", "persistence", "check_stations")
 BATCH_CELLS = {"cuda": 1 << 21}  # members x cells, by the kind of device
 
 
@@ -41,6 +42,13 @@ class PosedProblem(Problem):
     fates: np.ndarray  # of the table's rows
     settings: Settings
     pose_again: Callable[[dict[str, Any]], "PosedProblem"]  # with some settings changed
+
+    def under(self, settings: Settings) -> "PosedProblem":
+        """Posed again if `settings` state something else. Itself, with its work, if not."""
+        # `is` tells a default from an equal value that was stated.
+        stated = {n: v for n in POSING if (v := getattr(settings, n)) is not getattr(Settings, n)}
+        changes = {n: v for n, v in stated.items() if v != getattr(self.settings, n)}
+        return self.pose_again(changes) if changes else self
 
 
 @dataclass(frozen=True, eq=False)

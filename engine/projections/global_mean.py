@@ -11,11 +11,15 @@ from finefield.data.tables.cells import numbers
 from finefield.data.tables.headings import patterns, stated_units
 from finefield.data.tables.sheet import listed, read_sheet
 from finefield.data.units import convert
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.variables import TEMPERATURE
 
 MOST_VALUES = 10_000_000
 Choices = Mapping[str, Sequence[str]]  # dimension -> the labels to join
+
+
+def _select(choice: str) -> Option:
+    return Option("select", "global_mean", choice)
 
 
 def _from_table(path: Path, choices: Choices) -> tuple[pd.Series, str | None]:
@@ -27,8 +31,9 @@ def _from_table(path: Path, choices: Choices) -> tuple[pd.Series, str | None]:
         others = sheet.called(choices["column"][0])
     if years is None or len(others) != 1:
         raise InputError(
-            f"{path} must have a column called year and one of values, or --global-mean-select "
-            f"column=HEADING. It has {listed(sheet.headings)}."
+            f"{path} must have a column called year and one of values, or ",
+            _select("column=HEADING"),
+            f". It has {listed(sheet.headings)}.",
         )
     values = sheet.column(others[0])
     index = numbers(years, sheet.label, bounds=(0, 9000), remedy="Write a year.")
@@ -41,8 +46,9 @@ def _joined(field: xr.DataArray, dim: str, wanted: Sequence[str], path: Path) ->
     labels = [str(label) for label in field[dim].to_numpy()]
     if not wanted or set(wanted) - set(labels):
         raise InputError(
-            f"{path} has a series for each {dim}: {listed(labels, 60)}. "
-            f"Choose with --global-mean-select {dim}=LABEL, or join several as LABEL,LABEL."
+            f"{path} has a series for each {dim}: {listed(labels, 60)}. Choose with ",
+            _select(f"{dim}=LABEL"),
+            ", or join several as LABEL,LABEL.",
         )
     joined, *later = (field.isel({dim: labels.index(label)}, drop=True) for label in wanted)
     for part in later:
@@ -60,8 +66,9 @@ def _from_netcdf(path: Path, choices: Choices) -> tuple[pd.Series, str | None]:
         names = choices.get("variable") or [name for name in timed if "bnds" not in name]
         if len(names) != 1 or names[0] not in timed or not hasattr(dataset["time"], "dt"):
             raise InputError(
-                f"{path} must hold one series over dated times, or --global-mean-select "
-                f"variable=NAME. Its series are: {listed(timed) or 'none'}."
+                f"{path} must hold one series over dated times, or ",
+                _select("variable=NAME"),
+                f". Its series are: {listed(timed) or 'none'}.",
             )
         field = dataset[names[0]].squeeze(drop=True)
         if field.size > MOST_VALUES or {"lat", "latitude"} & set(field.dims):
@@ -81,11 +88,17 @@ def read_global_mean(
     read = _from_netcdf if path.suffix.lower() in (".nc", ".nc4") else _from_table
     series, stated = read(path, choices or {})
     if not (units or stated):
-        raise InputError(f"{path} states no units. Pass --global-mean-units: K, degC or degF.")
+        raise InputError(
+            f"{path} states no units. Pass ", Option("units", "global_mean"), ": K, degC or degF."
+        )
     by_year = series.dropna().groupby(level=0)
     counts = by_year.count()
     annual = by_year.mean()[counts >= 0.95 * counts.max()]  # leap years have a day more
     if annual.empty:
-        raise InputError(f"The chosen series of {path} has no values. Check --global-mean-select.")
+        raise InputError(
+            f"The chosen series of {path} has no values. Check ",
+            Option("select", "global_mean"),
+            ".",
+        )
     values = convert(np.asarray(annual), units or stated, "degC", label=str(path))
     return pd.Series(values, annual.index, dtype=float)

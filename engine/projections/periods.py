@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from finefield.data import times
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.settings import check_number
 
 # The IPCC's Sixth Assessment Report dates a warming level by these two.
@@ -51,7 +51,9 @@ def warming(annual: pd.Series, baseline: tuple[int, int] = PREINDUSTRIAL) -> pd.
     if usual.isna().any():
         raise InputError(
             f"The global mean runs from {annual.index.min()} to {annual.index.max()} and lacks "
-            f"{usual.isna().sum()} year(s) of the baseline. Choose other years with --baseline."
+            f"{usual.isna().sum()} year(s) of the baseline. Choose other years with ",
+            Option("baseline"),
+            ".",
         )
     return annual.reindex(range(annual.index.min(), annual.index.max() + 1)) - usual.mean()
 
@@ -82,10 +84,22 @@ def _months(months: np.ndarray) -> np.ndarray:
 def steps_of(periods: Sequence[Period], coarse: xr.DataArray, every: int) -> list[np.ndarray]:
     """The positions on the time axis to downscale, for each period. The first is the reference."""
     if not 2 <= len(periods) <= MOST_PERIODS or len({p.name for p in periods}) < len(periods):
-        raise InputError(f"Give 2 to {MOST_PERIODS} distinct periods, with --periods or --levels.")
+        raise InputError(
+            f"Give 2 to {MOST_PERIODS} distinct periods, with ",
+            Option("periods"),
+            " or ",
+            Option("levels"),
+            ".",
+        )
     check_number("every", every, 1, 1_000_000, whole=True)
     if not times.is_dated(coarse) or "time" not in coarse.dims:
-        raise InputError("A projection needs dated times. Give --coarse-start and --coarse-step.")
+        raise InputError(
+            "A projection needs dated times. Give ",
+            Option("start", "coarse"),
+            " and ",
+            Option("step", "coarse"),
+            ".",
+        )
     days = xr.DataArray(times.to_stamps(times.days_of(coarse) * times.DAY, coarse))
     years, months = days.dt.year.to_numpy(), days.dt.month.to_numpy()
     steps = []
@@ -100,6 +114,8 @@ def steps_of(periods: Sequence[Period], coarse: xr.DataArray, every: int) -> lis
         if abs(_months(months[steps[-1]]) - _months(months[steps[0]])).sum() / 2 > SEASON_MISMATCH:
             raise InputError(
                 f"The dates of {period.name} lie in other months than those of {periods[0].name}, "
-                "so seasons would pass for change. Give both the same months, or lower --every."
+                "so seasons would pass for change. Give both the same months, or lower ",
+                Option("every"),
+                ".",
             )
     return steps

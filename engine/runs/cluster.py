@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 import math
+import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
@@ -17,15 +18,18 @@ import pandas as pd
 import psutil
 from dask.system import CPU_COUNT
 
+from finefield.data.input_files import InputFiles, located, open_inputs
 from finefield.data.stored import UNFINISHED
+from finefield.downscaler import load_model, model_path
 from finefield.errors import InputError, Option
+from finefield.files import resumable
 from finefield.progress import Progress, no_progress
 from finefield.runs.dates import Work, run_date
-from finefield.runs.identity import of_table
+from finefield.runs.identity import of_inputs, of_table
 from finefield.runs.job import Job
 from finefield.runs.result import rows_by_step
 from finefield.runs.store import Store
-from finefield.settings import check_number
+from finefield.settings import Preparation, check_number
 
 LOOPBACK = "127.0.0.1"
 WORKER_MEMORY = 2 << 30  # bytes, with room to spare at the default tile
@@ -33,31 +37,55 @@ MOST_DATES_AT_ONCE = 512  # each has a thread here that waits for its tasks
 # Dask's servers always open a port for HTTP. With no routes it serves nothing.
 NO_PAGES = {f"distributed.{server}.http.routes": list[str]() for server in ("scheduler", "worker")}
 
+Opener = Callable[[], Job]  # a worker opens the job for itself, as open files cannot be sent
+
 _jobs: dict[str, Job] = {}  # a worker's one job, and so its one model
 _opening = threading.Lock()
 
 
-@dataclasses.dataclass(frozen=True)
-class Opener:
-    """How a worker opens the job for itself: open files cannot be sent."""
+def _open_job(model: str | Path, files: InputFiles, how: Preparation, *options: Any) -> Job:
+    loaded = load_model(model)
+    return Job(loaded, open_inputs(files, loaded.model.variable, how), *options)
 
-    open: Callable[[], Job]
-    files: dict[str, str]  # a digest of each input, which changes if the input does
+
+def _opener(job: Job, files: InputFiles) -> Opener:
+    name = job.loaded.name
+    model = Path(name).absolute() if model_path(name) == Path(name) else name
+    options = job.inputs.preparation, job.settings, job.tile, job.scores
+    return functools.partial(_open_job, model, located(files), *options)
 
 
 def _perform(opener: Opener, identity: dict[str, str], task: Work, arguments: Any) -> Any:
-    """On a worker. Bad input is returned, or Dask would log its traceback."""
+    """On a worker. Bad input and failed writes are returned, or Dask would log a traceback."""
     try:
         with _opening:
             if (key := str(identity)) not in _jobs:
                 _jobs.clear()
-                if not (job := opener.open()).identity.items() <= identity.items():
+                if not (job := opener()).identity.items() <= identity.items():
                     raise InputError("A worker has other weights or another release. Match them.")
                 _jobs[key] = job
             job = _jobs[key]
         return task(job, no_progress, *arguments)
-    except InputError as error:
+    except (InputError, OSError) as error:
         return error
+
+
+def _local_cluster(workers: int) -> distributed.LocalCluster:
+    """Workers inherit the ignoring of Ctrl-C, so only this process reports it, and stops them."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=LOOPBACK,
+            security=True,  # a worker runs what it is sent, so other users of this machine must not
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+            memory_limit=0,  # a worker holds no data that Dask could spill
+            silence_logs=logging.CRITICAL,
+        )
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager
@@ -70,21 +98,11 @@ def _client(job: Job, scheduler: str | None, workers: int | None) -> Iterator[di
         with client:
             yield client
         return
-    room = (
-        1 if job.model.device.type == "cuda" else psutil.virtual_memory().available // WORKER_MEMORY
-    )
+    room = psutil.virtual_memory().available // WORKER_MEMORY
+    most = 1 if job.model.device.type == "cuda" else min(CPU_COUNT, room)
     with (
         dask.config.set(NO_PAGES),
-        distributed.LocalCluster(
-            n_workers=workers or max(1, min(CPU_COUNT, room, job.domain.steps * len(job.tiles))),
-            threads_per_worker=1,
-            host=LOOPBACK,
-            security=True,  # a worker runs what it is sent, so other users of this machine must not
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
-            memory_limit=0,  # a worker holds no data that Dask could spill
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
+        _local_cluster(workers or max(1, min(most, job.domain.steps * len(job.tiles)))) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -115,7 +133,7 @@ class _OnCluster:
                     Option("tile"),
                     ".",
                 ) from None
-            if isinstance(results[-1], InputError):
+            if isinstance(results[-1], InputError | OSError):
                 raise results[-1]
             with self.counting:
                 self.done += share / len(sent)
@@ -151,7 +169,7 @@ def _fill(
 
 def into_store(
     job: Job,
-    opener: Opener,
+    files: InputFiles,
     observations: pd.DataFrame | None,
     path: Path,
     *,
@@ -160,17 +178,19 @@ def into_store(
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> None:
-    """Computes whatever the store at `path` still lacks."""
+    """Computes whatever the store at `path` still lacks. `files` are those of the job's inputs."""
     if workers is not None:
         check_number("workers", workers, 1, 1024, whole=True)
     table = job.table(observations)
-    identity = job.identity | opener.files | {"table of stations": of_table(table)}
+    identity = job.identity | of_inputs(files) | {"table of stations": of_table(table)}
     store = Store(path.absolute())
-    with store.opened(job, identity, overwrite=overwrite):
+    advice = f"Run it again{', without overwriting,' if overwrite else ''} to resume."
+    with store.opened(job, identity, overwrite=overwrite), resumable(advice):
         if UNFINISHED not in store.attrs:
             store.seal()
             return
         if (done := sum(map(store.has, range(job.domain.steps)))) < job.domain.steps:
             with _client(job, scheduler, workers) as client:
-                _fill(job, store, table, _OnCluster(client, opener, identity, done), progress)
+                cluster = _OnCluster(client, _opener(job, files), identity, done)
+                _fill(job, store, table, cluster, progress)
         store.finish(job, table)

@@ -3,10 +3,13 @@
 import functools
 import hashlib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+from finefield.data.input_files import InputFiles, located
 
 
 def digest(*parts: object) -> str:
@@ -32,6 +35,12 @@ def of_files(paths: Iterable[Path], facts: object = None) -> str:
     files = (file for path in paths for file in (path, *sorted(path.rglob("*"))))
     found = ((file.name, file.stat()) for file in files if file.is_file())
     return digest(facts, [(name, stat.st_size, stat.st_mtime_ns) for name, stat in found])
+
+
+def of_inputs(files: InputFiles) -> dict[str, str]:
+    """Of each role's files, and of what the user said about them."""
+    found = located(files)
+    return {role: of_files(file.paths, replace(file, paths=())) for role, file in found.items()}
 
 
 def of_table(table: pd.DataFrame) -> str:

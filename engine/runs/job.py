@@ -18,7 +18,7 @@ from finefield.data.domain import Domain, shape_of
 from finefield.data.inputs import Inputs
 from finefield.data.scene import MOST_CELLS, Scene
 from finefield.data.stations import checked_table, observe_at
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.methods import Method, method_named
 from finefield.methods.base import PosedProblem
 from finefield.runs import identity
@@ -75,7 +75,7 @@ class LoadedModel:
 
     @property
     def identity(self) -> dict[str, str]:
-        config = identity.digest(self.model.config.model_dump_json())
+        config = identity.digest(self.model.config.model_dump_json(exclude={"format_version"}))
         return {"model": self.fingerprint, "model config": config, "release": identity.of_code()}
 
 
@@ -93,6 +93,16 @@ class Job:
         if self.inputs.variable != self.model.variable:
             raise InputError(
                 f"The model is not one of {self.inputs.variable.name}. Choose another."
+            )
+        trained = self.model.config.statistics
+        if trained and (statistic := self.domain.statistic(self.settings)) not in trained:
+            raise InputError(
+                f"The model was trained on the statistic {' and '.join(trained)}, and the coarse "
+                f"field's is {statistic}. Choose another ",
+                Option("model"),
+                ", or correct the field's with ",
+                Option("statistic"),
+                ".",
             )
 
     @property

@@ -1,7 +1,9 @@
 """`finefield downscale --out run.zarr`, on real Dask clusters that listen on loopback."""
 
+import errno
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -147,8 +149,8 @@ def other_weights():
     ("flags", "change", "cause"),
     [
         ("--seed=1", None, "seed"),
-        ("--coarse-units=K", None, "--coarse"),
-        ("", lambda: os.utime("terrain.nc"), "--terrain"),
+        ("--coarse-units=K", None, "coarse"),
+        ("", lambda: os.utime("terrain.nc"), "terrain"),
         ("", lambda: pd.read_csv("stations.csv")[1:].to_csv("stations.csv"), "table of stations"),
         ("--model=other.safetensors", other_weights, "model"),
     ],
@@ -202,3 +204,31 @@ def test_a_field_without_a_time_axis_gives_a_store_without_one(here, scheduler):
     assert main([*COMMAND, "--out=run.zarr", scheduler]) == 0
     first = open_result("whole.zarr")["ensemble"][:, 0]
     np.testing.assert_allclose(open_result("run.zarr")["ensemble"], first, atol=1e-4)
+
+
+def test_a_full_disk_on_a_worker_ends_in_one_line_and_resumes(here, scheduler, capfd, monkeypatch):
+    def full(path):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("finefield.runs.tiling.scratch.replacing", full)
+        assert main([*COMMAND, "--out=run.zarr", scheduler]) == 1
+    printed = capfd.readouterr().err
+    assert printed.endswith("No space left on device. Run it again to resume.\n")
+    assert "Traceback" not in printed
+    assert main([*COMMAND, "--out=run.zarr", scheduler]) == 0
+    xr.testing.assert_identical(open_result("run.zarr"), open_result("whole.zarr"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_ctrl_c_ends_in_one_line_and_leaves_no_worker(here):
+    line = [sys.executable, "-m", "finefield.app", *COMMAND, "--out=run.zarr", "--workers=1"]
+    command = psutil.Popen(line, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    wait_for(lambda: list(Path().glob("run.zarr/.work/0/survey-*")))
+    family = command.children(recursive=True)
+    os.killpg(command.pid, signal.SIGINT)  # as a terminal does
+    printed = command.communicate(timeout=120)[1]
+    assert command.returncode == 130
+    assert printed.endswith("finefield: Interrupted. Run it again to resume.\n")
+    assert "Traceback" not in printed
+    wait_for(lambda: not any(p.is_running() and p.status() != "zombie" for p in family))

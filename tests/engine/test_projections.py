@@ -140,7 +140,7 @@ def test_a_warming_level_is_the_first_twenty_years_that_reach_it():
     assert (found.first, found.last, found.warming) == (2011, 2030, pytest.approx(2.02))
     with pytest.raises(InputError, match=r"its most is \+4.78 K"):
         periods.at_level(periods.warming(RAMP), 6)
-    with pytest.raises(InputError, match="--baseline"):
+    with pytest.raises(InputError, match="baseline="):
         periods.warming(RAMP[20:])
 
 
@@ -158,10 +158,10 @@ def test_the_cmip5_series_asks_for_each_choice_and_joins_its_scenario(shared):
         ("model", ["EC-EARTH"]),
         ("run", ["run1"]),
     ):
-        with pytest.raises(InputError, match=f"--global-mean-select {dim}="):
+        with pytest.raises(InputError, match=f"select='{dim}="):
             read_global_mean(path, "K", choices)
         choices[dim] = labels
-    with pytest.raises(InputError, match="--global-mean-units"):
+    with pytest.raises(InputError, match="units="):
         read_global_mean(path, None, choices)
     tas = xr.load_dataarray(path).sel(model="EC-EARTH", run="run1")
     future = tas.sel(scen="rcp85", time=slice("2081", "2099")).mean()
