@@ -96,6 +96,11 @@ def _by_pairs(terms: list[tuple[Tensor, Kernel]], tree: KDTree) -> Operator:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScatteredCase(TileCase):
     sites: Tensor  # (station, 2): rows and columns of the output grid
+    surveyed_mean: Tensor
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return self.surveyed_mean
 
     def places(self, cells: Tensor) -> Tensor:
         return self.sites[cells[..., 1]]
@@ -109,7 +114,7 @@ class ScatteredCase(TileCase):
 def survey(case: TileCase, cells: Tensor) -> dict[str, Tensor]:
     """A tile's maps at some of its cells, each (..., station)."""
     maps = {name: getattr(case.conditioning, name) for name in CONDITIONING_MAPS}
-    maps |= {name: getattr(case, name) for name in CASE_MAPS} | case.prediction._asdict()
+    maps |= {name: getattr(case, name) for name in (*CASE_MAPS, "mean")} | case.prediction._asdict()
     return {name: field.cpu()[..., *cells.T] for name, field in maps.items() if field is not None}
 
 
@@ -130,6 +135,7 @@ def scattered_case(job: Job, step: int, maps: dict[str, Tensor], places: Tensor)
         coarse_error=job.settings.coarse_error,
         step=step,
         predicted=Prediction(*(row[name] for name in Prediction._fields)),
+        surveyed_mean=row["mean"],
         sites=places.to(device),
         **{name: row[name] for name in CASE_MAPS if name in row},  # type: ignore[arg-type]
     )
