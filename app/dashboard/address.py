@@ -2,20 +2,48 @@
 
 import functools
 import json
-from typing import Any
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlencode
 
 import pydantic
 from panel.io.location import Location
+from pydantic import AfterValidator, Field
 
-from finefield.app.dashboard.state import SHAPES, Choices
+from finefield.app.dashboard.layers import SCALES
+from finefield.app.dashboard.limits import MOST_EDITS
+from finefield.app.dashboard.state import Choices
+from finefield.settings import Region
 
 STRICT = pydantic.ConfigDict(strict=True, allow_inf_nan=False)
 
 
+def _ascending(edges: tuple[float, ...]) -> tuple[float, ...]:
+    """(low, high), or (west, south, east, north)."""
+    half = len(edges) // 2
+    for low, high in zip(edges[:half], edges[half:], strict=True):
+        if not -1e6 < low < high < 1e6:
+            raise ValueError(edges)
+    return edges
+
+
+Index = Annotated[int, Field(ge=0, lt=1_000_000)]
+Offset = Annotated[float, Field(ge=-10, le=10)]
+Box = Annotated[Region, AfterValidator(_ascending)]
+Interval = Annotated[tuple[float, float], AfterValidator(_ascending)]
+# The type of each choice whose default does not show it.
+TYPES: dict[str, Any] = {
+    "box": Box,
+    "zoom": Box,
+    "cell": tuple[Index, Index],
+    "added": Annotated[tuple[tuple[Index, Index, Offset], ...], Field(max_length=MOST_EDITS)],
+    "removed": Annotated[tuple[tuple[Index, Index], ...], Field(max_length=MOST_EDITS)],
+    "limits": dict[Literal[*SCALES], Interval],  # type: ignore[valid-type, misc]
+}
+
+
 @functools.cache
-def _reader(shape: Any) -> pydantic.TypeAdapter:
-    return pydantic.TypeAdapter(shape, config=STRICT)
+def _reader(kind: Any) -> pydantic.TypeAdapter:
+    return pydantic.TypeAdapter(kind, config=STRICT)
 
 
 def _allowed(state: Choices, name: str) -> str:
@@ -23,20 +51,20 @@ def _allowed(state: Choices, name: str) -> str:
     if bounds := getattr(parameter, "bounds", None):
         return f"from {bounds[0]:g} to {bounds[1]:g}"
     if choices := list(getattr(parameter, "objects", [])):
-        return f"one of {', '.join(map(str, choices[:12]))}{'…' * (len(choices) > 12)}"
+        return f"one of {', '.join(map(str, choices[:12]))}{'…' if len(choices) > 12 else ''}"
     return "true or false" if isinstance(parameter.default, bool) else "as the page writes it"
 
 
 def follow_address(state: Choices, location: Location) -> str:
     """Set the state from the address, and keep the address up to date. Returns any complaint."""
-    defaults, complaints = state.defaults, []
+    defaults, complaints = state.choices(), []
     for name, text in parse_qsl(location.search.removeprefix("?")):
         if name not in defaults:
             complaints.append(f"The address has {name[:40]}, which is no setting.")
             continue
-        shape = SHAPES.get(name, type(defaults[name]))
+        kind = TYPES.get(name, type(defaults[name]))
         try:
-            setattr(state, name, text if shape is str else _reader(shape).validate_json(text))
+            setattr(state, name, text if kind is str else _reader(kind).validate_json(text))
         except ValueError:
             complaints.append(
                 f"The address has {name}={text[:40]}, but it must be {_allowed(state, name)}; "
@@ -49,7 +77,7 @@ def follow_address(state: Choices, location: Location) -> str:
             for name, value in state.choices().items()
             if value != defaults[name]
         }
-        location.search = "?" * bool(changed) + urlencode(changed, safe="[],:")
+        location.search = f"?{urlencode(changed, safe='[],:')}" if changed else ""
 
     state.watch(write, defaults)
     return " ".join(complaints[:5])

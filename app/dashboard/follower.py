@@ -19,14 +19,15 @@ Steps = Callable[[Any, Errand], Iterator[Any]]  # from the inputs, ever more com
 class Follower(param.Parameterized):
     """Keeps `result` in step with `inputs()`, on a thread of its own, while it is visible.
 
-    Inputs of None ask for nothing. Results that come within `interval` seconds are skipped.
+    Nothing runs while the inputs are None. Of the results that come within `interval` seconds of
+    the one on show, only a last one is shown.
     """
 
     visible = param.Boolean(False)
     result = param.Parameter(None)
     busy = param.Boolean(False)
     waiting = param.Parameter(None, doc="The place in the queue and the share done, if it lasts.")
-    failure = param.String("")
+    failure = param.Parameter(None, doc="The `InputError` that ended the work, if one did.")
 
     def __init__(
         self, label: str, inputs: Callable[[], Any], steps: Steps, interval: float = 0.0
@@ -45,21 +46,21 @@ class Follower(param.Parameterized):
             inputs = self.inputs() if self.visible else None
         except InputError as error:
             self._followed = error
-            self.stop(str(error))
+            self.stop(error)
             return
         if inputs is None:
             self.stop()
         elif inputs != self._followed:
             self.cancel()
             self._errand = Errand()
-            self.param.update(busy=True, waiting=None, failure="")
+            self.param.update(busy=True, waiting=None, failure=None)
             threading.Thread(target=self._run, args=(inputs, self._errand), daemon=True).start()
         self._followed = inputs
 
     def cancel(self) -> None:
         self._errand.cancelled = True
 
-    def stop(self, failure: str = "") -> None:
+    def stop(self, failure: InputError | None = None) -> None:
         self.cancel()
         self.param.update(busy=False, waiting=None, failure=failure)
 
@@ -83,10 +84,10 @@ class Follower(param.Parameterized):
         except StaleError:
             return
         except InputError as error:
-            news = {"failure": str(error)}
+            news = {"failure": InputError(*error.args)}  # its traceback would keep arrays alive
         except Exception:
             logging.getLogger(__name__).exception("A run failed")
-            news = {"failure": "The run failed. The server's log has the details."}
+            news = {"failure": InputError("The run failed. The server's log has the details.")}
         self._post(errand, **news, busy=False, waiting=None)
 
     def _post(self, errand: Errand, **values: Any) -> None:

@@ -5,16 +5,17 @@ import gc
 from pathlib import Path
 
 import platformdirs
+import xarray as xr
 
 from finefield.app.dashboard.disk_cache import DiskCache
-from finefield.app.dashboard.finished import Finished
 from finefield.app.dashboard.runner import Errand, Runner
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.sources import SAMPLES, Source, sample_source
 from finefield.app.dashboard.state import State
-from finefield.errors import InputError
+from finefield.data.stored import open_result
+from finefield.errors import InputError, Option
 
-finished: list[Finished] = []  # if it holds a result, that is served and nothing else
+finished: list[xr.Dataset] = []  # if it holds a result, that is served and nothing else
 _hosted: dict[str, Service] = {}  # by variable; the first is the opening page's
 
 
@@ -24,12 +25,18 @@ def host(source: Source | None = None, cache: Path | None = None) -> Service:
     try:
         store, runner = DiskCache(folder), Runner()
     except OSError as error:
-        raise InputError(f"Cannot keep results in {folder}: {error}. Give --cache.") from None
+        raise InputError(
+            f"Cannot write in {folder}: {error}. Give ", Option("cache"), "."
+        ) from None
     others = [name for name in SAMPLES if source.is_sample and name != source.variable.name]
     _hosted.clear()
     for each in (source, *map(sample_source, others)):
         _hosted[each.variable.name] = Service(each, runner, store)
     return _hosted[source.variable.name]
+
+
+def host_result(path: Path) -> None:
+    finished[:] = [open_result(path)]
 
 
 def services() -> dict[str, Service]:

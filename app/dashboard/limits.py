@@ -35,7 +35,7 @@ def check_work(
 ) -> None:
     most = most_slow if is_slow(settings.method) else MOST_QUICK_WORK
     if (work := cells * settings.members * runs) > most:
-        times = f" × {runs} runs" * (runs > 1)
+        times = f" × {runs} runs" if runs > 1 else ""
         raise InputError(
             f"{cells:,} cells × {settings.members} members{times} of {settings.method} is "
             f"{work:,}, and this server takes {most:,}. Choose a smaller region or fewer members."

@@ -29,14 +29,15 @@ class StaleError(Exception):
 
 @dataclass(eq=False)
 class Errand:
-    """One visitor's wish, until it is cancelled. It hears its place in the queue, and progress."""
+    """One page's claim on the work that it waits for; it can be cancelled."""
 
-    tell: Callable[[int, float], None] = lambda place, share: None  # place 0 is being served
+    # Is given the place in the queue, which is 0 while the work runs, and the share done.
+    tell: Callable[[int, float], None] = lambda place, share: None
     cancelled: bool = False
 
 
 @dataclass(eq=False)
-class _Job:
+class _Run:
     lane: Lane
     errands: set[Errand]
     share: float = 0.0
@@ -48,12 +49,12 @@ class _Job:
 
 
 class Runner:
-    """Each lane runs one job at a time, so a long `sda` run does not hold up the quick ones."""
+    """Each lane has one thread, so a long `sda` run does not hold up the quick work."""
 
     def __init__(self, cache_bytes: int = CACHE_BYTES) -> None:
         self.cache: cachetools.LRUCache = cachetools.LRUCache(cache_bytes, lambda r: r.nbytes)
         self._guard = threading.Lock()
-        self._jobs: dict[Hashable, _Job] = {}  # oldest first
+        self._runs: dict[Hashable, _Run] = {}  # oldest first
         self._lanes = {lane: ThreadPoolExecutor(1, lane) for lane in get_args(Lane)}
 
     def cached(self, key: Hashable) -> Any:
@@ -63,38 +64,38 @@ class Runner:
     def get(
         self, key: Hashable, work: Callable[[Progress], Result], lane: Lane, errand: Errand
     ) -> Result:
-        """Blocks. Those who ask at once share one job, which stops when none of them is left."""
+        """Blocks. Callers with one key share a run, which stops if all of them cancel."""
         with self._guard:
             if errand.cancelled:
                 raise StaleError
             if key in self.cache:
                 return self.cache[key]
-            if key not in self._jobs:
-                job = self._jobs[key] = _Job(lane, set())
-                job.future = self._lanes[lane].submit(self._run, key, job, work)
-            job = self._jobs[key]
-            job.errands.add(errand)
-        while not wait([job.future], POLL).done:
+            if key not in self._runs:
+                run = self._runs[key] = _Run(lane, set())
+                run.future = self._lanes[lane].submit(self._compute, key, run, work)
+            run = self._runs[key]
+            run.errands.add(errand)
+        while not wait([run.future], POLL).done:
             if errand.cancelled:
                 raise StaleError
-            errand.tell(self._place(job), job.share)
-        return job.future.result()
+            errand.tell(self._place(run), run.share)
+        return run.future.result()
 
-    def _place(self, job: _Job) -> int:
+    def _place(self, run: _Run) -> int:
         with self._guard:
-            queue = [j for j in self._jobs.values() if j.lane == job.lane and j.wanted]
-        return queue.index(job) if job in queue else 0
+            queue = [each for each in self._runs.values() if each.lane == run.lane and each.wanted]
+        return queue.index(run) if run in queue else 0
 
-    def _run(self, key: Hashable, job: _Job, work: Callable[[Progress], Result]) -> Result:
+    def _compute(self, key: Hashable, run: _Run, work: Callable[[Progress], Result]) -> Result:
         def forget() -> None:
-            if self._jobs.get(key) is job:
-                del self._jobs[key]
+            if self._runs.get(key) is run:
+                del self._runs[key]
 
         def progress(share: float) -> None:
             with self._guard:
-                job.share = share
-                if not job.wanted:
-                    forget()  # at once, so that a newcomer cannot join a dying job
+                run.share = share
+                if not run.wanted:
+                    forget()  # at once, so that a newcomer cannot join a run that is stopping
                     raise StaleError
 
         try:

@@ -1,17 +1,17 @@
-"""One-click lessons on the temperature sample. Each sets these choices, and resets the rest."""
+"""The scenes: one-click lessons on the temperature sample. Each resets all other choices."""
 
 from dataclasses import dataclass
 from typing import Any
 
 
 @dataclass(frozen=True)
-class Scene:
+class Lesson:
     point: str
     choices: dict[str, Any]
 
 
 SCENES = {
-    "What stations add": Scene(
+    "What stations add": Lesson(
         "Without stations (left), the coarse field's broad errors pass straight through. One cell "
         "in a hundred (right) removes them, and leaves only what is finer than the network.",
         {
@@ -22,7 +22,7 @@ SCENES = {
             "method_a": "prior",
         },
     ),
-    "Too much guidance": Scene(
+    "Too much guidance": Lesson(
         "At λ = 8 the paper's sampler (left) overshoots the stations at every step, and the "
         "overshoot grows into spots. The Kalman update (right) at the same λ cannot overshoot.",
         {
@@ -36,7 +36,7 @@ SCENES = {
             "members": 2,
         },
     ),
-    "Valley and ridge": Scene(
+    "Valley and ridge": Lesson(
         "A station on this valley's floor would move the mean along the valley, but hardly on the "
         "ridges beside it. Errors follow the terrain, so nearness alone says little.",
         {
@@ -48,7 +48,7 @@ SCENES = {
             "zoom": (-108.6, 38.3, -106.6, 39.5),
         },
     ),
-    "Hidden heat": Scene(
+    "Hidden heat": Lesson(
         "A coarse cell averages each hot valley with the mountains around it, so it rarely passes "
         "40 °C. The members put the valleys back, and their area follows the truth's.",
         {"region": "California", "tab": "Hazard", "threshold": 40.0},

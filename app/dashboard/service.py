@@ -19,9 +19,6 @@ from finefield.app.dashboard.request import Request
 from finefield.app.dashboard.runner import Errand, Lane, Runner
 from finefield.app.dashboard.sources import Source
 from finefield.core import influence
-from finefield.core.problem import Posterior
-from finefield.data.results import to_dataset
-from finefield.data.stations import checked_table
 from finefield.errors import InputError
 from finefield.experiments.filmstrip import Filmstrip, filmstrip
 from finefield.experiments.outcome import Backdrop, Outcome
@@ -37,6 +34,8 @@ Kept = TypeVar("Kept")
 
 
 class Shown(NamedTuple):
+    """An outcome, and the request that it answers."""
+
     request: Request
     outcome: Outcome
 
@@ -48,11 +47,7 @@ def _lane(request: Request) -> Lane:
 def _left_out(task: Task) -> xr.Dataset:
     if len(task.problem.observations) < 2:
         raise InputError("Scores need a truth, or two stations or more to leave out in turn.")
-    return (
-        validation.summarise([validation.leave_one_out(task.problem)])
-        .rename_axis("method")
-        .to_xarray()
-    )
+    return validation.scores(task.problem).rename_axis("method").to_xarray()
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +93,7 @@ class Service:
         return request.with_(members=1) if quick else request, quick
 
     def cached(self, request: Request, *, quick: bool = False) -> Outcome | None:
-        """This one does not block."""
+        """The outcome if it is in memory. This does not block."""
         return self.runner.cached((self.source.identity, *self._key(request, quick)))
 
     def _store_for(self, request: Request) -> DiskCache | None:
@@ -107,7 +102,7 @@ class Service:
         return None if uploaded or request.edits.added or request.edits.removed else self.store
 
     def outcome(self, request: Request, errand: Errand, *, quick: bool = False) -> Outcome:
-        """`quick` settles for a closed form, if the method has one."""
+        """With `quick`, only the mean, if the method has it in closed form."""
         if (outcome := self.cached(request, quick=quick)) is not None:
             return outcome
         key = request, quick = self._key(request, quick)
@@ -144,7 +139,7 @@ class Service:
         *,
         quick: bool = False,
     ) -> Iterator[dict[Request, Kept]]:
-        """What is kept of the outcomes so far: first of those known, then one more each."""
+        """`keep` of each outcome so far: first of the cached ones, then of one more each time."""
         known = ((request, self.cached(request, quick=quick)) for request in requests)
         found = {request: keep(outcome) for request, outcome in known if outcome}
         yield found
@@ -157,47 +152,36 @@ class Service:
         """By method, as they come: against the truth, or without one by leaving stations out."""
         task = self.task(request, errand)
         if task.trial.known_truth is None:
-            yield self.get(
-                ("validation", request.with_(method="bilinear")),
-                lambda _: _left_out(task),
-                "ensemble",
-                errand,
-            ).to_dataframe()
+            key = "validation", request.with_(method="bilinear")
+            yield self.get(key, lambda _: _left_out(task), "ensemble", errand).to_dataframe()
             return
         methods = dict.fromkeys([*reversed(BASELINES), request.settings.method])
         requests = [request.with_(method=method) for method in methods]
         for found in self.each(requests, lambda outcome: outcome.scores, errand):
             yield pd.DataFrame([found.get(r, {"rmse": np.nan}) for r in requests], list(methods))
 
-    def _about_posterior(
-        self, key: tuple, request: Request, work: Callable[..., np.ndarray], errand: Errand
-    ) -> np.ndarray:
-        """Whatever the method, a station's worth is judged by Bayes' rule."""
-        request = request.with_(method="kalman", guidance=1.0, members=1)
-        problem, obs_error = self.task(request, errand).problem, request.settings.obs_error
-        lane: Lane = "quick" if key[0] == "influence" else "ensemble"
-        return self.get(
-            (*key, request),
-            lambda report: work(problem.posterior(1.0), obs_error, report),
-            lane,
-            errand,
-        )
-
     def influence(self, request: Request, place: tuple[int, int], errand: Errand) -> np.ndarray:
-        def work(posterior: Posterior, obs_error: float, _: Progress) -> np.ndarray:
-            return influence.influence(posterior, place, obs_error).numpy()
+        """By Bayes' rule whatever the method, as are the suggestions."""
+        request = request.with_(method="bilinear")
+        task, obs_error = self.task(request, errand), request.settings.obs_error
 
-        return self._about_posterior(("influence", place), request, work, errand)
+        def work(_: Progress) -> np.ndarray:
+            return influence.influence(task.problem.posterior(1.0), place, obs_error).numpy()
+
+        return self.get(("influence", place, request), work, "quick", errand)
 
     def suggestions(self, request: Request, errand: Errand) -> Iterator[np.ndarray]:
         """(station, 2): rows and columns of the whole grid, the best first."""
-
-        def work(posterior: Posterior, obs_error: float, progress: Progress) -> np.ndarray:
-            return influence.suggest(posterior, SUGGESTIONS, obs_error, progress)[0].numpy()
-
         yield np.zeros((0, 2), int)
-        cells = self._about_posterior(("suggestions",), request, work, errand)
-        yield cells + self.task(request, errand).trial.corner
+        request = request.with_(method="bilinear")
+        task, obs_error = self.task(request, errand), request.settings.obs_error
+
+        def work(progress: Progress) -> np.ndarray:
+            posterior = task.problem.posterior(1.0)
+            cells = influence.suggest(posterior, SUGGESTIONS, obs_error, progress)[0]
+            return cells.numpy() + task.trial.corner
+
+        yield self.get(("suggestions", request), work, "ensemble", errand)
 
     def filmstrip(self, request: Request, errand: Errand) -> Filmstrip:
         request = request.with_(members=1)
@@ -212,6 +196,4 @@ class Service:
     def dataset(self, request: Request) -> xr.Dataset:
         """As `Downscaler.downscale` would return it."""
         task, estimate = self.task(request, Errand()), self.outcome(request, Errand()).estimate
-        trial, settings = task.trial, task.trial.settings(**vars(request.settings))
-        table = checked_table(task.stations, trial.scene)
-        return to_dataset([estimate], task.fates, trial.scene, settings, trial.downscaler, table)
+        return task.result(estimate, request.settings)

@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from finefield.app.dashboard.scenes import SCENES, Scene
+from finefield.app.dashboard.scenes import SCENES, Lesson
 from finefield.app.plots.geography import Chart
 from finefield.data.inputs import Inputs
 from finefield.data.places import Grid
@@ -53,7 +53,6 @@ class Source:
     code: str  # Python that sets `model` and `data`
     about: str
     dates: list[str]
-    seconds: list[int]  # the dates on a time line
     regions: dict[str, Region]  # the first is the opening view's
     threshold: float
     threshold_range: tuple[float, float]
@@ -62,14 +61,16 @@ class Source:
     stations: Table | None = None
     population: xr.DataArray | None = None  # people per cell
     humidity: xr.DataArray | None = None
-    scenes: dict[str, Scene] = field(default_factory=dict)
+    seconds: list[int] = field(default_factory=list)
+    scenes: dict[str, Lesson] = field(default_factory=dict)
 
     @property
     def is_sample(self) -> bool:
         return isinstance(self.data, Testbed)
 
     @cached_property
-    def _inputs(self) -> Inputs:
+    def inputs(self) -> Inputs:
+        """For a sample, those of its first date."""
         return self.data.inputs(0) if isinstance(self.data, Testbed) else self.data
 
     @property
@@ -78,7 +79,7 @@ class Source:
 
     @property
     def grid(self) -> Grid:
-        return self._inputs.grid
+        return self.inputs.grid
 
     @cached_property
     def chart(self) -> Chart:
@@ -86,25 +87,21 @@ class Source:
 
     @property
     def terrain(self) -> xr.DataArray:
-        return self._inputs.terrain
+        return self.inputs.terrain
 
     @property
     def has_truth(self) -> bool:
-        return self._inputs.truth is not None
-
-    @property
-    def has_climatology(self) -> bool:
-        return self._inputs.climatology is not None
+        return self.inputs.truth is not None
 
     @property
     def has_period(self) -> bool:
         return len(self.dates) > 1
 
-    @property
-    def station_kinds(self) -> list[str]:
-        """The first is the opening view's."""
-        kinds = {"From the file": self.stations, "Synthetic": self.has_truth}
-        return [kind for kind, available in kinds.items() if available] or ["None"]
+    def times(self, days: list[int]) -> xr.DataArray:
+        """A field that has the time coordinates of these dates."""
+        series = self.archive if self.is_sample else self.inputs.coarse
+        assert series is not None
+        return series.isel(time=days, missing_dims="ignore")
 
 
 def sample_source(model: str = "temperature") -> Source:
@@ -116,7 +113,7 @@ def sample_source(model: str = "temperature") -> Source:
     return Source(
         downscaler,
         sample,
-        identity=f"sample {downscaler.fingerprint} {downscaler.model.config!r}",
+        identity=f"sample {downscaler.identity}",
         code=CODE.format(model=Path(model).name, variable=variable),
         dates=[date for _, date in sample.keys],
         seconds=seconds_of(archive).tolist(),

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
-from typing import Annotated, Any
+from typing import Any
 
 import panel as pn
 import param
-from pydantic import AfterValidator, Field
 
 from finefield.app.dashboard import limits
-from finefield.app.dashboard.layers import LAYERS, SCALES, Display
+from finefield.app.dashboard.layers import LAYERS, Display
 from finefield.app.dashboard.request import Request
 from finefield.app.dashboard.sources import Source
 from finefield.experiments.trial import Edits, Network, Table
 from finefield.methods import METHODS
 from finefield.projections.sample import PERIODS, SCENARIOS
-from finefield.settings import Region, Settings
+from finefield.settings import Settings
 
 DENSITIES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
 STRENGTHS = (0.0, 0.01, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0, 8.0, 20.0, 50.0)
@@ -30,39 +29,6 @@ METRICS = {
 }
 
 
-def _ascending(edges: tuple[float, ...]) -> tuple[float, ...]:
-    """(low, high), or (west, south, east, north)."""
-    half = len(edges) // 2
-    if not all(
-        -1e6 < low < high < 1e6 for low, high in zip(edges[:half], edges[half:], strict=True)
-    ):
-        raise ValueError(edges)
-    return edges
-
-
-def _known_scale(name: str) -> str:
-    if name not in SCALES:
-        raise ValueError(name)
-    return name
-
-
-_Line = Annotated[int, Field(ge=0, lt=1_000_000)]
-_Ascending, _Few = AfterValidator(_ascending), Field(max_length=limits.MOST_EDITS)
-# What the address may hold, for the choices whose default does not show it.
-SHAPES: dict[str, Any] = {
-    "box": Annotated[Region, _Ascending],
-    "zoom": Annotated[Region, _Ascending],
-    "cell": tuple[_Line, _Line],
-    "added": Annotated[
-        tuple[tuple[_Line, _Line, Annotated[float, Field(ge=-10, le=10)]], ...], _Few
-    ],
-    "removed": Annotated[tuple[tuple[_Line, _Line], ...], _Few],
-    "limits": dict[
-        Annotated[str, AfterValidator(_known_scale)], Annotated[tuple[float, float], _Ascending]
-    ],
-}
-
-
 def choice(objects: Any, label: str, doc: str, **options: Any) -> Any:
     return param.Selector(objects=objects, label=label, doc=doc, check_on_set=True, **options)
 
@@ -73,12 +39,12 @@ def _member(label: str) -> Any:
 
 
 class Choices(param.Parameterized):
-    """Those of any page, in the engine's units. A `doc` is its control's line of help."""
+    """The choices of any page, in the engine's units. A `doc` is its control's line of help."""
 
+    day = choice([0], "Date", "The date on show. Zoom and colour limits hold as it changes.")
     zoom = param.Parameter(None)
     fahrenheit = choice({"°C": False, "°F": True}, "Units", "The units of every map and figure.")
     dark = param.Boolean(False, label="Dark", doc="A dark page, for a dim room.")
-    defaults: dict[str, Any]
 
     def __init__(self) -> None:
         super().__init__()
@@ -96,6 +62,9 @@ class Choices(param.Parameterized):
                 if asked := [event for event in events if event.name in names]:
                     action(*asked)
 
+    def set_dates(self, dates: Sequence[str]) -> None:
+        self.param.day.objects = {date or "Undated": day for day, date in enumerate(dates)}
+
     def choices(self) -> dict[str, Any]:
         """All that the address holds."""
         return {k: v for k, v in self.param.values().items() if k not in ("name", "upload")}
@@ -104,7 +73,6 @@ class Choices(param.Parameterized):
 class State(Choices):
     # The case
     variable = choice([""], "Sample", "Open the other sample and its model, in a fresh page.")
-    day = choice([0], "Date", "The date to downscale. Zoom and colour limits hold as it changes.")
     region = choice([DRAWN], "Region", "The place to downscale. Drag on the small map to draw one.")
     box = param.Parameter(None)
     use_climatology = param.Boolean(
@@ -182,7 +150,7 @@ class State(Choices):
     heat_index = param.Boolean(
         False,
         label="Heat index",
-        doc="Use how hot it feels, given the humidity. It needs `finefield serve --humidity`.",
+        doc="Use how hot it feels, if the server was started with a humidity field.",
     )
     span = param.Integer(
         4,
@@ -243,11 +211,13 @@ class State(Choices):
     ) -> None:
         super().__init__()
         self.source = source
+        self.set_dates(source.dates)
+        available = {"From the file": source.stations, "Synthetic": source.has_truth}
+        kinds = [kind for kind, present in available.items() if present] or ["None"]
         objects = {
             "variable": list(variables or [source.variable.name]),
-            "day": {date or "Undated": day for day, date in enumerate(source.dates)},
             "region": [*source.regions, DRAWN],
-            "stations": [*source.station_kinds, "Uploaded"],
+            "stations": [*kinds, "Uploaded"],
             "tab": list(tabs),
             "scene": ["", *source.scenes],
         }
@@ -272,7 +242,7 @@ class State(Choices):
     @property
     def network(self) -> Network | Table:
         if self.stations == "Synthetic":
-            return Network(self.density, noise=round(self.obs_error, 2) * self.add_noise)
+            return Network(self.density, noise=round(self.obs_error, 2) if self.add_noise else 0.0)
         tables = {"From the file": self.source.stations, "Uploaded": self.upload}
         return tables.get(self.stations) or Network(0.0)
 

@@ -1,16 +1,17 @@
-"""The page: controls beside the table of tabs."""
+"""The page: its table of tabs, and how its parts fill templates/index.html."""
+
+from typing import Any
 
 import panel as pn
-from bokeh.document import Document
 from panel import widgets
 
-from finefield.app.dashboard import page
+from finefield.app.dashboard.address import follow_address
 from finefield.app.dashboard.service import Service
-from finefield.app.dashboard.state import State
+from finefield.app.dashboard.state import Choices, State
 from finefield.app.dashboard.views.calibration import CalibrationView
 from finefield.app.dashboard.views.cell import CellView
 from finefield.app.dashboard.views.compare import CompareView
-from finefield.app.dashboard.views.controls import ControlsView
+from finefield.app.dashboard.views.controls import sidebar
 from finefield.app.dashboard.views.diffusion import DiffusionView
 from finefield.app.dashboard.views.display import DisplayView
 from finefield.app.dashboard.views.export import ExportView
@@ -18,11 +19,12 @@ from finefield.app.dashboard.views.hazard import HazardView
 from finefield.app.dashboard.views.maps import MapsView
 from finefield.app.dashboard.views.projections import ProjectionsView
 from finefield.app.dashboard.views.scores import ScoresView
-from finefield.app.dashboard.views.status import StatusView
+from finefield.app.dashboard.views.status import status_bar
 from finefield.app.dashboard.views.sweep import SweepView
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.widgets import control
 from finefield.app.dashboard.visit import Visit
+from finefield.app.plots.theme import plot_theme
 
 TABS: dict[str, type[Tab]] = {
     "Maps": MapsView,
@@ -38,46 +40,63 @@ TABS: dict[str, type[Tab]] = {
 }
 
 
-class TabSwitch:
-    """Each tab is built when it is first opened, in a holder of its own."""
+def begin(state: Choices) -> str:
+    """Take the state from the visitor's address, and set the theme. Returns any complaint."""
+    document, location = pn.state.curdoc, pn.state.location
+    assert document is not None and location is not None
 
-    def __init__(self, visit: Visit, document: Document) -> None:
-        self.visit, self.opened, self.document = visit, dict[str, Tab](), document
-        self.holders = {name: pn.Column(sizing_mode="stretch_both", visible=False) for name in TABS}
-        visit.state.watch(self.switch, ["tab"])
+    def set_theme(*_: object) -> None:
+        document.theme = plot_theme(state.dark)
 
-    def switch(self, *_: object) -> None:
-        chosen = self.visit.state.tab
-        with pn.io.unlocked():
-            for name, tab in self.opened.items():
-                self.holders[name].visible = tab.visible = name == chosen
-            if chosen not in self.opened:
-                with self.document.models.freeze():
-                    tab = self.opened[chosen] = TABS[chosen](self.visit)
-                    tab.visible = True
-                    self.holders[chosen].param.update(objects=[tab], visible=True)
+    complaint = follow_address(state, location)
+    state.watch(set_theme, ["dark"])
+    set_theme()
+    return complaint
+
+
+def show(state: Choices, views: dict[str, Any], **parts: Any) -> None:
+    """`views` share the middle of the page; `parts` are controls, status, tabs and display."""
+    document: Any = pn.state.curdoc
+    scheme = "dark" if state.dark else "light"
+    document.template_variables.update(tabs=list(views), parts=[*views, *parts], scheme=scheme)
+    with document.models.freeze():  # or Bokeh would walk every model again for each part
+        for name, part in (views | parts).items():
+            place = len(document.roots)
+            # Only the first has a location, as each that has is sent every change of the address.
+            pn.panel(part).servable(title="Finefield", location=place == 0)
+            document.roots[place].name = name
 
 
 def serve_page(services: dict[str, Service]) -> None:
-    """Fill the present visitor's document."""
+    """Fill the present visitor's document. Each tab is built when it is first opened."""
     document, location = pn.state.curdoc, pn.state.location
     assert document is not None and location is not None
-    service = services.get(
-        str(location.query_params.get("variable")), next(iter(services.values()))
-    )
+    opening = next(iter(services.values()))
+    service = services.get(str(location.query_params.get("variable")), opening)
     state = State(service.source, list(TABS), list(services))
-    complaint = page.begin(state)
-    visit = Visit(state, service)
-    visit.complaint = complaint
+    visit = Visit(state, service, begin(state))
     pn.state.on_session_destroyed(visit.close)
-    tabs = TabSwitch(visit, document)
-    page.show(
+    holders = {name: pn.Column(sizing_mode="stretch_both", visible=False) for name in TABS}
+    opened: dict[str, Tab] = {}
+
+    def switch_tab(*_: object) -> None:
+        with pn.io.unlocked():
+            for name, tab in opened.items():
+                holders[name].visible = tab.visible = name == state.tab
+            if state.tab not in opened:
+                with document.models.freeze():
+                    tab = opened[state.tab] = TABS[state.tab](visit)
+                    tab.visible = True
+                    holders[state.tab].param.update(objects=[tab], visible=True)
+
+    state.watch(switch_tab, ["tab"])
+    show(
         state,
-        {f"tab{number}": holder for number, holder in enumerate(tabs.holders.values())},
-        controls=ControlsView(visit),
-        status=StatusView(visit),
+        {f"tab{number}": holder for number, holder in enumerate(holders.values())},
+        controls=sidebar(visit),
+        status=status_bar(visit),
         tabs=control(widgets.RadioButtonGroup, state.param.tab),
         display=DisplayView(visit),
     )
     # The first tab is built while the browser loads its scripts.
-    document.add_timeout_callback(tabs.switch, 1)
+    document.add_timeout_callback(switch_tab, 1)

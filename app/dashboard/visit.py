@@ -13,23 +13,22 @@ from finefield.app.dashboard.layers import Limits
 from finefield.app.dashboard.service import Service, Shown
 from finefield.app.dashboard.state import DRAWN, State
 from finefield.core.observations import Window
-from finefield.data.tables import Hints, Upload, read_stations
 from finefield.errors import InputError
-from finefield.experiments.trial import Table
 from finefield.settings import Region
 
 FRAME_TIME = 900  # ms for which a finished date stays up during play
 DISPLAY_CHOICES = ("fahrenheit", "dark", "shade")  # a scene leaves these alone
+LOOKING = {*DISPLAY_CHOICES, "zoom", "limits", "cell", "swipe"}  # these leave its caption true
 
 
 class Visit(param.Parameterized):
     playing = param.Boolean(False, label="Play", doc="Go through the dates, each once it is ready.")
-    complaint = param.String("", doc="Why the last thing that the visitor did had no effect.")
+    complaint = param.Parameter("", doc="Text or an `InputError`: why an action had no effect.")
     work = param.Event(doc="Some follower has begun, progressed, finished or failed.")
     drawn_limits = param.Dict({}, doc="By scale, the automatic limits that were last drawn.")
 
-    def __init__(self, state: State, service: Service) -> None:
-        super().__init__()
+    def __init__(self, state: State, service: Service, complaint: str = "") -> None:
+        super().__init__(complaint=complaint)
         self.state, self.service, self.followers = state, service, list[Follower]()
         self._document: Any = pn.state.curdoc
         self._frame = None
@@ -57,6 +56,12 @@ class Visit(param.Parameterized):
     def shown(self) -> Shown | None:
         return self.session.result
 
+    @property
+    def errors(self) -> list[InputError]:
+        """The complaint, if it is one, and the failures of the work that is on show."""
+        found = [self.complaint, *(each.failure for each in self.followers if each.visible)]
+        return [error for error in found if isinstance(error, InputError)]
+
     def close(self, *_: object) -> None:
         for follower in self.followers:
             follower.cancel()
@@ -64,14 +69,8 @@ class Visit(param.Parameterized):
     def _changed(self, *events: param.parameterized.Event) -> None:
         self.complaint, self.suggestions.visible = "", self.state.suggest
         changed = {event.name for event in events}
-        if "scene" not in changed and changed - {
-            *DISPLAY_CHOICES,
-            "zoom",
-            "limits",
-            "cell",
-            "swipe",
-        }:
-            self.state.scene = ""  # its caption may no longer be true
+        if "scene" not in changed and not changed <= LOOKING:
+            self.state.scene = ""
         for follower in self.followers:
             follower.follow()
 
@@ -80,7 +79,7 @@ class Visit(param.Parameterized):
         self.state.param.update(zoom=None, limits={}, cell=None)
 
     def _hold_limits(self, *_: object) -> None:
-        """Frames compare only on common scales."""
+        """Dates can be compared only on the same colour scales."""
         self.state.limits = self.drawn_limits | self.state.limits
 
     def note_limits(self, window: Window, found: dict[str, Limits]) -> None:
@@ -143,14 +142,3 @@ class Visit(param.Parameterized):
             self.complaint = f"This server takes {limits.MOST_EDITS} such changes. Press Undo all."
         else:
             self.state.param.update(**edits)
-
-    def upload(self, table: Upload, hints: Hints) -> None:
-        try:
-            rows = read_stations(table, hints, variable=self.service.source.variable)
-        except InputError as error:
-            self.complaint = str(error)
-        else:
-            given = ", ".join(f"{name}={value!r}" for name, value in vars(hints).items() if value)
-            read = f"read_stations(Path({table.name!r}), Hints({given}), variable=data.variable)"
-            self.state.param.update(upload=Table.of(rows, f"Table.of({read})"), stations="Uploaded")
-            self.complaint = " ".join(rows.attrs["notes"])

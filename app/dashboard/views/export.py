@@ -6,7 +6,7 @@ import io
 
 import panel as pn
 
-from finefield.app.dashboard.exports import EXPORTS, View, snippet
+from finefield.app.dashboard.exports import EXPORTS, snippet
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.widgets import explained, toolbar
 from finefield.app.dashboard.visit import Visit
@@ -38,29 +38,19 @@ class ExportView(Tab):
         )
 
     def _button(self, name: str) -> pn.widgets.FileDownload:
-        export = EXPORTS[name]
+        label, line, write = EXPORTS[name]
 
         async def contents() -> io.BytesIO:
             assert self.visit.shown is not None
-            state = self.state
-            view = View(
-                self.service,
-                self.visit.shown.request,
-                state.display,
-                state.layer,
-                state.zoom,
-                state.shade,
-            )
+            request = self.visit.shown.request
             try:
-                return io.BytesIO(await asyncio.to_thread(export.write, view))
+                return io.BytesIO(await asyncio.to_thread(write, self.service, request, self.state))
             except InputError as error:
-                self.visit.complaint = str(error)
+                self.visit.complaint = error
                 raise
 
-        options = explained("download", export.help, width=170)
-        return pn.widgets.FileDownload(
-            callback=contents, filename=name, label=export.label, **options
-        )
+        options = explained("download", line, width=170)
+        return pn.widgets.FileDownload(callback=contents, filename=name, label=label, **options)
 
     def draw(self) -> None:
         for button in self.buttons:

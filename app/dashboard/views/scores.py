@@ -1,12 +1,7 @@
 """The method's scores beside the baselines', and the spectra."""
 
-from collections.abc import Iterator
-
-import pandas as pd
 import panel as pn
 
-from finefield.app.dashboard.request import Request
-from finefield.app.dashboard.runner import Errand
 from finefield.app.dashboard.views import plots, spectra
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.widgets import small_print
@@ -27,7 +22,7 @@ th:first-child { text-align: left }"""
 class ScoresView(Tab):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.scores = self.follow("Scoring", lambda: self.state.request, self._steps, interval=0.3)
+        self.scores = self.follow("Scoring", lambda: self.state.request, self.service.scores, 0.3)
         self.table = pn.pane.HTML(
             css_classes=["scores"], stylesheets=[STYLE], sizing_mode="stretch_width"
         )
@@ -43,9 +38,6 @@ class ScoresView(Tab):
         return pn.Row(
             pn.Column(self.table, self.note, width=480), graph, sizing_mode="stretch_both"
         )
-
-    def _steps(self, request: Request, errand: Errand) -> Iterator[pd.DataFrame]:
-        return self.service.scores(request, errand)
 
     def draw(self) -> None:
         display, table = self.state.display, self.scores.result

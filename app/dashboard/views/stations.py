@@ -1,115 +1,144 @@
 """The sidebar's part on stations: where they come from, and a visitor's changes to them."""
 
 import html
+import shlex
+from dataclasses import fields
+from typing import Any
 
 import panel as pn
 from panel import widgets
 
 from finefield.app.dashboard.views.widgets import button, control, explained, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
-from finefield.data.tables import Hints, Upload
+from finefield.data.tables import Hints, Upload, read_stations
+from finefield.errors import InputError, Option
+from finefield.experiments.trial import Table
 
-UNSTATED = "From its header"
+UNSTATED = "From the table"
+USUAL_HINTS = ("units", "value", "time_zone")  # the others show once a message asks for them
+TABLE_HELP = "Text or Parquet: lon, lat, value and perhaps time. It is not saved or shared."
+
+
+def label_of(hint: str) -> str:
+    unclear = {"value": "Value column", "at": "Coordinates", "places": "Table of places"}
+    return unclear.get(hint, hint.replace("_", " ").capitalize())
 
 
 class UploadView(pn.viewable.Viewer):
-    """The table stays in this visitor's page and the server's memory."""
+    """A visitor's own table, and a control for each field of `Hints`."""
 
     def __init__(self, visit: Visit) -> None:
         super().__init__()
-        self.visit, wide = visit, {"sizing_mode": "stretch_width"}
-        units = [UNSTATED, *visit.state.source.variable.station_units]
-        table = (
-            "A table of lon, lat, value and perhaps time. Nobody else sees it, and it is not saved."
-        )
-        self.file = widgets.FileInput(**explained("upload", table, **wide))
-        self.units = widgets.Select(
-            label="Its units",
-            options=units,
-            **explained("upload-units", "Units are never guessed.", **wide),
-        )
-        column = (
-            "The heading of the readings, if the table has several columns that could hold them."
-        )
-        self.value = widgets.TextInput(
-            label="Its column", **explained("upload-value", column, **wide)
-        )
-        zone = "That of times without an offset, such as UTC, UTC-5 or Europe/Zurich."
-        self.zone = widgets.TextInput(
-            label="Its time zone", **explained("upload-zone", zone, **wide)
-        )
-        for widget in (self.file, self.units, self.value, self.zone):
+        self.visit, self.variable = visit, visit.state.source.variable
+        self.table = widgets.FileInput(**explained("upload", TABLE_HELP, width=260))
+        places = explained("upload-places", "The stations' names and coordinates.", width=260)
+        self.places = widgets.FileInput(**places)
+        self.hints: dict[str, Any] = {}
+        for hint in fields(Hints):
+            options = explained(f"upload-{hint.name}", hint.metadata["help"], width=125)
+            options["label"] = label_of(hint.name)
+            units = self.variable.station_units
+            if choices := units if hint.name == "units" else hint.metadata.get("choices"):
+                self.hints[hint.name] = widgets.Select(options=[UNSTATED, *choices], **options)
+            else:
+                self.hints[hint.name] = widgets.TextInput(**options)
+        for widget in (self.table, self.places, *self.hints.values()):
             widget.param.watch(self._read, "value")
+        places = pn.Column(small_print(label_of("places")), self.places)
+        self.controls, self.asked = self.hints | {"places": places}, set(USUAL_HINTS)
+        more = explained("upload-more", "Show all that you can say about the table.", width=125)
+        self.more = widgets.Checkbox(label="More options", align="end", **more)
+        self.more.param.watch(self._reveal, "value")
+        visit.param.watch(self._reveal, ["complaint", "work"])
+        self._reveal()
 
     def __panel__(self) -> pn.viewable.Viewable:
-        return pn.Column(
-            self.file, self.units, toolbar(self.value, self.zone), sizing_mode="stretch_width"
-        )
+        return pn.FlexBox(self.table, *self.controls.values(), self.more)
+
+    def _reveal(self, *_: object) -> None:
+        options = [option for error in self.visit.errors for option in error.options]
+        self.asked |= {option.name for option in options if option.input == "stations"}
+        for name, widget in self.controls.items():
+            widget.visible = self.more.value or name in self.asked
+
+    def _given(self) -> dict[str, Any]:
+        given = {}
+        for hint in fields(Hints):
+            if (text := self.hints[hint.name].value.strip()) in ("", UNSTATED):
+                continue
+            try:
+                kind = hint.metadata.get("type", str)
+                given[hint.name] = (
+                    list(map(kind, shlex.split(text))) if "nargs" in hint.metadata else text
+                )
+            except ValueError:
+                remedy = ". Put spaces between its values, and quotes around one that has spaces."
+                raise InputError("Cannot read ", Option(hint.name, "stations"), remedy) from None
+        return given
 
     def _read(self, *_: object) -> None:
-        if self.file.value is not None:
-            units = None if self.units.value == UNSTATED else self.units.value
-            table = Upload(self.file.filename or "The table", self.file.value)
-            hints = Hints(units, self.value.value or None, time_zone=self.zone.value or None)
-            self.visit.upload(table, hints)
-
-
-class StationsView(pn.viewable.Viewer):
-    def __init__(self, visit: Visit) -> None:
-        super().__init__()
-        self.visit, self.state = visit, visit.state
-        choice = self.state.param
-        self.density = control(widgets.DiscreteSlider, choice.density)
-        self.count = small_print(css_classes=["stations"], height=15)
-        self.uploading, self.adding = (pn.Column(sizing_mode="stretch_width") for _ in range(2))
-        visit.session.param.watch(self._count, "result")
-        self.state.watch(self._suit, ["stations", "click"])
-        self._count()
-        self._suit()
-
-    def __panel__(self) -> pn.viewable.Viewable:
-        choice = self.state.param
-        undo = button(
-            "undo",
-            "Undo all",
-            "Take back every station that you added or removed.",
-            lambda: choice.update(added=(), removed=()),
+        if self.table.value is None:
+            return
+        table, places = (
+            None if file.value is None else Upload(file.filename or "The table", file.value)
+            for file in (self.table, self.places)
         )
-        return pn.Column(
-            toolbar(
-                control(widgets.Select, choice.stations), control(widgets.Toggle, choice.suggest)
-            ),
-            self.uploading,
-            self.density,
-            self.count,
-            toolbar(control(widgets.RadioButtonGroup, choice.click), undo),
-            self.adding,
-            sizing_mode="stretch_width",
-        )
+        assert table is not None
+        try:
+            given = self._given()
+            rows = read_stations(table, Hints(**given), variable=self.variable, places=places)
+        except InputError as error:
+            self.visit.state.upload = None
+            self.visit.complaint = InputError(*error.args)
+            return
+        hints = ", ".join(f"{name}={value!r}" for name, value in given.items())
+        arguments = f"Path({table.name!r}), Hints({hints}), variable=data.variable"
+        if places:
+            arguments += f", places=Path({places.name!r})"
+        self.visit.state.upload = Table.of(rows, f"Table.of(read_stations({arguments}))")
 
-    def _suit(self, *_: object) -> None:
+
+def station_controls(visit: Visit) -> pn.Column:
+    state, choice = visit.state, visit.state.param
+    density = control(widgets.DiscreteSlider, choice.density)
+    count = small_print(css_classes=["stations"], height=15)
+    uploading, adding = (pn.Column(sizing_mode="stretch_width") for _ in range(2))
+
+    def suit_choices(*_: object) -> None:
         """Controls that few visitors need are made when they are needed."""
-        state = self.state
-        self.density.visible = state.stations == "Synthetic"
-        self.uploading.visible, self.adding.visible = (
-            state.stations == "Uploaded",
-            state.click == "add",
-        )
-        if self.uploading.visible and not self.uploading:
-            self.uploading.append(UploadView(self.visit))
-        if self.adding.visible and not self.adding:
-            self.adding.append(control(widgets.FloatSlider, state.param.offset))
+        density.visible = state.stations == "Synthetic"
+        uploading.visible, adding.visible = state.stations == "Uploaded", state.click == "add"
+        if uploading.visible and not uploading:
+            uploading.append(UploadView(visit))
+        if adding.visible and not adding:
+            adding.append(control(widgets.FloatSlider, choice.offset))
 
-    def _count(self, *_: object) -> None:
-        if self.visit.shown:
-            outcome = self.visit.shown.outcome
-            count = len(outcome.stations)
-            text = (
-                f"{count:,} stations, about {outcome.spacing:.0f} km apart"
-                if count > 1
-                else ("No stations", "1 station")[count]
-            )
-            self.count.param.update(
-                object=html.escape(f"{text}. {outcome.set_aside}" if outcome.set_aside else text),
-                height=None if outcome.set_aside else 15,
-            )
+    def show_count(*_: object) -> None:
+        if visit.shown is None:
+            return
+        outcome = visit.shown.outcome
+        text = f"{len(outcome.stations):,} stations, about {outcome.spacing:.0f} km apart"
+        text = {0: "No stations", 1: "1 station"}.get(len(outcome.stations), text)
+        if outcome.set_aside:
+            text += f". {outcome.set_aside}"
+        count.param.update(object=html.escape(text), height=None if outcome.set_aside else 15)
+
+    def undo() -> None:
+        choice.update(added=(), removed=())
+
+    visit.session.param.watch(show_count, "result")
+    state.watch(suit_choices, ["stations", "click"])
+    show_count()
+    suit_choices()
+    return pn.Column(
+        toolbar(control(widgets.Select, choice.stations), control(widgets.Toggle, choice.suggest)),
+        uploading,
+        density,
+        count,
+        toolbar(
+            control(widgets.RadioButtonGroup, choice.click),
+            button("undo", "Undo all", "Take back every station that you added or removed.", undo),
+        ),
+        adding,
+        sizing_mode="stretch_width",
+    )

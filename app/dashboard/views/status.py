@@ -1,4 +1,4 @@
-"""The headline figures, progress, and any warning."""
+"""The headline figures, progress, how the inputs were read, and any warning or error."""
 
 import html
 from collections.abc import Iterable
@@ -6,16 +6,22 @@ from collections.abc import Iterable
 import panel as pn
 
 from finefield.app.dashboard.follower import Follower
+from finefield.app.dashboard.state import State
+from finefield.app.dashboard.views.stations import label_of
 from finefield.app.dashboard.visit import Visit
-from finefield.data.results import DIVERGED
+from finefield.errors import InputError, Option
 from finefield.methods import METHODS
+from finefield.runs.result import DIVERGED
 
+# The engine's options that the page has a control for.
+CONTROLS = ("method", "members", "guidance", "obs_error", "region", "threshold", "percentile")
 STYLE = """
 .line {
   display: flex; justify-content: space-between; align-items: center; gap: 1em;
   height: 28px; white-space: nowrap
 }
 .headline { font-size: 14px; overflow: hidden; text-overflow: ellipsis }
+.read-as { margin-bottom: 4px; font-size: 11.5px; line-height: 1.3; color: var(--quiet) }
 progress { width: 90px; vertical-align: middle }
 p {
   margin: 0 0 4px; padding: 5px 10px; font-size: 13px;
@@ -25,7 +31,27 @@ p.scene { background: var(--chosen); border-color: var(--accent) }
 """
 
 
-def activity_of(followers: Iterable[Follower]) -> str:
+def worded(error: InputError, state: State) -> str:
+    """The message, with each option as the page's control for it, if there is one."""
+    absent = []
+
+    def spell(option: Option) -> str:
+        if option.input == "stations" and state.stations == "Uploaded":
+            label = label_of(option.name)
+        elif not option.input and option.name in CONTROLS:
+            label = state.param[option.name].label
+        else:
+            label = f"{option.input} {option.name}".replace("_", " ").strip()
+            absent.append(f"“{label}”")
+        return f"“{label}” as {option.value}" if option.value else f"“{label}”"
+
+    text = error.worded(spell)
+    if absent:
+        text += f" Only whoever starts the server can set {' or '.join(dict.fromkeys(absent))}."
+    return text
+
+
+def _activity(followers: Iterable[Follower]) -> str:
     if (follower := next((follower for follower in followers if follower.busy), None)) is None:
         return "Ready"
     if follower.waiting is None:
@@ -42,56 +68,63 @@ def status_pane() -> pn.pane.HTML:
     )
 
 
-def status_text(headline: str, activity: str, banners: dict[str, str]) -> str:
-    """The first two are HTML. `banners` maps plain text, which may be empty, to its CSS class."""
-    line = f'<span class="headline">{headline}</span><span class="activity">{activity}</span>'
-    below = (f'<p class="{kind}">{html.escape(text)}</p>' for text, kind in banners.items() if text)
-    return f'<div class="line">{line}</div>{"".join(below)}'
+def status_text(
+    headline: str, followers: Iterable[Follower], read_as: dict[str, str], banners: dict[str, str]
+) -> str:
+    """Only `headline` is HTML. `banners` maps text, which may be empty, to its CSS class."""
+    activity = f'<span class="activity">{_activity(followers)}</span>'
+    parts = [f'<div class="line"><span class="headline">{headline}</span>{activity}</div>']
+    if read_as:
+        inputs = (
+            f"<b>{html.escape(role.replace('_', ' ').capitalize())}</b> {html.escape(sentence)}"
+            for role, sentence in read_as.items()
+        )
+        parts.append(f'<div class="read-as">{" &nbsp; ".join(inputs)}</div>')
+    parts += [f'<p class="{css}">{html.escape(text)}</p>' for text, css in banners.items() if text]
+    return "".join(parts)
 
 
-class StatusView(pn.viewable.Viewer):
-    def __init__(self, visit: Visit) -> None:
-        super().__init__()
-        self.visit = visit
-        self.pane = status_pane()
-        visit.param.watch(self._draw, ["work", "complaint"])
-        visit.session.param.watch(self._draw, "result")
-        visit.state.watch(self._draw, ["fahrenheit", "scene"])
-        self._draw()
+def _headline(visit: Visit) -> str:
+    if visit.shown is None:
+        return ""
+    (request, outcome), display = visit.shown, visit.state.display
+    method, scores = request.settings.method, outcome.scores
 
-    def __panel__(self) -> pn.viewable.Viewable:
-        return self.pane
+    def figure(name: str) -> str:
+        return (
+            f"<b>{display.shown(scores[name], 'difference'):.3f} {display.units('difference')}</b>"
+        )
 
-    def _headline(self) -> str:
-        if self.visit.shown is None:
-            return ""
-        (request, outcome), display = self.visit.shown, self.visit.state.display
-        method, scores = request.settings.method, outcome.scores
+    parts = [f"<b>{method}</b>", html.escape(visit.state.source.dates[request.day])]
+    if METHODS[method].guided:
+        parts.append(f"λ = {outcome.estimate.guidance:g}")
+    parts.append(f"RMSE {figure('rmse')}" if scores else "no truth to score against")
+    if outcome.has_members and scores:
+        parts.append(f"CRPS {figure('crps')}")
+        parts.append(f"spread / skill <b>{scores['spread'] / max(scores['skill'], 1e-9):.2f}</b>")
+    if outcome.has_members:
+        parts.append(f"{len(outcome.estimate.members)} members")
+    return " &nbsp;·&nbsp; ".join(filter(None, parts))
 
-        def figure(name: str) -> str:
-            value = display.shown(scores[name], "difference")
-            return f"<b>{value:.3f} {display.units('difference')}</b>"
 
-        parts = [f"<b>{method}</b>", html.escape(self.visit.state.source.dates[request.day])]
-        if METHODS[method].guided:
-            parts.append(f"λ = {outcome.estimate.guidance:g}")
-        parts.append(f"RMSE {figure('rmse')}" if scores else "no truth to score against")
-        if outcome.has_members and scores:
-            parts.append(f"CRPS {figure('crps')}")
-            parts.append(
-                f"spread / skill <b>{scores['spread'] / max(scores['skill'], 1e-9):.2f}</b>"
-            )
-        if outcome.has_members:
-            parts.append(f"{len(outcome.estimate.members)} members")
-        return " &nbsp;·&nbsp; ".join(filter(None, parts))
+def status_bar(visit: Visit) -> pn.pane.HTML:
+    state, pane = visit.state, status_pane()
 
-    def _draw(self, *_: object) -> None:
-        visit, state = self.visit, self.visit.state
-        open_now = [follower for follower in visit.followers if follower.visible]
-        banners = {
-            state.source.scenes[state.scene].point if state.scene else "": "scene",
-            visit.complaint: "complaint",
-            **{follower.failure: "failure" for follower in open_now},
-            DIVERGED if visit.shown and visit.shown.outcome.estimate.diverged else "": "warning",
-        }
-        self.pane.object = status_text(self._headline(), activity_of(open_now), banners)
+    def draw(*_: object) -> None:
+        banners = {}
+        if state.scene:
+            banners[state.source.scenes[state.scene].point] = "scene"
+        if isinstance(visit.complaint, str):
+            banners[visit.complaint] = "complaint"
+        for error in visit.errors:
+            banners[worded(error, state)] = "complaint" if error is visit.complaint else "failure"
+        if visit.shown and visit.shown.outcome.estimate.diverged:
+            banners[DIVERGED] = "warning"
+        followers = [follower for follower in visit.followers if follower.visible]
+        pane.object = status_text(_headline(visit), followers, {}, banners)
+
+    visit.param.watch(draw, ["work", "complaint"])
+    visit.session.param.watch(draw, "result")
+    state.watch(draw, ["fahrenheit", "scene", "stations", "upload"])
+    draw()
+    return pane
