@@ -1,7 +1,8 @@
-"""The hazard over a period: that of the ensemble, the coarse field and the truth."""
+"""`finefield.hazard` over a period, for the ensemble, the coarse field and the truth."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,11 +10,10 @@ import xarray as xr
 from finefield.app.dashboard.request import Request
 from finefield.app.dashboard.runner import Errand
 from finefield.app.dashboard.service import Service
-from finefield.errors import InputError
+from finefield.data.lazy import derived
+from finefield.errors import InputError, Option
 from finefield.experiments.outcome import Outcome
-from finefield.hazards.assessment import assess
-from finefield.hazards.heat_index import heat_index
-from finefield.hazards.percentile import local_percentile
+from finefield.hazards.results import hazard
 from finefield.progress import Progress
 
 
@@ -40,52 +40,46 @@ class Exposure:
 def exposure(service: Service, question: Question, errand: Errand) -> Iterator[Exposure]:
     source, requests = service.source, question.requests
     service.check(requests[0], runs=len(requests))
-    if question.local and (source.archive is None or question.heat_index):
-        raise InputError("A local percentile is of the values in --truth, and not of a heat index.")
+    if question.local and source.archive is None:
+        raise InputError("A local percentile needs several dates of a ", Option("truth"), ".")
     if question.heat_index and source.humidity is None:
-        raise InputError("The heat index needs a humidity field: serve with --humidity.")
+        raise InputError("The heat index needs a field of ", Option("humidity"), ".")
     outcomes = [service.outcome(request, errand) for request in requests]
-    scene, window = service.task(requests[0], errand).trial.scene, outcomes[0].backdrop.window
+    days, first = [request.day for request in requests], outcomes[0].backdrop
+    options: dict[str, Any] = {"below": question.below, "population": source.population}
+    if question.heat_index and source.humidity is not None:
+        options["humidity"] = source.humidity.isel(time=days, missing_dims="ignore")
+
+    def as_result(means: list[np.ndarray], members: list[np.ndarray]) -> xr.Dataset:
+        ground = source.terrain[first.window].assign_attrs(units=source.variable.units)
+        mean = derived(lambda step, cells: means[step][cells], ground, source.times(days), ground)
+        mean = mean if "time" in mean.dims else mean.expand_dims("time")
+        ensemble = ("time", "member", *ground.dims), np.stack(members), mean.attrs
+        diverged = any(outcome.estimate.diverged for outcome in outcomes)
+        return xr.Dataset({"posterior_mean": mean, "ensemble": ensemble, "diverged": diverged})
 
     def work(_: Progress) -> Exposure:
-        threshold: np.ndarray | float = question.threshold
-        if question.local and source.archive is not None:
-            threshold = local_percentile(
-                source.archive[..., *window], question.threshold, source.variable
-            )
-        weights = {"area": source.grid.areas(window)}
-        if source.population is not None:
-            weights["people"] = scene.read(source.population, None, "The population")
-        steps = {
-            "Members": [(o.estimate.members.numpy(), o.estimate.mean.numpy()) for o in outcomes],
-            "Coarse": [(o.backdrop.coarse[None], o.backdrop.coarse) for o in outcomes],
-        }
+        result = as_result(
+            [outcome.estimate.mean.numpy() for outcome in outcomes],
+            [outcome.estimate.members.numpy() for outcome in outcomes],
+        )
+        threshold: Any = question.threshold
+        if question.local:
+            found = hazard(result, percentile=threshold, archive=source.archive, **options)
+            threshold = found["threshold"]
+        else:
+            found = hazard(result, threshold, **options)
+        others = {"Coarse": [outcome.backdrop.coarse for outcome in outcomes]}
         truths = [o.backdrop.truth for o in outcomes if o.backdrop.truth is not None]
-        present = np.isfinite(outcomes[0].backdrop.heights)
         # A truth with gaps would count a smaller area than the others do.
+        present = np.isfinite(first.heights)
         if len(truths) == len(outcomes) and np.isfinite(np.array(truths)[:, present]).all():
-            steps["Truth"] = [(truth[None], truth) for truth in truths]
-        if question.heat_index and source.humidity is not None:
-            humid = [scene.read(source.humidity, "%", "The humidity", r.day) for r in requests]
-            steps = {
-                name: [
-                    (heat_index(a, h), heat_index(b, h))
-                    for (a, b), h in zip(pairs, humid, strict=True)
-                ]
-                for name, pairs in steps.items()
-            }
-        times = [source.seconds[request.day] for request in requests]
-        found = {
-            k: assess(
-                v,
-                times,
-                threshold,
-                weights,
-                below=question.below,
-                is_amount=source.variable.accumulates,
-            )
-            for k, v in steps.items()
-        }
-        return Exposure(question, outcomes[0], found)
+            others["Truth"] = truths
+        if "duration" in found:
+            found.attrs["time_unit"] = found["duration"].attrs["units"]
+        hazards = {"Members": found}
+        for name, maps in others.items():
+            hazards[name] = hazard(as_result(maps, [m[None] for m in maps]), threshold, **options)
+        return Exposure(question, outcomes[0], hazards)
 
     yield service.get((question,), work, "quick", errand)

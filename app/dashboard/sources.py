@@ -11,7 +11,6 @@ from finefield.app.dashboard.scenes import SCENES, Lesson
 from finefield.app.plots.geography import Chart
 from finefield.data.inputs import Inputs
 from finefield.data.places import Grid
-from finefield.data.times import seconds_of
 from finefield.downscaler import Downscaler, load_model
 from finefield.experiments.sample import REGIONS, load_sample
 from finefield.experiments.testbed import Testbed
@@ -61,7 +60,7 @@ class Source:
     stations: Table | None = None
     population: xr.DataArray | None = None  # people per cell
     humidity: xr.DataArray | None = None
-    seconds: list[int] = field(default_factory=list)
+    seconds: object = None  # to be deleted once `serve` no longer passes it
     scenes: dict[str, Lesson] = field(default_factory=dict)
 
     @property
@@ -116,7 +115,6 @@ def sample_source(model: str = "temperature") -> Source:
         identity=f"sample {downscaler.identity}",
         code=CODE.format(model=Path(model).name, variable=variable),
         dates=[date for _, date in sample.keys],
-        seconds=seconds_of(archive).tolist(),
         archive=archive,
         **SAMPLES[variable],
     )

@@ -1,69 +1,67 @@
-"""Spells and sums are computed for each member, and only then summarised."""
+"""Areas, spells and sums beyond a threshold: counted in each member, and then summarised."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import xarray as xr
 
 from finefield.data.times import DAY, HOUR
-from finefield.errors import InputError
-from finefield.hazards.chance import chance_beyond
-from finefield.hazards.spells import Spells
 
-INTERVAL = (0.1, 0.9)
+QUANTILES = (0.1, 0.9)
 STATISTICS = ["mean", "low", "high"]
 
 
-def summarise(members: np.ndarray) -> np.ndarray:
-    """(member, ...) -> (STATISTICS, ...). Member k of n stands at k / (n + 1) of the way up."""
+def mean_and_interval(members: np.ndarray) -> np.ndarray:
+    """(member, ...) -> (STATISTICS, ...). Member k of n is the quantile k / (n + 1)."""
     ordered, count = np.sort(members, axis=0), len(members)
-    bounds = []
-    for share in INTERVAL:
-        rank, part = divmod(min(max(share * (count + 1) - 1, 0), count - 1), 1)
-        bounds.append((1 - part) * ordered[int(rank)] + part * ordered[int(np.ceil(rank + part))])
-    return np.stack([members.mean(axis=0), *bounds])
+    ends = []
+    for quantile in QUANTILES:
+        rank, part = divmod(min(max(quantile * (count + 1) - 1, 0), count - 1), 1)
+        ends.append((1 - part) * ordered[int(rank)] + part * ordered[int(np.ceil(rank + part))])
+    return np.stack([members.mean(axis=0), *ends])
+
+
+def _lengths(begins: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, str]:
+    """How long each step lasts, and in what unit. There is no unit if they cannot be summed."""
+    seconds = ends - begins
+    if (begins[1:] < ends[:-1]).any() or seconds.min() <= 0 or seconds.max() > DAY + HOUR:
+        return np.zeros(len(seconds)), ""
+    if seconds.min() >= DAY - HOUR:  # a local day has 23 or 25 hours when the clocks change
+        return np.ones(len(seconds)), "days"
+    return seconds / HOUR, "hours"
 
 
 def assess(
-    steps: Iterable[tuple[np.ndarray, np.ndarray]],
-    seconds: Sequence[int],
-    threshold: np.ndarray | float,
+    excesses: Iterable[np.ndarray],
+    intervals: tuple[np.ndarray, np.ndarray],
     weights: Mapping[str, np.ndarray],
-    *,
-    below: bool = False,
-    is_amount: bool = False,
 ) -> xr.Dataset:
-    """Maps on the dimensions y and x, and each of `weights` summed over the cells affected.
+    """Each of `weights` summed over the cells affected, and maps of sums over time.
 
     Args:
-        steps: for each time, the members, (member, y, x), and their expectation, (y, x).
-        seconds: the times, ascending. Durations are left out unless two lie within a day.
-        threshold: one value, or a (y, x) map.
+        excesses: for each time, how far the members are beyond the threshold, (member, y, x).
+            They are taken one at a time, so that memory does not grow with the period.
+        intervals: when each time begins and ends, in seconds and ascending. A gap ends a spell.
         weights: (y, x) maps such as the area or the people of each cell.
     """
-    gaps = [later - earlier for earlier, later in pairwise(seconds)]
-    length, sign = min(gaps, default=np.inf), -1 if below else 1
-    chances, totals, spells = [], [], None
+    begins, ends = intervals
+    lengths, unit = _lengths(begins, ends)
+    continues = [False, *(begins[1:] == ends[:-1])]
     flat = np.nan_to_num(np.array([weight.ravel() for weight in weights.values()], float))
-    if (flat < 0).any():
-        raise InputError("The population is negative in places. Check its value for missing cells.")
-    for gap, (members, mean) in zip([None, *gaps], steps, strict=True):
-        excess = sign * (members - threshold)
-        chances.append(chance_beyond(members, mean, threshold, below=below, is_amount=is_amount))
-        totals.append(summarise((excess > 0).reshape(len(excess), -1) @ flat.T))
-        spells = spells or Spells(excess.shape)
-        spells.add(excess, follows=gap is not None and gap < 1.5 * length)
+    totals = []
+    duration = spell = longest = summed = np.zeros((), np.float32)
+    for excess, length, follows in zip(excesses, lengths.tolist(), continues, strict=True):
+        totals.append(mean_and_interval((excess > 0).reshape(len(excess), -1) @ flat.T))
+        beyond = np.heaviside(excess, 0)  # unlike a comparison, it keeps a missing value missing
+        spell = beyond * (spell + length if follows else length)
+        longest = np.maximum(longest, spell)
+        duration = duration + beyond * length
+        summed = summed + beyond * length * excess
 
-    found = xr.Dataset(
-        {"chance": (("time", "y", "x"), np.stack(chances))}, {"statistic": STATISTICS}
-    )
+    found = xr.Dataset(coords={"statistic": STATISTICS})
     for name, total in zip(weights, np.transpose(totals, (2, 1, 0)), strict=True):
         found[name] = ("statistic", "time"), total
-    if spells and length <= DAY:
-        unit, name = (DAY, "days") if length == DAY else (HOUR, "hours")
-        sums = {"duration": spells.steps, "longest_spell": spells.longest, "excess": spells.excess}
-        for key, steps_counted in sums.items():
-            found[key] = ("statistic", "y", "x"), summarise(steps_counted) * (length / unit)
-        found.attrs["time_unit"] = name
+    if unit:
+        for name, sums in (("duration", duration), ("longest_spell", longest), ("excess", summed)):
+            found[name] = ("statistic", "y", "x"), mean_and_interval(sums), {"units": unit}
     return found

@@ -1,30 +1,24 @@
 """Hazards of a result, on its own coordinates."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from finefield.data import fields
+from finefield.data import fields, times
 from finefield.data.axes import layout_of
 from finefield.data.inputs import Inputs
 from finefield.data.resampling import onto
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.hazards.assessment import assess
-from finefield.hazards.heat_index import heat_index
-from finefield.hazards.percentile import local_percentile
+from finefield.hazards.chance import Level, chance_beyond
+from finefield.hazards.indices import heat_index, local_percentile
 from finefield.settings import check_number
 from finefield.variables import TEMPERATURE, VARIABLES, Variable
 
 FORMAT_VERSION = 1
-MEANINGS = {
-    "chance": ("probability of being {side} the threshold", "1"),
-    "area": ("area {side} the threshold", "km2"),
-    "people": ("people {side} the threshold", "1"),
-    "duration": ("time {side} the threshold", "{time}"),
-    "longest_spell": ("longest unbroken time {side} the threshold", "{time}"),
-    "excess": ("how far {side} the threshold, summed over time", "{difference} {time}"),
-}
+INHERITED = ("Conventions", "model", "settings", "inputs")
 
 
 def variable_of(result: xr.Dataset) -> Variable:
@@ -33,6 +27,52 @@ def variable_of(result: xr.Dataset) -> Variable:
             if result["ensemble"].attrs.get("units") == variable.units:
                 return variable
     raise InputError("Hazards need a result of `downscale`, with its ensemble and its units.")
+
+
+def _intervals(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """When each time begins and ends. A value at an instant stands for the shortest step."""
+    if "time_bounds" in result.variables:
+        begins, ends = times.to_seconds(result["time_bounds"].values).reshape(-1, 2).T
+        return begins, ends
+    if "period" in result.coords:
+        return times.spans_of(result["posterior_mean"])
+    seconds = times.seconds_of(result["posterior_mean"])
+    return seconds, seconds + min(np.diff(seconds), default=0)
+
+
+def _threshold(given: Any, terrain: xr.DataArray, variable: Variable) -> Level:
+    """One value, or a map on the canonical grid of `terrain`."""
+    if isinstance(given, xr.DataArray):
+        placed = fields.static(onto(given, terrain, "The threshold"), "The threshold")
+        return fields.read_variable(placed, variable, "The threshold")
+    check_number(f"threshold, in {variable.units},", given, *variable.plausible)
+    return float(given)
+
+
+def _people(population: xr.DataArray, inputs: Inputs) -> np.ndarray:
+    placed = inputs.on_grid(population, "The population", amount=True)
+    people = fields.raw_values(fields.static(placed, "The population"), "The population")
+    if (people < 0).any():
+        advice = "If that marks missing cells, give it as ", Option("missing", "population"), "."
+        raise InputError(f"The population is {np.nanmin(people):g} in places. ", *advice)
+    return people
+
+
+def _attributes(found: xr.Dataset, variable: Variable, below: bool, is_heat_index: bool) -> dict:
+    side = "below" if below else "above"
+    time = found["duration"].attrs["units"] if "duration" in found else ""
+    summed = f"{variable.difference_units} {time}"
+    level = "threshold of the heat index" if is_heat_index else "threshold"
+    return {
+        "chance": {"long_name": f"probability of being {side} the threshold", "units": "1"},
+        "area": {"long_name": f"area {side} the threshold", "units": "km2"},
+        "people": {"long_name": f"people {side} the threshold", "units": "1"},
+        "duration": {"long_name": f"time {side} the threshold", "units": time},
+        "longest_spell": {"long_name": f"longest spell {side} the threshold", "units": time},
+        "excess": {"long_name": f"how far {side} the threshold, summed over time", "units": summed},
+        "threshold": {"long_name": level, "units": variable.units},
+        "statistic": {"long_name": "the members' mean, and their 10th and 90th percentiles"},
+    }
 
 
 def hazard(
@@ -44,109 +84,93 @@ def hazard(
     below: bool = False,
     population: xr.DataArray | None = None,
     humidity: xr.DataArray | None = None,
+    chance_out: Any = None,
 ) -> xr.Dataset:
     """The `chance` of passing a threshold and the `area` that does, at each time of a result.
 
-    With times that are a day apart or less, also `duration`, `longest_spell` and `excess`, which
-    is degree-days or degree-hours. The dimension `statistic` holds the members' mean and the ends
-    of their 80% interval. The rasters may be on any grid.
+    With values that cover a day or less, also `duration`, `longest_spell` and `excess`, which is
+    degree-days or degree-hours. The dimension `statistic` holds the members' mean and the ends of
+    their 80% interval. The rasters may be on any grid.
 
     Args:
         threshold: in degC or mm, or a map with units.
         percentile: in place of `threshold`, of each cell's own values in `archive`.
         population: counts per cell, or a density if its units say so. It adds `people`.
         humidity: relative humidity at the result's times. The threshold is then a heat index.
+        chance_out: a `netCDF4.Variable` of (time, y, x) to which `chance` is written, map by map,
+            in place of being returned. Memory then does not grow with the period.
     """
     variable = variable_of(result)
     if (threshold is None) == (percentile is None) or (percentile is None) != (archive is None):
-        raise InputError(
-            "Give either a threshold, or a percentile with an archive to take it from."
-        )
+        choices = Option("threshold"), ", or ", Option("percentile"), " with ", Option("archive")
+        raise InputError("Give either ", *choices, ".")
     if humidity is not None and (variable is not TEMPERATURE or archive is not None):
-        raise InputError("The heat index needs temperatures, and a threshold of its own.")
+        raise InputError("The heat index needs temperatures and a threshold, not a percentile.")
     if result.get("diverged", xr.DataArray(0)).any():
-        raise InputError("The sampler diverged in this result. Run it again with a lower λ.")
-    one_time = result["ensemble"].size // result.sizes.get("time", 1)
-    if (size := max(one_time, result["posterior_mean"].size)) > fields.MOST_READ:
+        raise InputError("The sampler diverged in this result. Lower ", Option("guidance"), ".")
+    is_series = "time" in result["posterior_mean"].dims
+    if is_series and (np.diff(times.seconds_of(result["posterior_mean"])) < 0).any():
+        result = result.sortby("time")
+    mean = result["posterior_mean"]
+    if chance_out is None and mean.size > fields.MOST_READ:
         raise InputError(
-            f"Hazards of this result need {size:,} values at once, and the limit is "
-            f"{fields.MOST_READ:,}. Select fewer times or a smaller region of it."
+            f"The chances of this result are {mean.size:,} values, and {fields.MOST_READ:,} may "
+            "be held in memory. Select fewer times, or use the command `finefield hazard`."
         )
-    dated = "time" in result["posterior_mean"].dims
-    mean, members = (
-        (result[name] if dated else result[name].expand_dims("time")).transpose("time", ...)
-        for name in ("posterior_mean", "ensemble")
-    )
-    own = result["posterior_mean"].sortby("time") if dated else result["posterior_mean"]
-    if dated:
-        mean, members = mean.sortby("time"), members.sortby("time")
-    grid = Inputs.of(own, mean.isel(time=0, drop=True), variable=variable)
-    rows, columns = (np.argsort(order) for order in layout_of(own, "The result").order)
+    inputs = Inputs.of(mean, mean.isel(time=0, drop=True, missing_dims="ignore"), variable=variable)
+    layout = layout_of(mean, "The result")
+    own_order = np.ix_(*map(np.argsort, layout.order))  # from the canonical order to the result's
 
-    def theirs(values: np.ndarray) -> np.ndarray:
-        """From the canonical order to the result's."""
-        return values[rows][:, columns]
-
-    level: np.ndarray | float
+    level: Level
     if archive is not None and percentile is not None:
-        archive = onto(archive, grid.terrain, "The archive")
-        level = theirs(local_percentile(archive, percentile, variable))
-    elif isinstance(threshold, xr.DataArray):
-        placed = fields.static(onto(threshold, grid.terrain, "The threshold"), "The threshold")
-        level = theirs(fields.read_variable(placed, variable, "The threshold"))
+        level = local_percentile(onto(archive, inputs.terrain, "The archive"), percentile, variable)
     else:
-        check_number(f"threshold, in {variable.units},", threshold, *variable.plausible)
-        level = float(threshold)  # type: ignore[arg-type]
-    weights = {"area": theirs(grid.grid.areas())}
+        level = _threshold(threshold, inputs.terrain, variable)
+    if isinstance(level, np.ndarray):
+        level = level[own_order]
+    weights = {"area": inputs.grid.areas()[own_order]}
     if population is not None:
-        placed = grid.on_grid(population, "The population", amount=True)
-        weights["people"] = theirs(
-            fields.raw_values(fields.static(placed, "The population"), "The population")
-        )
-    humid = None if humidity is None else grid.on_grid(humidity, "The humidity")
+        weights["people"] = _people(population, inputs)[own_order]
+    humid = None if humidity is None else inputs.on_grid(humidity, "The humidity")
+    shape = mean.sizes.get("time", 1), *inputs.grid.shape
+    chance = np.empty(shape, np.float32) if chance_out is None else chance_out
 
-    def steps() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for step in range(len(mean)):
-            drawn = fields.raw_values(members[step], "The result")
-            centre = fields.raw_values(mean[step], "The result")
-            if humid is not None:
-                now = humid[step] if "time" in humid.dims else humid
-                relative = theirs(fields.read_values(now, "%", "The humidity"))
-                drawn, centre = heat_index(drawn, relative), heat_index(centre, relative)
-            yield drawn, centre
+    def read(name: str, step: int) -> np.ndarray:
+        # Transposing a lazy array would build an index larger than its values, so that comes last.
+        maps = result[name].variable.isel(time=step, missing_dims="ignore")
+        maps = xr.Variable(maps.dims, fields.raw_values(maps, "The result"))
+        values = maps.transpose(..., *layout.dims).values.reshape(-1, *shape[1:])
+        if humid is None:
+            return values
+        now = humid.isel(time=step, missing_dims="ignore")
+        relative = fields.read_values(now, "%", "The humidity")[own_order]
+        return np.stack([heat_index(one, relative) for one in values])
 
-    found = assess(
-        steps(),
-        grid.seconds.tolist(),
-        level,
-        weights,
-        below=below,
-        is_amount=variable.accumulates,
-    )
-    words = {
-        "side": "below" if below else "above",
-        "time": found.attrs.pop("time_unit", ""),
-        "difference": variable.difference_units,
-    }
-    for name, array in found.data_vars.items():
-        long_name, units = (text.format(**words) for text in MEANINGS[str(name)])
-        array.attrs = {"long_name": long_name, "units": units}
-    limit = {
-        "long_name": "threshold" + " of the heat index" * (humid is not None),
-        "units": variable.units,
-    }
-    found["threshold"] = ("y", "x") * isinstance(level, np.ndarray), level, limit
-    for array in found.data_vars.values():
-        if "y" in array.dims and "crs" in mean.coords:
-            array.attrs["grid_mapping"] = "crs"
-    found = found.rename(dict(zip("yx", mean.dims[1:], strict=True)))
-    found = (found if dated else found.isel(time=0)).assign_coords(own.coords)
+    def excesses() -> Iterator[np.ndarray]:
+        """Fills `chance` on the way, so that the members are read once."""
+        for step in range(shape[0]):
+            members, centre = read("ensemble", step), read("posterior_mean", step)[0]
+            chance[step] = chance_beyond(
+                members, centre, level, below=below, is_amount=variable.accumulates
+            )
+            yield level - members if below else members - level
+
+    found = assess(excesses(), _intervals(result), weights)
+    found["threshold"] = ("y", "x") if np.ndim(level) else (), level
+    if chance_out is None:
+        found["chance"] = ("time", "y", "x"), chance
+    found = found.rename(dict(zip("yx", layout.dims, strict=True)) if "y" in found.dims else {})
+    found = (found if is_series else found.isel(time=0)).assign_coords(mean.coords)
     if "time" in found.coords:
         found = found.assign_coords(time=(found["time"].dims, found["time"].values))  # no bounds
-    found["statistic"].attrs["long_name"] = "the members' mean, and their 10th and 90th percentiles"
-    kept = {
-        key: result.attrs[key]
-        for key in ("Conventions", "model", "settings", "inputs")
-        if key in result.attrs
-    }
-    return found.assign_attrs(kept, finefield_hazard_format=np.int32(FORMAT_VERSION))
+    described = _attributes(found, variable, below, humid is not None)
+    if "crs" in mean.coords:
+        for name in ("chance", *(name for name in found if layout.dims[0] in found[name].dims)):
+            described[name]["grid_mapping"] = "crs"
+    for name in [*found, "statistic"]:
+        found[name].attrs = described[name]
+    if chance_out is not None:
+        auxiliary = " ".join(str(name) for name in mean.coords if name not in mean.dims)
+        chance_out.setncatts(described["chance"] | {"coordinates": auxiliary})
+    inherited = {key: result.attrs[key] for key in INHERITED if key in result.attrs}
+    return found.assign_attrs(inherited, finefield_hazard_format=np.int32(FORMAT_VERSION))

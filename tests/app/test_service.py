@@ -1,10 +1,12 @@
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 import xarray as xr
 
+import finefield
 from finefield import InputError
 from finefield.app.dashboard import hosting
 from finefield.app.dashboard import service as module
@@ -13,7 +15,7 @@ from finefield.app.dashboard.exports import snippet
 from finefield.app.dashboard.exposure import Question, exposure
 from finefield.app.dashboard.laboratory import Plan, shipped_scores, sweep
 from finefield.app.dashboard.runner import Errand, Runner
-from finefield.app.dashboard.scenes import Scene
+from finefield.app.dashboard.scenes import Lesson
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.state import DRAWN, State
 from finefield.experiments.trial import Table
@@ -57,7 +59,7 @@ def test_the_snippet_reproduces_the_view_exactly(service, choices):
 
 def test_warmed_scenes_outlive_the_server(source, solved, tmp_path):
     choices = {"region": "Puget Sound", "members": 1, "span": 1, "method_a": "nearest"}
-    source = replace(source, scenes={"One": Scene("", choices)})
+    source = replace(source, scenes={"One": Lesson("", choices)})
     before, after = (Service(source, Runner(), DiskCache(tmp_path)) for _ in range(2))
     hosting.warm_scenes(before)
     assert sorted(solved) == ["kalman-sda", "nearest"]
@@ -114,3 +116,22 @@ def test_a_shipped_sda_score_is_what_the_dashboard_computes(service):
     (request,) = (r for r in shipped if (r.network.density, r.settings.guidance) == (1, 1))
     computed = service.outcome(request, Errand()).scores
     assert computed["rmse"] == pytest.approx(shipped[request]["rmse"], rel=0.005)
+
+
+def hazards_of(service, **choices):
+    state = chosen(service.source, **choices)
+    question = Question(tuple(map(state.request.on, state.period)), 16, False, False, False)
+    return next(exposure(service, question, Errand()))
+
+
+def test_the_pages_hazards_are_those_of_its_exported_results(service):
+    shown = hazards_of(service, span=2)
+    maps = [service.dataset(r)[["ensemble", "posterior_mean"]] for r in shown.question.requests]
+    expected = finefield.hazard(xr.concat(maps, "time"), 16).sortby("lat")
+    for name in ("chance", "area", "longest_spell", "excess"):
+        np.testing.assert_allclose(shown.found["Members"][name], expected[name], rtol=1e-5)
+
+
+def test_the_page_has_no_hazards_for_a_run_that_diverged(service):
+    with pytest.raises(InputError, match="diverged"):
+        hazards_of(service, method="sda", guidance=50.0, members=1, span=1)

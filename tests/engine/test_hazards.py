@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -11,20 +12,25 @@ import finefield
 from finefield import InputError
 from finefield.app.cli import main
 from finefield.diagnostics.persistence import day_to_day
-from finefield.hazards.assessment import assess, summarise
+from finefield.hazards.assessment import mean_and_interval
 from finefield.hazards.chance import chance_above, chance_beyond
-from finefield.hazards.heat_index import heat_index
-from finefield.hazards.percentile import local_percentile
+from finefield.hazards.indices import heat_index, local_percentile
 from finefield.variables import TEMPERATURE
 
 
-def assessed(members, times, threshold=0.0, **options):
-    """`members` is (time, member, y, x)."""
-    steps = [(step, step.mean(0)) for step in np.asarray(members, np.float32)]
-    weights = {"area": np.full(np.shape(members)[2:], 2.0)}
-    return assess(
-        steps, times.values.astype("datetime64[s]").astype(int), threshold, weights, **options
+def assessed(members, times, threshold=0.0, lengths=None, **options):
+    """`members` is (time, member), and fills 2 x 2 cells. `lengths` give the times bounds."""
+    ensemble = xr.DataArray(
+        np.asarray(members, np.float32).reshape(len(times), -1, 1, 1) * np.ones((2, 2), "f4"),
+        {"time": times, "lat": [0.0, 0.1], "lon": [0.0, 0.1]},
+        ("time", "member", "lat", "lon"),
+        attrs={"units": "degC"},
     )
+    result = xr.Dataset({"ensemble": ensemble, "posterior_mean": ensemble.mean("member")})
+    if lengths:
+        ends = times + pd.to_timedelta(lengths, unit="h")
+        result["time_bounds"] = ("time", "bounds"), np.stack([times, ends], axis=1)
+    return finefield.hazard(result, threshold, **options).isel(lat=0, lon=0)
 
 
 @pytest.mark.parametrize("closed_form", [True, False])
@@ -83,27 +89,49 @@ def test_spells_are_the_runs_of_a_series_and_a_gap_ends_them(series, below):
     assert found.longest_spell.item() == max(runs, default=0)
     assert found.duration.item() == sum(runs)
     assert found.excess.item() == sum(e for e in excess.values() if e > 0)
-    assert found.area.sum() == 2 * sum(runs)
+    assert found.area.sum() == pytest.approx(4 * 11.12**2 * sum(runs), rel=0.01)
 
 
 def test_spells_are_counted_in_each_member_and_not_in_the_mean():
     members = np.array([[3, -5]] * 4)[:, :, None, None]
     found = assessed(members, pd.date_range("2000", periods=4, freq="3h"))
-    assert found.attrs["time_unit"] == "hours"
+    assert found.duration.attrs["units"] == "hours"
     assert found.longest_spell.values.ravel().tolist() == [6, 0, 12]
     assert found.excess.values.ravel().tolist() == [18, 0, 36]
 
 
 def test_monthly_fields_have_no_durations():
     found = assessed(np.ones((3, 2, 1, 1)), pd.date_range("2000", periods=3, freq="MS"))
-    assert set(found) == {"chance", "area"}
+    assert set(found) == {"chance", "area", "threshold"}
+
+
+@pytest.mark.parametrize(
+    ("hours", "lengths", "expected"),
+    [
+        ([0, 48, 96], [24] * 3, (3, 1, "days")),  # every other day
+        ([0], [24], (1, 1, "days")),
+        ([0, 24, 47, 71], [24, 23, 24, 25], (4, 4, "days")),  # the clocks change
+        ([0, 3, 6], [1] * 3, (3, 1, "hours")),  # one hour in three
+        ([0, 1, 2, 5], [1, 1, 3, 6], (11, 11, "hours")),  # a forecast's steps lengthen
+        ([48, 0, 24], [24] * 3, (3, 3, "days")),
+        ([0, 6, 12], [24] * 3, None),  # they overlap, so a sum would count hours twice
+    ],
+)
+def test_durations_and_spells_follow_the_time_bounds(hours, lengths, expected):
+    found = assessed(np.full(len(hours), 2), pd.to_datetime(hours, unit="h"), lengths=lengths)
+    found = found.sel(statistic="mean")
+    if expected is None:
+        assert "duration" not in found
+    else:
+        assert (found.duration, found.longest_spell, found.duration.units) == expected
+        assert found.excess == 2 * expected[0]
 
 
 @given(st.integers(1, 40))
 def test_the_interval_is_numpys(count):
     members = np.random.default_rng(count).normal(size=(count, 5))
     expected = np.quantile(members, [0.1, 0.9], axis=0, method="weibull")
-    np.testing.assert_allclose(summarise(members)[1:], expected)
+    np.testing.assert_allclose(mean_and_interval(members)[1:], expected)
 
 
 @given(st.floats(0, 100))
@@ -166,3 +194,44 @@ def test_the_command_writes_the_heat_index_hazard(days, tmp_path, capsys):
     assert felt.area.sum() > 2 * dry.area.sum() > 0
     assert felt.excess.attrs["units"] == "K days"
     assert "80% of members" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("time", [slice(None), 1])
+def test_the_command_writes_what_python_returns_and_says_what_it_read(days, tmp_path, capsys, time):
+    result, out, people = (tmp_path / name for name in ("result.nc", "out.nc", "people.nc"))
+    days.isel(time=time).to_netcdf(result)
+    population = xr.ones_like(days.spread[0].drop_vars("time")).rename("people")
+    population.attrs = {"units": "km-2"}
+    population.to_netcdf(people)
+    flags = ["--threshold=25", f"--population={people}", f"--out={out}"]
+    assert main(["hazard", str(result), *flags]) == 0
+    written = xr.load_dataset(out, decode_timedelta=False)
+    expected = finefield.hazard(days.isel(time=time), 25, population=population)
+    xr.testing.assert_allclose(written, expected)
+    assert written.chance.attrs == expected.chance.attrs
+    said = capsys.readouterr().err
+    assert "result.nc" in said and "degC" in said and "people.nc" in said and "km-2" in said
+    for path in (result, people):
+        before = path.read_bytes()
+        assert main(["hazard", str(result), *flags, f"--out={path}", "--overwrite"]) == 2
+        assert path.read_bytes() == before
+
+
+def test_the_commands_memory_does_not_grow_with_the_period(tmp_path):
+    def peak(count):
+        times, cells = pd.date_range("2000", periods=count), np.arange(100) / 100
+        coords = {"member": [0, 1], "time": times, "lat": cells[::-1], "lon": cells}
+        ensemble = xr.DataArray(
+            np.ones((2, count, 100, 100), "f4"), coords, attrs={"units": "degC"}
+        )
+        result = xr.Dataset({"ensemble": ensemble, "posterior_mean": ensemble.mean("member")})
+        result.assign_attrs(finefield_format=1).to_netcdf(path := tmp_path / f"{count}.nc")
+        tracemalloc.start()
+        assert main(["hazard", str(path), "--threshold=0", f"--out={path}.out"]) == 0
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    peak(2)  # pays for the imports
+    short = peak(20)
+    assert peak(200) < short + 100 * 100 * 4 * 20  # 180 more days cost less than 20 more maps
