@@ -48,10 +48,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="A Dask cluster's, for .zarr, in place of those.")
 
 
-def open_job(arguments: argparse.Namespace) -> Job:
+def _open_job(arguments: argparse.Namespace) -> Job:
     settings, downscaler = flags.read_fields(arguments, Settings), load_model(arguments.model)
     opened = inputs.open_inputs(arguments, downscaler.model.variable)
     assert opened is not None
+    inputs.print_read_as(opened.read_as)
     if arguments.stations is not None:
         sources = opened.sources | {"stations": str(arguments.stations)}
         opened = dataclasses.replace(opened, sources=sources)
@@ -88,8 +89,7 @@ def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr
 
 def run(arguments: argparse.Namespace) -> None:
     inputs.check_apart(arguments.out, arguments)
-    job = open_job(arguments)
-    inputs.print_read_as(job.inputs.read_as)
+    job = _open_job(arguments)
     write = _to_store if arguments.out.suffix.lower() == ".zarr" else _to_file
     with progress_bar() as progress:
         result = write(arguments, job, progress)

@@ -1,7 +1,6 @@
 """The flags that name gridded inputs and say how to prepare them, for every command."""
 
 import argparse
-import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,8 @@ from finefield.data import input_files
 from finefield.data.grid_file import GridFile
 from finefield.data.input_files import DOWNSCALING_ROLES, FACTS, ROLES
 from finefield.data.inputs import Inputs
-from finefield.data.reading import expand
 from finefield.downscaler import model_path
+from finefield.errors import InputError, Option
 from finefield.settings import CHOICES, Preparation
 from finefield.variables import Variable
 
@@ -50,18 +49,22 @@ def add_flags(
     roles: Sequence[str] = DOWNSCALING_ROLES,
 ) -> None:
     """The files, and the fields of `Preparation`."""
-    add_files(parser, roles, required or ())
+    add_files(parser, roles, required)
     flags.add_fields(parser.add_argument_group("preparation"), Preparation, SPELLING)
 
 
 def files(arguments: argparse.Namespace) -> dict[str, GridFile]:
     """The files that the flags describe, by role."""
-    given = vars(arguments)
-    return {
-        role: GridFile(tuple(given[role]), **{fact: given.get(f"{role}_{fact}") for fact in FACTS})
-        for role in ROLES
-        if given.get(role)
-    }
+    given, described = vars(arguments), {}
+    for role in ROLES:
+        facts = {fact: given[f"{role}_{fact}"] for fact in FACTS if given.get(f"{role}_{fact}")}
+        if given.get(role):
+            described[role] = GridFile(tuple(given[role]), **facts)
+        elif facts:
+            raise InputError(
+                Option(min(facts), role), " describes a file. Name it with ", Option(role), "."
+            )
+    return described
 
 
 def open_inputs(arguments: argparse.Namespace, variable: Variable) -> Inputs | None:
@@ -91,32 +94,3 @@ def paths(arguments: argparse.Namespace) -> list[Path]:
 def check_apart(destination: Path, arguments: argparse.Namespace) -> None:
     """Refuse a destination that would damage any file that the command reads."""
     input_files.check_apart(destination, paths(arguments))
-
-
-def digest(paths: Sequence[Path], facts: object) -> str:
-    """Of files' names, sizes and times, be they many as in a Zarr store, and of `facts`.
-
-    Their contents may be terabytes, which a rerun should not have to read.
-    """
-    files = (file for path in expand(paths) for file in (path, *sorted(path.rglob("*"))))
-    found = ((file.name, file.stat()) for file in files if file.is_file())
-    stats = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in found]
-    return hashlib.sha256(repr((facts, stats)).encode()).hexdigest()[:16]
-
-
-def digests(arguments: argparse.Namespace) -> dict[str, str]:
-    """For each flag that names grids."""
-    return {
-        role: digest(paths, [getattr(arguments, f"{role}_{fact}") for fact in FACTS])
-        for role in ROLES
-        if (paths := getattr(arguments, role, None))
-    }
-
-
-def from_anywhere(arguments: argparse.Namespace) -> argparse.Namespace:
-    """With paths that a process in another folder can open."""
-    files = {role: getattr(arguments, role, None) for role in ROLES}
-    absolute = {
-        role: [p.absolute() for p in expand(paths)] for role, paths in files.items() if paths
-    }
-    return argparse.Namespace(**vars(arguments) | absolute)

@@ -80,7 +80,7 @@ def _holds(outer: Path, inner: Path) -> bool:
 def check_apart(destination: Path, inputs: Iterable[Path]) -> None:
     """Refuse to write over an input, over a folder that holds one, or into a store that is one."""
     for path in expand(list(inputs)):
-        if _holds(destination, path) or _holds(path, destination):
+        if _holds(destination, path) or (path.is_dir() and _holds(path, destination)):
             raise InputError(
                 f"{destination} is or holds an input of this run, or lies inside one: {path}. "
                 "Choose another name."

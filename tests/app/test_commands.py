@@ -60,6 +60,7 @@ def test_an_existing_file_is_replaced_only_on_request(command, tmp_path, capsys)
         ("--daily maximum", "no more than one value a day"),
         ("--resolution 0.1", "cannot be averaged"),
         ("--dates 2020-01-01 2020-01-02", "runs from 2011-09-30"),
+        ("--land-units 1", "--land-units describes a file. Name it with --land."),
         ("--land terrain.nc", "must run from 0"),
         ("--out coarse.nc/out.nc", "Cannot write"),
     ],
