@@ -19,6 +19,9 @@ from finefield.core.regrid import CoarseMap
 # The network's correction is too strong on some days and too weak on others, and most so on data
 # unlike its own. A first covariance term lets the stations rescale it, region by region.
 CORRECTION_SHARE, CORRECTION_LENGTH = 0.3, 25.0
+# A coarse model's rain may be in the wrong place. A term whose map is the first guess lets gauges
+# flatten or sharpen its pattern. This is its size per unit of coarse error.
+PATTERN_SHARE = 0.25
 COAST_LENGTH = 2.0  # coarse cells
 # A user's raster has one effect over the whole domain and one that drifts, as from town to town.
 COVARIATE_TERMS = ((0.8, math.inf), (0.4, 40.0))  # the size before any fit, and the length
@@ -76,7 +79,21 @@ class Case:
     @cached_property
     def mean(self) -> Tensor:
         """(y, x): the prior mean in the model's space, NaN where there is no output."""
-        return self.conditioning.base + self.prediction.correction[0]
+        return self.mean_given([phi for phi, _ in self.added_terms])
+
+    def mean_given(self, added: list[Tensor]) -> Tensor:
+        """The prior mean for members that vary by the network's terms and by these `added` maps."""
+        mean = self.conditioning.base + self.prediction.correction[0]
+        if not self.has_uncertain_amount:
+            return mean
+        variance = self.prediction.deviation[0] ** 2 + sum(phi**2 for phi in added)
+        maps = mean.cpu(), variance.sqrt().cpu(), self.conditioning.guess.cpu()
+        return self.model.config.space.unbiased(self.grid, *maps).to(self.device)
+
+    @property
+    def has_uncertain_amount(self) -> bool:
+        """Whether members keep the coarse field's amount on average, and not each one exactly."""
+        return self.model.config.space.has_depth and self.coarse_error != 0
 
     @cached_property
     def added_terms(self) -> list[tuple[Tensor, float]]:
@@ -85,6 +102,9 @@ class Case:
         terms = [(size * raster, length) for raster in rasters for size, length in COVARIATE_TERMS]
         if self.coast is not None:
             terms.append((self.coast, COAST_LENGTH * max(self.grid.factor)))
+        if self.has_uncertain_amount:
+            size = PATTERN_SHARE * (self.coarse_error or self.model.config.coarse_error)
+            terms.append((size * self.conditioning.base.nan_to_num(), CORRECTION_LENGTH))
         return [*terms, (CORRECTION_SHARE * self.prediction.correction[0], CORRECTION_LENGTH)]
 
     @cached_property

@@ -66,7 +66,9 @@ def load_checkpoint(path: Path) -> Model:
             f"{path} is not a whole checkpoint ({error}). Copy or train it again."
         ) from None
     except (KeyError, ValueError):
-        raise InputError(f"{path} has no Finefield config. Use one that Finefield trained.") from None
+        raise InputError(
+            f"{path} has no Finefield config. Use one that Finefield trained."
+        ) from None
     if config.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{path} is in checkpoint format {config.get('format_version')}, and this release "

@@ -46,7 +46,9 @@ def match_detail(fields: Tensor, reference: Tensor, weight: Tensor) -> Tensor:
 class Diffusion:
     """A denoiser of u = (x - mean) / deviation on a case's region, and the way to and from u."""
 
-    def __init__(self, case: Case, covariance: Covariance) -> None:
+    def __init__(self, case: Case, covariance: Covariance, mean: Tensor | None = None) -> None:
+        """`mean` replaces the case's prior mean."""
+        mean = case.mean if mean is None else mean
         self.case, self.network = case, case.model.denoiser
         # The case's own origin is on the stride, so this window's is too.
         self.window = widen(case.region, HALO, self.network.stride, case.mean.shape)
@@ -56,9 +58,9 @@ class Diffusion:
 
         # The denoiser knows the network's own terms, which follow the added ones.
         own = covariance.amplitudes[None, len(case.added_terms) :]
-        whole_prediction = case.mean[None], own, covariance.nugget[None]
+        whole_prediction = mean[None], own, covariance.nugget[None]
         prediction = Prediction(*(part[..., *self.window] for part in whole_prediction))
-        self.mean, self.deviation = case.mean[self.window], prediction.deviation[0]
+        self.mean, self.deviation = mean[self.window], prediction.deviation[0]
         channels = case.conditioning.channels[None, :, *self.window]
         inputs = case.model.background.denoiser_inputs(channels, prediction)
         self.context = self.network.encode(self._pad(inputs))

@@ -99,6 +99,7 @@ def first_guess(
         if climatology is not None:
             field = _shared_out(grid, coarse, _pattern(grid, climatology) + 0 * relief)
         departure, unit = space.forward(field) - unshaped, AMOUNT_CONTRAST * error_scale(plain)
+        field = grid.scale_to(field, coarse)
     else:
         plain, departure = _lapsed(grid, coarse, lapse, relief), torch.zeros_like(relief)
         if climatology is not None:

@@ -112,3 +112,11 @@ class CoarseMap:
         """Make the block means exact. Nudging first leaves next to no step at the block edges."""
         fine = self.nudge(fine, coarse, rounds=4)
         return fine + self.repeat(coarse - self.block_mean(fine)).nan_to_num()
+
+    def scale_to(self, fine: Tensor, coarse: Tensor) -> Tensor:
+        """`conserve` for amounts, by factors: smooth ones first, and then exact ones."""
+        fine = fine * (self.repeat(coarse) != 0)
+        for _ in range(3):
+            ratio = (coarse / self.block_mean(fine)).log().nan_to_num(0, 0, 0)
+            fine = fine * self.interpolate(ratio.clamp(-1, 1)).exp()
+        return fine * self.repeat(coarse / self.block_mean(fine)).nan_to_num(1, 1)

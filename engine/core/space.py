@@ -4,20 +4,44 @@ An amount such as rain is transformed, and its dry cells are given a depth below
 then near enough Gaussian, and whatever a member draws below zero comes back exactly dry.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.special import ndtr
 
 from finefield.core.observations import Observations
 from finefield.core.regrid import CoarseMap, blur
 
-Map = Callable[[Tensor], Tensor]
-TRANSFORMS: dict[str, tuple[Map, Map]] = {  # there, and back
-    "none": (torch.positive, torch.positive),
-    "sqrt": (torch.sqrt, torch.square),
-    "log": (torch.log1p, torch.expm1),
+
+class Transform(NamedTuple):
+    forward: Callable[[Tensor], Tensor]
+    inverse: Callable[[Tensor], Tensor]
+    # The expectation of inverse(max(x, 0)), from the mean and the deviation of a Gaussian x.
+    expectation: Callable[[Tensor, Tensor], Tensor]
+
+
+def _expected_value(mean: Tensor, deviation: Tensor) -> Tensor:
+    z = mean / deviation
+    return mean * ndtr(z) + deviation * (-(z**2) / 2).exp() / math.sqrt(math.tau)
+
+
+def _expected_square(mean: Tensor, deviation: Tensor) -> Tensor:
+    return mean * _expected_value(mean, deviation) + deviation**2 * ndtr(mean / deviation)
+
+
+def _expected_expm1(mean: Tensor, deviation: Tensor) -> Tensor:
+    z = mean / deviation
+    return (mean + deviation**2 / 2).exp() * ndtr(z + deviation) - ndtr(z)
+
+
+TRANSFORMS = {
+    "none": Transform(torch.positive, torch.positive, _expected_value),
+    "sqrt": Transform(torch.sqrt, torch.square, _expected_square),
+    "log": Transform(torch.log1p, torch.expm1, _expected_expm1),
 }
 DEPTH = 0.8  # of a dry cell far from any rain
 SHORE = 2.5  # cells over which the depth grows
@@ -25,20 +49,13 @@ SHALLOWEST = 0.15  # of DEPTH: a dry cell amid rain
 LEAST_SHARE = 0.5  # of a block's rain, before a member is scaled; chosen on the validation days
 # A dry gauge says only that the field is below zero there. It is put at least this deep.
 DRY_GAUGE, DRY_GAUGE_ERROR = -0.4, 0.15
+FADE_IN = 0.2  # in the model's space: members' rain fades in as the first guess rises to this
+DEEPEST, BISECTIONS = 4.0, 16  # the lowest prior mean, in deviations, and the rounds to find it
 
 
 def error_scale(modelled: Tensor) -> Tensor:
     """How an amount's errors grow with it: one at 4 mm under the square root, and half if dry."""
     return (2 + modelled.relu()) / 4
-
-
-def _scale_to(grid: CoarseMap, fine: Tensor, coarse: Tensor) -> Tensor:
-    """Smooth factors first, which leave next to no step at the block edges; then exact ones."""
-    fine = fine * (grid.repeat(coarse) != 0)
-    for _ in range(3):
-        ratio = (coarse / grid.block_mean(fine)).log().nan_to_num(0, 0, 0)
-        fine = fine * grid.interpolate(ratio.clamp(-1, 1)).exp()
-    return fine * grid.repeat(coarse / grid.block_mean(fine)).nan_to_num(1, 1)
 
 
 @dataclass(frozen=True)
@@ -53,7 +70,7 @@ class Space:
         return not self.is_amount
 
     def forward(self, values: Tensor) -> Tensor:
-        return TRANSFORMS[self.transform][0](values.relu() if self.is_amount else values)
+        return TRANSFORMS[self.transform].forward(values.relu() if self.is_amount else values)
 
     def encode(self, field: Tensor) -> Tensor:
         """(y, x), on the CPU."""
@@ -65,8 +82,8 @@ class Space:
 
     def decode(self, modelled: Tensor) -> Tensor:
         if not self.is_amount:
-            return TRANSFORMS[self.transform][1](modelled)
-        return TRANSFORMS[self.transform][1](modelled.relu()).clamp(max=1e9)  # sda may diverge
+            return TRANSFORMS[self.transform].inverse(modelled)
+        return TRANSFORMS[self.transform].inverse(modelled.relu()).clamp(max=1e9)  # sda may diverge
 
     def observations(self, seen: Observations, prior: Tensor) -> Observations:
         """Those in the variable's units -> the same in this space. `prior` is its mean, (y, x)."""
@@ -92,4 +109,27 @@ class Space:
         highest = (nearness - 0.99 * grid.repeat(grid.block_mean(nearness))).relu()
         lack = (LEAST_SHARE * coarse - grid.block_mean(field)).relu()
         filling = highest * grid.repeat(lack / grid.block_mean(highest)).nan_to_num()
-        return _scale_to(grid, field + filling, coarse)
+        return grid.scale_to(field + filling, coarse)
+
+    def fade_in(self, guess: Tensor) -> Tensor:
+        """The factor on members in this space: 0 where the first guess is dry, and 1 in rain."""
+        return (self.forward(guess) / FADE_IN).clamp(max=1).nan_to_num()
+
+    def unbiased(self, grid: CoarseMap, mean: Tensor, deviation: Tensor, guess: Tensor) -> Tensor:
+        """Shift a Gaussian prior's mean so that its expected amount has the block means of `guess`.
+
+        The network pulls every amount toward its training climate. Its expected amounts are scaled
+        block by block, and each cell then gets the mean that gives its scaled amount.
+        All maps are (y, x), on the CPU.
+        """
+        expectation, fade = TRANSFORMS[self.transform].expectation, self.fade_in(guess)
+        wet, deviation = fade > 0, fade * deviation
+        expected = expectation(fade * mean, deviation).relu().where(wet, guess)
+        wanted = grid.scale_to(expected, grid.block_mean(guess))[wet]
+        deviation = deviation[wet]
+        low, high = -DEEPEST * deviation, self.forward(wanted)
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            is_low = expectation(middle, deviation) < wanted
+            low, high = middle.where(is_low, low), high.where(is_low, middle)
+        return mean.masked_scatter(wet, (low + high) / 2 / fade[wet])

@@ -10,7 +10,7 @@ from finefield.core.networks.background import ERROR_TERMS
 from finefield.core.noise import Noise
 from finefield.core.problem import Posterior, Problem, trust
 from finefield.errors import InputError
-from finefield.methods.base import Draw, Estimate, Watch, in_batches, unwatched
+from finefield.methods.base import Draw, Estimate, Watch, in_batches, krige_first, unwatched
 from finefield.methods.restoring import restorer
 from finefield.progress import Progress
 from finefield.settings import Settings
@@ -31,6 +31,14 @@ def posterior_of(problem: Problem, settings: Settings) -> Posterior:
             f"{config.target} target, has none. Use the method sda or edm."
         )
     return problem.posterior(1.0 if settings.guidance == "auto" else settings.guidance)
+
+
+def left_out(problem: Problem, groups: Tensor) -> Tensor:
+    """Predict the first station of each (group, n) from the others, in the variable's units."""
+    case, seen = problem.case, problem.modelled
+    fitted = case.covariance.scaled(problem.scales)
+    update = krige_first(fitted, seen, seen.misfit(case.mean), groups)
+    return case.model.config.space.decode(seen.pick(case.mean)[groups[:, 0]] + update)
 
 
 def _closed_form(posterior: Posterior) -> Estimate:

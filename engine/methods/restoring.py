@@ -7,15 +7,15 @@ from torch import Tensor
 
 from finefield.core.problem import Posterior
 
-# In the model's space. Rain fades in as the coarse field rises to the first, or as gauges lift the
-# mean by the second from its prior value, or from the third if that is higher.
-COARSE_RAMP, GAUGE_RAMP, DRY_MEAN = 0.2, 0.5, -0.6
+# In the model's space. Where the first guess is dry, rain fades in as gauges lift the mean by
+# GAUGE_RAMP from its prior value, or from DRY_MEAN if that is higher.
+GAUGE_RAMP, DRY_MEAN = 0.5, -0.6
 
 
 def _may_rain(posterior: Posterior) -> Tensor:
     """(y, x), from 0 to 1. Where the coarse field is dry, only wet gauges can make it rain."""
     problem, case = posterior.problem, posterior.problem.case
-    share = case.model.config.space.forward(case.bilinear) / COARSE_RAMP
+    share = case.model.config.space.fade_in(case.conditioning.guess)
     if problem.any_wet:
         lifted = (posterior.mean - case.mean.clamp(min=DRY_MEAN)) / GAUGE_RAMP
         share = torch.maximum(share, lifted)
@@ -26,7 +26,7 @@ def restorer(posterior: Posterior) -> Callable[[Tensor], Tensor]:
     """For (y, x) maps of the case. Under an exact coarse field, it restores the block means."""
     case = posterior.problem.case
     space, exact = case.model.config.space, case.coarse_error == 0
-    share = _may_rain(posterior) if space.has_depth and not exact else None
+    share = _may_rain(posterior) if case.has_uncertain_amount else None
 
     def restore(modelled: Tensor) -> Tensor:
         if exact:

@@ -11,7 +11,7 @@ from torch import Tensor
 from finefield.core.diffusion import Diffusion
 from finefield.core.guidance import LikelihoodGuidance
 from finefield.core.noise import Noise
-from finefield.core.problem import Problem
+from finefield.core.problem import Posterior, Problem
 from finefield.core.samplers import Denoiser, heun, noise_levels, stochastic_heun
 from finefield.errors import InputError
 from finefield.methods.base import Estimate, Watch, in_batches, unwatched
@@ -40,6 +40,16 @@ def automatic_guidance(problem: Problem) -> float:
     return float(f"{np.exp(np.interp(density, densities, strengths)):.2g}")
 
 
+def _strength(problem: Problem, settings: Settings) -> float:
+    return automatic_guidance(problem) if settings.guidance == "auto" else settings.guidance
+
+
+def posterior_of(problem: Problem, settings: Settings) -> Posterior:
+    """These samplers use the Gaussian posterior only to find where gauges make it rain."""
+    needed = problem.case.has_uncertain_amount
+    return problem.posterior(_strength(problem, settings) if needed else 0.0)
+
+
 def _from_noise(
     problem: Problem,
     settings: Settings,
@@ -49,8 +59,9 @@ def _from_noise(
     solver: Solver,
 ) -> Estimate:
     case = problem.case
-    strength = automatic_guidance(problem) if settings.guidance == "auto" else settings.guidance
-    diffusion = Diffusion(case, case.covariance)
+    strength = _strength(problem, settings)
+    # Members from pure noise have none of the added terms.
+    diffusion = Diffusion(case, case.covariance, case.mean_given([]))
     seen = diffusion.encode_observations(problem.modelled)
     if not case.model.config.space.is_linear:
         seen = replace(seen, variance=seen.variance.clamp(min=LEAST_GAUGE_VARIANCE))
@@ -72,8 +83,7 @@ def _from_noise(
     u = torch.cat(in_batches(draw, case, settings))
     fields = diffusion.decode(u, around=case.mean)
     limit = IMPLAUSIBLE + (float(seen.values.abs().max()) if seen else 0)
-    # Only a model with dry depths asks the Gaussian posterior where gauges have made it rain.
-    restore = restorer(problem.posterior(strength * case.model.config.space.has_depth))
+    restore = restorer(posterior_of(problem, settings))
     members = torch.stack([restore(field) for field in fields])
     # Without guidance nothing can overshoot, and a downpour may lie many deviations out.
     diverged = bool(strength and seen and diffusion.encode(fields).abs().max() > limit)

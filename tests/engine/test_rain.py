@@ -12,6 +12,7 @@ from finefield.core.space import TRANSFORMS, Space
 from finefield.core.synthetic import smooth_error, spoil
 from finefield.downscaler import asset
 from finefield.methods import METHODS
+from finefield.methods.base import BATCH_CELLS
 from finefield.variables import PRECIPITATION
 
 MM = {"units": "mm"}
@@ -64,6 +65,53 @@ def test_any_member_is_scaled_to_any_coarse_rain(factor_y, factor_x, wetness, se
     assert not (field < 0).any()
 
 
+@pytest.mark.parametrize("transform", TRANSFORMS)
+@given(st.floats(2, 8), st.floats(-1, 3), st.floats(0.1, 200), st.integers(0, 100))
+def test_any_gaussian_prior_is_shifted_to_any_coarse_rain(transform, factor, mean, amount, seed):
+    torch.manual_seed(seed)
+    space, grid = Space(transform, True, True), CoarseMap.of_blocks((15, 20), (factor, factor))
+    coarse = amount * torch.rand(grid.shape) * (torch.rand(grid.shape) > 0.3)
+    guess, deviation = grid.repeat(coarse), 0.5 + torch.rand(15, 20) / 2
+    shifted = space.unbiased(grid, mean + torch.rand(15, 20) / 2, deviation, guess)
+    z = torch.linspace(-8, 8, 801)[:, None, None]
+    members = space.decode((shifted + deviation * z) * space.fade_in(guess))
+    expected = (members * (-(z**2) / 2).softmax(0)).sum(0)
+    torch.testing.assert_close(grid.block_mean(expected), coarse, atol=1e-4, rtol=0.01)
+
+
+@pytest.mark.parametrize("method", ["kalman", "kalman-sda"])
+@pytest.mark.parametrize(
+    ("west", "east", "has_climatology"), [(1, 1, False), (200, 200, False), (60, 0, True)]
+)
+def test_without_gauges_the_expected_total_is_that_of_the_coarse_field(
+    rain, ground, monkeypatch, method, west, east, has_climatology
+):
+    monkeypatch.setitem(BATCH_CELLS, "cpu", 1 << 17)
+    ground = ground[:16, :24]
+    coarse = coarse_of(ground, west, east)
+    usual = (ground / 1000).assign_attrs(MM) if has_climatology else None
+    options = {"method": method, "members": 250, "climatology": usual}
+    results = [rain.downscale(coarse, ground, seed=seed, **options) for seed in range(8)]
+    totals = np.concatenate([result.ensemble.mean(("lat", "lon")) for result in results])
+    assert totals.mean() == pytest.approx(float(coarse.mean()), rel=0.05)
+    assert totals.std() > 0.2 * totals.mean()
+
+
+@pytest.mark.parametrize("reading", [40, 100, 160])
+def test_gauges_are_fitted_and_move_the_total_of_a_storm(rain, ground, reading):
+    stations = gauges(ground, float(reading), slice(4, None, 8))
+    mean = rain.downscale(coarse_of(ground, 100), ground, observations=stations).posterior_mean
+    np.testing.assert_allclose(mean[4::8, 4::8], reading, atol=1)
+    assert float(mean.mean()) == pytest.approx(reading, rel=0.1)
+
+
+def test_the_first_guess_keeps_the_rain_of_a_single_wet_cell(rain, ground):
+    coarse = coarse_of(ground, 0).copy()
+    coarse[3, 5] = 50
+    guess = rain.downscale(coarse, ground, method="first-guess").posterior_mean
+    np.testing.assert_allclose(guess.coarsen(lat=4, lon=4).mean(), coarse, rtol=1e-5)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_dry_gauges_under_a_dry_coarse_field_give_a_dry_field(rain, ground, method):
     stations = gauges(ground, 0.0, slice(4, None, 8))
@@ -76,7 +124,7 @@ def test_dry_gauges_under_a_dry_coarse_field_give_a_dry_field(rain, ground, meth
 
 def test_a_dry_area_beside_a_wet_one_is_exactly_dry(rain, ground):
     result = rain.downscale(coarse_of(ground, 12, 0), ground)
-    assert (result.ensemble[..., 18:] == 0).all()
+    assert (result.ensemble[..., 16:] == 0).all()
     assert result.ensemble.min() == 0
     assert float(result.posterior_mean[:, :12].mean()) == pytest.approx(12, rel=0.5)
     np.testing.assert_allclose(result.posterior_mean, result.ensemble.mean("member"), rtol=1e-5)
