@@ -136,7 +136,10 @@ def _check_lengths(rows: pd.DataFrame, period: float, steps: int) -> None:
     if (rows["stated"] > period * CLEARLY).all():
         raise InputError(
             f"Each station reading covers {rows['stated'].min() / HOUR:g} hours or more, and each "
-            f"coarse value {period / HOUR:g}. Give readings that are no longer than its values."
+            f"coarse value {period / HOUR:g}. Give readings that are no longer than its values, or "
+            "say how long those are with ",
+            Option("step", "coarse"),
+            ".",
         )
 
 
@@ -221,8 +224,8 @@ def schedule(
             ".",
         )
 
-    # A moment inside each reading's interval. A gauge's stamp ends the time that it collected over.
-    at = moments - 0.5 if is_sum else moments
+    # A moment inside each reading's interval. A stamp ends a total, or a stated period.
+    at = np.where(is_sum | np.isfinite(stated), moments - 0.5, moments)
     at = np.where((length * CLEARLY > DAY) & ~overlapping, clock // DAY * DAY + DAY / 2, at)
     targets = ends if is_sum else now
     nearest = _nearest(moments, targets, window)

@@ -128,7 +128,7 @@ def build_ghcn(root):
     listed.to_csv(hourly / "doc/ghcnh-station-list.csv", index_label="GHCN_ID")
     (folder := hourly / "access/by-year/2020/parquet").mkdir(parents=True)
     rows = {"DATE": [f"2020-01-02T{hour}:50:00" for hour in range(16, 24)]}
-    rows["temperature"] = [6.5, 5.5, 40, 41, -24.5, 45, None, 3.5]
+    rows["temperature"] = [6.5, 5.5, 40, 41, -10.5, 45, None, 3.5]
     rows["temperature_Quality_Code"] = ["5", "4", "5", "1", "1", "3", "", None]
     rows["temperature_Source_Code"] = ["343", "343", "223", "345", "223", "343", None, "223"]
     pd.DataFrame(rows).to_parquet(folder / "GHCNh_UKM00000001_2020.parquet")
@@ -286,7 +286,7 @@ def test_stations_are_read_back_in_true_units_without_flagged_readings(fetch, tm
         assert set(table["time"]) == {NEW_YEAR}
     hourly = read_stations(tmp_path / "out/ghcn-hourly.csv")
     kept = dict(zip(hourly["time"].dt.hour, hourly["value"], strict=True))
-    assert kept == {16: 6.5, 17: 5.5, 20: -24.5, 23: 3.5}
+    assert kept == {16: 6.5, 17: 5.5, 20: -10.5, 23: 3.5}
 
 
 def test_busy_servers_and_cut_connections_are_retried(fetch, server):

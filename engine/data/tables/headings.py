@@ -32,7 +32,10 @@ ROLES = {
     "day_of_year": "doy|yday|day ?of ?(?:the )?year",
     "hour": "(?:hour|hh|hr)" + _ZONE,
     "minute": "minute",
-    "period": r"(?:(?:accum|measur)\w* )?(?:period|interval)(?: .*)?|dapr|(?:n|number of)? ?days"
+    "start": r"(?:\w+ )?(?:start|begin|from)(?: ?(?:date|time|date ?time))?" + _ZONE,
+    "end": r"(?:\w+ )?(?:end|to|until)(?: ?(?:date|time|date ?time))?" + _ZONE,
+    "period": r"(?:(?:accum|measur)\w* )?(?:period|interval)(?! ?(?:start|begin|end|from|to))(?: .*)?"
+    + "|dapr|(?:n|number of)? ?days"
     + r"|(?:number of )?(?:days|hours) (?:of )?(?:accum|measur).*|accum\w* (?:days|hours)",
     "error": "(?:obs ?)?(?:error|sigma|uncertainty)"
     + _UNITS.format("|".join(variable.heading_units for variable in VARIABLES.values())),

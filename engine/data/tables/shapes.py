@@ -59,7 +59,7 @@ def with_unusual_times(sheet: Sheet) -> Sheet:
     if not any(sheet.candidates(role) for role in ("date", "year", "month", "day")):
         top = sheet.rows[:20]
         dated = [i for i in top.columns[:100] if top[i].str.match(PLAINLY_A_DATE).all()]
-        others = {i for role in sheet.patterns for i in sheet.candidates(role)}
+        others = {i for role in set(sheet.patterns) - {"start"} for i in sheet.candidates(role)}
         if len(dated) == 1 and dated[0] not in others:
             found["date"] = sheet.headings[dated[0]]
     return dataclasses.replace(sheet, named={**found, **sheet.named})

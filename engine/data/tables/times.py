@@ -138,13 +138,18 @@ def _date_from_parts(sheet: Sheet) -> pd.Series | None:
     return distinct((year + " " + distinct(ordinal)).rename("date"), from_ordinal)
 
 
+def _dates_in(sheet: Sheet, role: str) -> pd.Series | None:
+    cells = sheet.find(role)
+    return cells if cells is not None and cells[:1000].str.contains(WHOLE_DATE).any() else None
+
+
 def _time_cells(sheet: Sheet) -> pd.Series | None:
     """Each row's date and time of day as one text."""
     date, time = sheet.find("date"), sheet.find("time")
     if time is not None and time[:1000].str.contains(WHOLE_DATE).any():
         return time
     if date is None and (date := _date_from_parts(sheet)) is None:
-        return time
+        return time if time is not None else _dates_in(sheet, "end")
     if date[:1000].str.contains(CLOCK).any() and time is None:
         return date
     if time is None:
@@ -188,6 +193,18 @@ def _periods(sheet: Sheet) -> pd.Series | None:
     return None
 
 
+def _with_starts(table: pd.DataFrame, starts: pd.Series) -> pd.DataFrame:
+    """Periods that run from `starts` to the table's times. Whole days take their last date."""
+    day, periods = pd.Timedelta(days=1), table["time"] - starts
+    if (table["clock_time"].dropna().dt.time != datetime.time()).any():
+        return table.assign(period=periods)
+    if (periods == pd.Timedelta(0)).any():  # the last day is included
+        return table.assign(period=periods + day)
+    return table.assign(
+        period=periods, time=table["time"] - day, clock_time=table["clock_time"] - day
+    )
+
+
 def read_times(sheet: Sheet, hints: Hints, notes: list[str]) -> tuple[pd.DataFrame, str]:
     """Those of the columns time, period, clock_time and unzoned that apply, and a description.
 
@@ -200,6 +217,12 @@ def read_times(sheet: Sheet, hints: Hints, notes: list[str]) -> tuple[pd.DataFra
     months = _first_of_months(text)
     table = _parse(text if months is None else months, sheet.label, hints, notes)
     table = table.iloc[codes].reset_index(drop=True)
+    ends, starts = sheet.candidates("end"), sheet.candidates("start")
+    if ends and starts and sheet.headings[ends[0]] == cells.name:
+        began = distinct(
+            sheet.column(starts[0]), lambda text: _parse(text, sheet.label, hints, [])["time"]
+        )
+        table = _with_starts(table, began.reset_index(drop=True))
     if table["clock_time"].equals(table["time"]):
         table = table.drop(columns="clock_time")
     if not table["unzoned"].any():

@@ -199,6 +199,24 @@ def test_a_total_of_several_days_serves_none_of_them():
     assert checked_table(table, field)["fate"][2] == Fate.OVER_ANOTHER_PERIOD
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["2020-07-01,2020-07-01,2", "2020-07-02,2020-07-03,15"],
+        ["2020-07-01,2020-07-02,2", "2020-07-02,2020-07-04,15"],
+        ["2020-07-01 00:00Z,2020-07-01 23:59Z,2", "2020-07-02 00:00Z,2020-07-03 23:59Z,15"],
+    ],
+)
+def test_columns_of_starts_and_ends_give_each_readings_interval(rows):
+    assert served(read("from,to,rain", rows, PRECIPITATION), rain_days()) == [2, np.nan, np.nan]
+
+
+def test_two_days_a_month_apart_get_their_own_readings():
+    days = pd.date_range("2020-07-01", "2020-08-31")
+    table = read("date,tmax", [f"{day:%F},{day.day}" for day in days])
+    assert served(table, domain(days[[0, 31]], "time: maximum")) == [1, 1]
+
+
 @pytest.mark.parametrize("specials", [(15, 35), range(10, 50, 5)])
 def test_special_reports_do_not_cost_an_asos_gauge_its_day(specials):
     reports = dict.fromkeys(specials, 0.01) | {51: 0.04}
