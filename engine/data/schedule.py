@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
 
 from finefield.data import times
 from finefield.data.station_report import Fate
@@ -56,10 +55,6 @@ def _cadences(moments: np.ndarray, stations: np.ndarray) -> tuple[np.ndarray, fl
     return usual.reindex(stations, fill_value=usual.median()).to_numpy(), usual.median()
 
 
-def _per_group(values: ArrayLike, groups: ArrayLike, reduction: str) -> np.ndarray:
-    return pd.Series(np.asarray(values)).groupby(np.asarray(groups)).transform(reduction).to_numpy()
-
-
 def _intervals(table: pd.DataFrame, period: float, is_sum: bool, zone: str) -> pd.DataFrame:
     """When each row was read and what it covers, in seconds, beside a field of this period.
 
@@ -72,7 +67,7 @@ def _intervals(table: pd.DataFrame, period: float, is_sum: bool, zone: str) -> p
     cadence, usual_cadence = _cadences(moments, stations)
 
     def only_midnights(seconds: np.ndarray) -> np.ndarray:
-        return ~_per_group(seconds % DAY > 0, stations, "any") & ~(cadence * CLEARLY < DAY)
+        return ~np.isin(stations, stations[seconds % DAY > 0]) & ~(cadence * CLEARLY < DAY)
 
     clock = np.where(unzoned | only_midnights(moments), moments, _in_zone(moments, zone))
     own_clock = _seconds(pd.to_datetime(given["clock_time"]))
@@ -92,6 +87,7 @@ def _intervals(table: pd.DataFrame, period: float, is_sum: bool, zone: str) -> p
     return pd.DataFrame(
         {
             "station": stations,
+            "value": table["value"],
             "moment": moments,
             "clock": clock,
             "date_only": date_only,
@@ -155,14 +151,77 @@ def _day_served(
     return np.where(at_a_days_end & ~stands_for_a_date, closed, dated)
 
 
-def _covered(length: np.ndarray, at: np.ndarray, visit: np.ndarray, shortest: float) -> np.ndarray:
+def _covered(parts: pd.DataFrame, shortest: float) -> pd.Series:
     """How many seconds of its step each row's station covers.
 
     Frequent readings often come in bursts, so they are counted in slots of `shortest` seconds.
     """
-    slot = np.where(length < shortest, at // shortest, at)
-    repeated = pd.DataFrame({"visit": visit, "slot": slot}).duplicated()
-    return _per_group(np.where(repeated, 0, np.fmax(length, shortest)), visit, "sum")
+    slot = parts["at"].mask(parts["length"] < shortest, parts["at"] // shortest)
+    repeated = parts[["station", "step"]].assign(slot=slot).duplicated()
+    seconds = parts["length"].clip(lower=shortest).mask(repeated, 0)
+    return seconds.groupby([parts["station"], parts["step"]]).transform("sum")
+
+
+def _classified(rows: pd.DataFrame, period: float, statistic: str | None) -> pd.DataFrame:
+    """With how each reading is matched: as a `part` of a step, `by_date`, or else by nearness.
+
+    `overlapping` marks totals that are reported more often than their length, as when the last 24
+    hours' rain is given every hour. `at` is a moment inside the reading's interval.
+    """
+    is_sum, is_point = statistic == "sum", statistic in (None, "point")
+    length, shorter = rows["length"], rows["length"] * CLEARLY < period
+    usual = rows.groupby("station")["stated"].transform("median")
+    overlapping = (usual > rows["cadence"] * CLEARLY) & ~rows["date_only"] & (length <= period)
+    overlapping &= is_sum
+    part = (shorter | overlapping | (usual * CLEARLY < period)) & (not is_point)
+    of_a_day = rows["date_only"] | (rows["has_statistic"] & ~shorter) | (not is_point)
+    by_date = of_a_day & ~part & (period * CLEARLY >= DAY)
+    if (rows["unzoned"] & ~rows["date_only"] & ~by_date).any():
+        raise InputError(
+            "The stations' times name no zone, and their hours matter here. Give one, such as UTC "
+            "or Europe/Zurich, with ",
+            Option("time_zone", "stations"),
+            ".",
+        )
+    stamped_at_end = rows["stated"].notna() | is_sum
+    at = rows["moment"].mask(stamped_at_end, rows["moment"] - 0.5)
+    at = at.mask((length * CLEARLY > DAY) & ~overlapping, rows["clock"] // DAY * DAY + DAY / 2)
+    return rows.assign(part=part, by_date=by_date, overlapping=overlapping, at=at)
+
+
+def _over_another_period(rows: pd.DataFrame, period: float, is_sum: bool) -> pd.Series:
+    """Readings that are longer than their step, and totals that began before it."""
+    stated = rows["stated"]
+    if not is_sum:
+        return stated > period * CLEARLY
+    too_long = (rows["length"] if period * CLEARLY < DAY else stated) > period * CLEARLY
+    began = rows["moment"].mask(rows["date_only"], rows["clock"] + DAY) - stated
+    goes_by_date = ((stated == DAY) | (stated >= SHORTEST_MONTH)) & (period > DAY * CLEARLY)
+    return too_long | (rows["part"] & ~goes_by_date & (began < rows["begin"] - HOUR))
+
+
+def _fates(rows: pd.DataFrame, period: float, statistic: str | None) -> np.ndarray:
+    """For classified rows, each with its `step` and that step's `begin`, `end` and `target`."""
+    is_sum = statistic == "sum"
+    # Of overlapping totals, only those that follow one another up to the step's end count.
+    out_of_turn = (rows["end"] - rows["moment"]) % rows["length"] >= rows["cadence"]
+    faults = {
+        Fate.INCOMPLETE: rows["moment"].isna(),
+        Fate.AT_ANOTHER_TIME: (rows["step"] < 0) | (rows["overlapping"] & out_of_turn),
+        Fate.OVER_ANOTHER_PERIOD: _over_another_period(rows, period, is_sum),
+    }
+    fate = pd.Series(np.select(list(faults.values()), list(faults), Fate.USED), rows.index)
+    usable = rows[(fate == Fate.USED) & rows["value"].notna()]
+
+    if len(parts := usable[usable["part"]]):
+        covered = _covered(parts, 1 if is_sum else min(HOUR, period / 24))
+        sparse = covered < LEAST_COVERAGE[str(statistic)] * (parts["end"] - parts["begin"])
+        fate[parts.index[sparse]] = Fate.TOO_FEW_READINGS
+    near = usable[~usable["part"] & ~usable["by_date"]]
+    apart = (near["moment"] - near["target"]).abs()
+    further = apart > apart.groupby([near["station"], near["step"]]).transform("min")
+    fate[near.index[further]] = Fate.AT_ANOTHER_TIME
+    return fate.to_numpy(np.int8)
 
 
 def schedule(
@@ -193,67 +252,26 @@ def schedule(
     now, days = _real_seconds(coarse, stamps), _real_seconds(coarse, times.days_of(coarse) * DAY)
     begins, ends = (edge + now - stamps for edge in times.spans_of(coarse))
     period, is_sum = float(np.median(coarse["period"].values)), statistic == "sum"
-    hourly, monthly = period * CLEARLY < DAY, period > DAY * CLEARLY
     rows = _intervals(table, period, is_sum, zone)
-    moments, clock, length, stated, cadence, date_only = (
-        rows[name].to_numpy()
-        for name in ("moment", "clock", "length", "stated", "cadence", "date_only")
-    )
     _check_lengths(rows, period, len(now))
-
-    shorter = length * CLEARLY < period
-    if statistic is None and may_be_daily and not hourly and shorter.any():
+    unknown = statistic is None and may_be_daily and period * CLEARLY >= DAY
+    if unknown and (rows["length"] * CLEARLY < period).any():
         raise InputError(
             "The stations have several readings for each of the coarse field's times, and it does "
             "not say what its values are. Give ",
             Option("statistic"),
             ": mean, maximum, minimum or point.",
         )
-    is_point = statistic in (None, "point")
-    usual = _per_group(stated, rows["station"], "median")
-    # Totals of the last 24 hours, say, that are reported every hour.
-    overlapping = is_sum & (usual > cadence * CLEARLY) & ~date_only & (length <= period)
-    part = (shorter | overlapping | (usual * CLEARLY < period)) & (not is_point)
-    of_a_day = date_only | (rows["has_statistic"].to_numpy() & ~shorter) | (not is_point)
-    by_date = of_a_day & ~part & (not hourly)
-    if (rows["unzoned"] & ~date_only & ~by_date).any():
-        raise InputError(
-            "The stations' times name no zone, and their hours matter here. Give one, such as UTC "
-            "or Europe/Zurich, with ",
-            Option("time_zone", "stations"),
-            ".",
-        )
+    rows = _classified(rows, period, statistic)
 
-    # A moment inside each reading's interval. A stamp ends a total, or a stated period.
-    at = np.where(is_sum | np.isfinite(stated), moments - 0.5, moments)
-    at = np.where((length * CLEARLY > DAY) & ~overlapping, clock // DAY * DAY + DAY / 2, at)
-    targets = ends if is_sum else now
-    nearest = _nearest(moments, targets, window)
-    step = np.where(part | by_date, _containing(at, begins, ends), nearest)
-    if by_date.any() and not monthly:
+    targets, over_a_day = ends if is_sum else now, period > DAY * CLEARLY
+    containing = _containing(rows["at"].to_numpy(), begins, ends)
+    nearest = _nearest(rows["moment"].to_numpy(), targets, window)
+    step = np.where(rows["part"] | rows["by_date"], containing, nearest)
+    if rows["by_date"].any() and not over_a_day:
         _check_not_monthly(rows, days)
-        step = np.where(by_date, _day_served(rows, days, ends, window, zone), step)
-
-    redundant = overlapping & ((ends[step] - moments) % length >= cadence)
-    too_long = (length if is_sum and hourly else stated) > period * CLEARLY
-    began = np.where(date_only, clock + DAY, moments) - stated
-    goes_by_date = monthly & ((stated == DAY) | (stated >= SHORTEST_MONTH))
-    began_earlier = is_sum & part & ~goes_by_date & (began < begins[step] - HOUR)
-    faults = {
-        Fate.INCOMPLETE: np.isnan(moments),
-        Fate.AT_ANOTHER_TIME: (step < 0) | redundant,
-        Fate.OVER_ANOTHER_PERIOD: too_long | began_earlier,
-    }
-    fate = np.select(list(faults.values()), list(faults), Fate.USED)
-
-    usable = (fate == Fate.USED) & np.isfinite(table["value"].to_numpy())
-    visit = np.where(usable, rows["station"] * len(now) + step, -1)  # one station at one step
-    if part.any():
-        covered = _covered(length, at, visit, 1 if is_sum else min(HOUR, period / 24))
-        sparse = covered < LEAST_COVERAGE[str(statistic)] * (ends - begins)[step]
-        fate[usable & part & sparse] = Fate.TOO_FEW_READINGS
-    apart = np.abs(moments - targets[step])
-    further = apart > _per_group(apart, visit, "min")
-    fate[usable & ~part & ~by_date & further] = Fate.AT_ANOTHER_TIME
-    columns = {"step": step, "fate": fate.astype(np.int8), "length": length, "part": part}
-    return pd.DataFrame({**columns, "group": at // (DAY if monthly else HOUR)}, table.index)
+        step = np.where(rows["by_date"], _day_served(rows, days, ends, window, zone), step)
+    rows = rows.assign(step=step, begin=begins[step], end=ends[step], target=targets[step])
+    return rows[["step", "length", "part"]].assign(
+        fate=_fates(rows, period, statistic), group=rows["at"] // (DAY if over_a_day else HOUR)
+    )
