@@ -18,7 +18,7 @@ Quantity = Literal["value", "difference"]
 
 @dataclass(frozen=True)
 class Scale:
-    """Automatic limits ignore the method and λ, so that changing those changes only the picture."""
+    """A kind of colour scale. Its limits ignore the method and λ, so that those can be compared."""
 
     name: str
     units: Quantity | str  # a quantity of the variable, or units that never change
@@ -50,7 +50,7 @@ SCALES = {
     "chance": Scale("Chance", "%", lambda _: (0, 100), palette.PROBABILITY),
     "height": Scale("Height", "m", lambda o: _whole(*o.backdrop.height_range), palette.TERRAIN),
     "standard": Scale("Diffusion", "standard deviations", lambda _: (-3, 3), palette.DIVERGING),
-    # These follow their own maps, and so come with limits of their own.
+    # The pictures that use these bring their own limits.
     "contrast": Scale("A − B", "difference", _errors(-2, 2), palette.DIVERGING),
     "influence": Scale("Influence", "%", lambda _: (-50, 50), palette.DIVERGING),
     "duration": Scale("Duration", "", lambda _: (0, 1), palette.PROBABILITY),
@@ -60,7 +60,7 @@ SCALES = {
 
 @dataclass(frozen=True)
 class Display:
-    """How a visitor wants values shown. Its own numbers are in the engine's units."""
+    """A visitor's choice of units, limits, threshold and member, in the engine's units."""
 
     variable: Variable
     fahrenheit: bool = False
@@ -100,7 +100,7 @@ class Display:
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """One map, in the engine's units. Without values it is empty, under its note."""
+    """The content of one map, in the engine's units. If it has no values, `note` says why."""
 
     title: str
     values: np.ndarray | None
@@ -113,22 +113,27 @@ class Picture:
     shows_stations: bool = False
     shows_true_contour: bool = False
 
-    def units(self, display: Display) -> str:
-        return f"{display.units(self.measure)} {self.times}".strip()
-
     @property
     def measure(self) -> str:
         return self.quantity or SCALES[self.scale].units
 
-    def limits(self, display: Display) -> Limits:
+    def shown(self, display: Display) -> np.ndarray:
+        return display.shown(self.values, self.measure)
+
+    def colouring(self, display: Display) -> palette.Colouring:
         low, high = display.limits.get(self.scale, self.automatic)
         if SCALES[self.scale].centred:
             high = max(abs(low), abs(high))
             low = -high
-        return display.shown(low, self.measure), display.shown(high, self.measure)
+        return palette.Colouring(
+            display.colours(self.scale),
+            display.shown(low, self.measure),
+            display.shown(high, self.measure),
+            f"{display.units(self.measure)} {self.times}".strip(),
+        )
 
     def minus(self, other: "Picture") -> "Picture":
-        """On limits that suit the result, centred on zero."""
+        """The difference of two maps, with limits that fit it and are centred on zero."""
         blank = Picture("A − B", None, "contrast", (-1, 1), self.note or other.note)
         if self.measure != other.measure:
             return replace(blank, note="A and B are different quantities; choose two of a kind")
@@ -143,6 +148,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Layer:
+    """A kind of map that a visitor can choose: how to get its values from an outcome."""
+
     name: str
     scale: str
     values: Callable[[Outcome, Display], Any]
@@ -188,7 +195,7 @@ LAYERS = {
     ),
     "terrain": Layer("Terrain", "height", lambda o, _: o.backdrop.heights),
 }
-NO_TRUTH = "This needs a truth: serve with --truth"
+NO_TRUTH = "This needs a truth, and this server was started without one"
 
 
 def overview(has_truth: bool) -> list[str]:
@@ -197,7 +204,7 @@ def overview(has_truth: bool) -> list[str]:
     return ["coarse", second, "mean", "spread", fifth, "exceedance"]
 
 
-def _obstacle(layer: Layer, outcome: Outcome, display: Display) -> str:
+def _why_empty(layer: Layer, outcome: Outcome, display: Display) -> str:
     member = display.member if "{estimate}" in layer.title else 0
     if layer.needs_truth and outcome.backdrop.truth is None:
         return NO_TRUTH
@@ -212,7 +219,7 @@ def _obstacle(layer: Layer, outcome: Outcome, display: Display) -> str:
 
 def picture(key: str, outcome: Outcome, display: Display) -> Picture:
     layer = LAYERS[key]
-    note = _obstacle(layer, outcome, display)
+    note = _why_empty(layer, outcome, display)
     estimate = f"Member {display.member}" if display.member else "Posterior mean"
     return Picture(
         title=layer.title.format(estimate=estimate, event=display.event) or layer.name,

@@ -24,13 +24,15 @@ def _outlines() -> xr.Dataset:
 
 
 def _lines(x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> Lines:
-    kept = wanted | np.roll(wanted, 1)  # the point after a run becomes its break
-    return {k: np.where(wanted, v, np.nan)[kept].astype("f4") for k, v in (("x", x), ("y", y))}
+    """The wanted points. The first point after each run of them becomes the NaN that ends it."""
+    kept = wanted | np.roll(wanted, 1)
+    x, y = np.where(wanted, [x, y], np.nan)[:, kept].astype("f4")
+    return {"x": np.ascontiguousarray(x), "y": np.ascontiguousarray(y)}
 
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """Degrees for a latitude-longitude grid; for any other, kilometres along its own axes."""
+    """A grid's map coordinates: degrees if it has them as axes, else km along its own axes."""
 
     grid: Grid
     x: np.ndarray  # the centres of the whole grid's columns
@@ -44,16 +46,19 @@ class Chart:
         y, x = (np.arange(n) * km for n, km in zip(grid.shape, grid.cell_km(), strict=True))
         return cls(grid, x, y, in_degrees=False)
 
+    @property
+    def whole(self) -> Window:
+        return slice(0, len(self.y)), slice(0, len(self.x))
+
     def extent(self, window: Window) -> Extent:
         """The outer edges of the outer cells."""
-        (bottom, top), (left, right) = (
-            [float(axis[0] + (edge - 0.5) * spacing(axis)) for edge in (part.start, part.stop)]
-            for axis, part in zip((self.y, self.x), window, strict=True)
-        )
-        return left, bottom, right, top
+        rows, columns = window
+        left, right = self.x[0] + (np.array([columns.start, columns.stop]) - 0.5) * spacing(self.x)
+        bottom, top = self.y[0] + (np.array([rows.start, rows.stop]) - 0.5) * spacing(self.y)
+        return float(left), float(bottom), float(right), float(top)
 
     def cells_seen(self, view: Extent, window: Window) -> Window:
-        """The part of a window that is in view, or else the two by two cells nearest to that."""
+        """The part of a window that is in view. It always has at least two by two cells."""
         first, end = np.array([(axis.start, axis.stop) for axis in window]).T
         start = np.clip(self.cell_at(*view[:2]), first, end - 2)
         stop = np.clip(np.add(self.cell_at(*view[2:]), 1), start + 2, end)
@@ -115,7 +120,7 @@ class Chart:
         return lines
 
     def outlines(self, extent: Extent, pixels: int = 2000) -> Lines:
-        """Those in and around an extent, without the detail that such a width cannot show."""
+        """Coasts and borders in and around an extent, thinned to what `pixels` can show."""
         left, bottom, right, top = extent
         x, y = self._placed_outlines.values()
         side = max(right - left, top - bottom)
@@ -135,10 +140,11 @@ class Chart:
 
     def raster(
         self, values: np.ndarray, window: Window, view: Extent, pixels: tuple[int, int]
-    ) -> dict[str, list]:
-        """An image. Datashader averages the cells in view if they outnumber the pixels.
+    ) -> tuple[np.ndarray, Window]:
+        """Values to draw, and the window that they cover.
 
-        A field that fits is sent whole, so that zooming and hovering need no server.
+        A field that fits the pixels is kept whole, so that zooming and hovering need no server.
+        Any other is cut to the view, and averaged by datashader.
         """
         if values.shape[1] > pixels[0] or values.shape[0] > pixels[1]:
             import datashader  # takes seconds; the server does it while it warms up
@@ -150,7 +156,7 @@ class Chart:
             )
             canvas = datashader.Canvas(*np.minimum(values.shape[::-1], pixels).tolist())
             values = canvas.raster(field, interpolate="nearest", agg="mean").values
-        return self.image(values, window)
+        return values, window
 
 
 def shadows(heights: np.ndarray, cell_side: float, aspect: float) -> np.ndarray:

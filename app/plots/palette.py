@@ -1,5 +1,9 @@
 """Colours that readers with any colour vision can tell apart."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 from bokeh import palettes
 
 # By whether the variable accumulates: its scale, and the rings around stations on that.
@@ -9,8 +13,12 @@ TERRAIN = palettes.Cividis256
 MAGNITUDE = palettes.Viridis256
 DIVERGING = palettes.interp_palette(palettes.RdBu11, 255)
 PROBABILITY = palettes.interp_palette(palettes.YlOrRd9[:1:-1], 256)
-MISSING = "#8c949c66"  # a grey veil, which no scale holds and either theme can bear
+MISSING = "#8c949c66"  # a translucent grey that is in no scale, and suits both themes
 MARK = "#00d5ff"
+OUTLINE = "#5c656e"  # coasts and borders
+GUIDE = "#888888"  # lines of reference, such as a diagonal
+CHOSEN = "#ff7a33"
+DIVERGED = "#e8384f"
 
 # Okabe and Ito's set, with greys for the methods that use no stations.
 LINES = {
@@ -30,3 +38,24 @@ LINES = {
     "Members": "#d55e00",
     "Mean": "#0072b2",
 }
+
+
+def line_colour(label: str) -> str:
+    """A variant such as "sda, λ = 2" has the colour of its method."""
+    return LINES.get(label.partition(",")[0], "#b5a000")
+
+
+class Colouring(NamedTuple):
+    """How a map turns values into colours."""
+
+    colours: Sequence[str]
+    low: float
+    high: float
+    units: str
+
+
+def spanning(values: np.ndarray, colours: Sequence[str], units: str) -> Colouring:
+    """Limits that hold all of the values but the most extreme thousandth at either end."""
+    known = values[np.isfinite(values)]
+    low, high = np.quantile(known, (0.001, 0.999)).tolist() if known.size else (0.0, 1.0)
+    return Colouring(colours, low, max(high, low + 1e-3), units)

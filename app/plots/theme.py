@@ -14,6 +14,7 @@ def _theme(ink: str, faint: str, paper: str, panel: str) -> Theme:
         "Axis": {
             "axis_line_color": faint,
             "major_tick_line_color": faint,
+            "minor_tick_line_color": None,
             "major_label_text_color": ink,
             "axis_label_text_color": ink,
             "axis_label_text_font_style": "normal",

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from finefield.app.reports import figures
-from finefield.app.reports.page import image, write_page
+from finefield.app.reports.page import data_url, write_page
 from finefield.diagnostics.comparison import VARIANT, macro_scores, paired
 from finefield.experiments.measurements import spectrum_ratios
 from finefield.experiments.study import Study
@@ -18,10 +18,11 @@ SCORES = {
     "hot_crps": "CRPS on the highest 5% of cells ({})",
     "misfit": "RMSE at the stations ({})",
     "diverged": "Runs that diverged",
+    "brier": "Fair Brier score",
 }
 
 
-def _by_density(values: pd.Series) -> str:
+def _density_table(values: pd.Series) -> str:
     """A table with a column per density, from values indexed by variant and perhaps more."""
     rows = values.dropna().rename("value").reset_index()
     names = map(figures.variant_name, rows.pop("method"), rows.pop("guidance"))
@@ -47,15 +48,15 @@ def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
     name = figures.variant_name(first["method"], first["guidance"])
     mapped = table[(table[VARIANT] == first[VARIANT]).all(axis=1)]
     return {
-        "spread_skill": image(figures.spread_skill_figure(study, table)),
-        "ranks": image(figures.rank_figure(study, table)),
-        "spectra": image(figures.spectra_figure(study, table)),
-        "spectrum_ratios": _by_density(ratios),
+        "spread_skill": data_url(figures.spread_skill_figure(study, table)),
+        "ranks": data_url(figures.rank_figure(study, table)),
+        "spectra": data_url(figures.spectra_figure(study, table)),
+        "spectrum_ratios": _density_table(ratios),
         "reliability": {
-            level: image(figures.reliability_figure(study, table, place))
+            level: data_url(figures.reliability_figure(study, table, place))
             for place, level in enumerate(levels or ["each case's 90th percentile"])
         },
-        "error": image(figures.error_figure(study, mapped)),
+        "error": data_url(figures.error_figure(study, mapped)),
         "mapped": f"{name} at {first['density']:g}%",
     }
 
@@ -63,13 +64,12 @@ def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
 def write_report(study: Study, table: pd.DataFrame, most_invalid: float) -> None:
     macro = macro_scores(table).astype({"diverged": int})
     variable = study.testbed.variable
-    briers = {
-        c: f"Fair Brier score {c[6:] and 'above ' + c[6:] + ' ' + variable.units}"
-        for c in macro
-        if c.startswith("brier")
-    }
+    titles = {name: title.format(variable.difference_units) for name, title in SCORES.items()}
+    for level in study.protocol.thresholds:
+        titles[f"brier_{level:g}"] = f"Fair Brier score above {level:g} {variable.units}"
     ensembles = table[table["spread"].notna()]
     methods = set(table["method"])
+    references = [name for name in REFERENCES if name in methods and len(methods) > 1]
     write_page(
         "evaluation.html",
         study.folder / "report.html",
@@ -78,15 +78,15 @@ def write_report(study: Study, table: pd.DataFrame, most_invalid: float) -> None
         cases=len(table.groupby(["series", "date", "region"])),
         seeds=table["mask_seed"].nunique(),
         most_invalid=most_invalid,
-        densities=image(figures.density_figure(study, table)),
+        densities=data_url(figures.density_figure(study, table)),
         scores={
-            title.format(variable.difference_units): _by_density(macro[c])
-            for c, title in (SCORES | briers).items()
-            if macro[c].notna().any()
+            title: _density_table(macro[name])
+            for name, title in titles.items()
+            if name in macro and macro[name].notna().any()
         },
-        comparisons={r: _by_density(_comparison(table, r)) for r in REFERENCES if {r} < methods},
+        comparisons={r: _density_table(_comparison(table, r)) for r in references},
         splits={
-            by: _by_density(macro_scores(table, [by, *VARIANT])["rmse"])
+            by: _density_table(macro_scores(table, [by, *VARIANT])["rmse"])
             for by in ("series", "region")
         },
         ensembles=None if ensembles.empty else _ensemble_sections(study, ensembles),

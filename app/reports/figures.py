@@ -1,174 +1,115 @@
-"""Figures of a study, drawn by matplotlib."""
-
-from collections.abc import Iterator
+"""A study's table of runs, turned into the data of each figure and printed."""
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from finefield.app.plots.palette import LINES, MISSING
-from finefield.app.reports.page import legend, panels
-from finefield.diagnostics.calibration import reliability, spread_skill
-from finefield.diagnostics.comparison import bootstrap_interval, by_case
+from finefield.app.plots import ensemble, maps, palette, sweep
+from finefield.app.plots.printing import print_graphs, print_maps
+from finefield.diagnostics.comparison import bootstrap_interval
 from finefield.experiments.measurements import WAVELENGTHS
 from finefield.experiments.study import Study
 
 LABELS = {"rmse": "Hidden-cell RMSE", "crps": "Fair CRPS", "misfit": "RMSE at stations"}
-
-
-def with_units(label: str, study: Study) -> str:
-    return f"{label} ({study.testbed.variable.difference_units})"
+COLUMNS, SMALL = 5, (2.7, 2.6)  # of the panels by density; inches
 
 
 def variant_name(method: str, guidance: str) -> str:
     return method if guidance == "auto" else f"{method}, λ = {float(guidance):g}"
 
 
-def _plain_log(axis: Axes, *, y: bool = False) -> None:
-    axis.set_xscale("log")
-    axis.xaxis.set_major_formatter("{x:g}")
-    axis.xaxis.set_minor_formatter(ticker.NullFormatter())
-    if y:
-        axis.set_yscale("log")
-        axis.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
-        axis.yaxis.set_major_formatter("{x:g}")
-        axis.yaxis.set_minor_formatter(ticker.NullFormatter())
+def _variants(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    groups = rows.groupby(["method", "guidance"], sort=False)
+    return {variant_name(*variant): own for variant, own in groups}
 
 
-def _band(axis: Axes, cases: pd.DataFrame, label: str, colour: str | None) -> None:
-    """Columns are x values. The line is the mean over cases, and the band its 95% interval."""
-    cases = cases.sort_index(axis=1)
-    low, high = np.array([bootstrap_interval(cases[x]) for x in cases]).T
-    axis.plot(cases.columns, cases.mean(), "o-", markersize=3, color=colour, label=label)
-    axis.fill_between(cases.columns, low, high, color=colour, alpha=0.15, linewidth=0)
+def _score_label(study: Study, score: str) -> str:
+    return f"{LABELS[score]} ({study.testbed.variable.difference_units})"
+
+
+def _over_cases(rows: pd.DataFrame, x: str, score: str) -> pd.DataFrame:
+    """At each x: the mean score over the cases, its 95% interval, and the runs that diverged."""
+    cases = rows.groupby([x, "series", "date", "region"])[score].mean().groupby(x)
+    low, high = np.array([bootstrap_interval(scores) for _, scores in cases]).T
+    diverged = rows.groupby(x)["diverged"].sum()
+    return pd.DataFrame({"score": cases.mean(), "low": low, "high": high, "diverged": diverged})
 
 
 def density_figure(study: Study, table: pd.DataFrame) -> Figure:
-    figure, axes = panels(2, 2, 5, 3.6)
-    for axis, score in zip(axes, ("rmse", "crps"), strict=True):
-        cases = by_case(table, score)
-        for method, guidance in cases.columns.droplevel("density").unique():
-            own = cases.xs((method, guidance), axis=1, level=[1, 2])
-            _band(axis, own, variant_name(method, guidance), LINES.get(method))
-        _plain_log(axis, y=True)
-        axis.set(xlabel="Observed cells (%)", ylabel=with_units(LABELS[score], study))
-    return legend(figure)
+    panels = []
+    for score in ("rmse", "crps"):
+        lines = {name: _over_cases(own, "density", score) for name, own in _variants(table).items()}
+        panels.append(sweep.score_curves(lines, "", sweep.DENSITY, _score_label(study, score)))
+    return print_graphs(panels, size=(5.2, 3.8))
 
 
 def sweep_figure(study: Study, table: pd.DataFrame, score: str) -> Figure:
-    """A panel per density. The axis stops at thrice the worst stable score; ✕ marks divergence."""
-    figure, axes = panels(table["density"].nunique(), 3, 2.7, 2.4)
-    for axis, (density, rows) in zip(axes, table.groupby("density"), strict=True):
-        stable = rows[rows["diverged"] == 0].groupby(["method", "guidance"])[score].mean()
-        top = 3 * stable.max() if len(stable) else rows[score].max()
+    """A panel for each density. A method without a λ is a level line."""
+    strengths = pd.to_numeric(table["guidance"], errors="coerce")
+    ends = [strengths.min(), strengths.max()] if strengths.notna().any() else [0.5, 2.0]
+    panels = []
+    for density, rows in table.assign(strength=strengths).groupby("density"):
+        lines = {}
         for method, own in rows.groupby("method", sort=False):
-            colour, swept = LINES.get(str(method)), own[own["guidance"] != "auto"]
-            if swept.empty:
-                axis.axhline(
-                    own[score].mean(), color=colour, linestyle="--", linewidth=1, label=method
-                )
-                continue
-            swept = swept.astype({"guidance": float})
-            _band(axis, by_case(swept, score).droplevel([0, 1], axis=1), str(method), colour)
-            failed = swept.groupby("guidance")[[score, "diverged"]].mean().query("diverged > 0")
-            if len(failed):
-                axis.plot(failed[score].clip(upper=top), "kx", clip_on=False, label="diverged")
-        _plain_log(axis, y=True)
-        bottom = max(0.85 * min(rows[score].min(), top / 2), 1e-3)
-        axis.set(title=f"{density:g}% observed", ylim=(bottom, min(top, 1.15 * rows[score].max())))
-        axis.set_xlabel("Guidance strength λ")
-    figure.supylabel(with_units(LABELS[score], study), fontsize="medium")
-    return legend(figure)
+            if own["strength"].notna().any():
+                lines[method] = _over_cases(own, "strength", score)
+            else:
+                level = {"score": own[score].mean(), "diverged": own["diverged"].sum()}
+                lines[method] = pd.DataFrame(level, ends)
+        title = f"{density:g}% observed"
+        panels.append(sweep.score_curves(lines, title, sweep.STRENGTH, _score_label(study, score)))
+    return print_graphs(panels)
 
 
-def _ensembles(
-    table: pd.DataFrame, height: float = 2.5
-) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame, dict]]]:
-    """A panel per density; and for each ensemble in each panel, its rows and its line's style."""
-    figure, axes = panels(table["density"].nunique(), 5, height=height)
-
-    def each() -> Iterator[tuple[Axes, pd.DataFrame, dict]]:
-        for axis, (density, rows) in zip(axes, table.groupby("density"), strict=True):
-            axis.set_title(f"{density:g}% observed")
-            for (method, guidance), own in rows.groupby(["method", "guidance"], sort=False):
-                yield (
-                    axis,
-                    own,
-                    {"color": LINES.get(method), "label": variant_name(method, guidance)},
-                )
-
-    return figure, each()
-
-
-def _diagonal(axis: Axes) -> None:
-    axis.axline((0, 0), slope=1, color="grey", linewidth=0.8)
+def _totals(study: Study, table: pd.DataFrame, array: str) -> dict[str, ensemble.Sums]:
+    """By the title of each density's panel, each ensemble's sum of one stored array."""
+    return {
+        f"{density:g}% observed": {
+            name: study.total(own, array) for name, own in _variants(rows).items()
+        }
+        for density, rows in table.groupby("density")
+    }
 
 
 def spread_skill_figure(study: Study, table: pd.DataFrame) -> Figure:
-    figure, ensembles = _ensembles(table)
-    for axis, rows, style in ensembles:
-        axis.plot(*spread_skill(study.total(rows, "spread")), ".-", **style)
-        _diagonal(axis)
-        axis.set_xlabel(with_units("Spread", study))
-    figure.axes[0].set_ylabel(with_units("RMSE of the members' mean", study))
-    return legend(figure)
+    units, totals = study.testbed.variable.difference_units, _totals(study, table, "spread")
+    panels = [ensemble.spread_skill(sums, title, units) for title, sums in totals.items()]
+    return print_graphs(panels, COLUMNS, SMALL)
 
 
 def rank_figure(study: Study, table: pd.DataFrame) -> Figure:
-    figure, ensembles = _ensembles(table)
-    for axis, rows, style in ensembles:
-        counts = study.total(rows, "ranks")
-        axis.stairs(
-            counts / counts.mean(), np.arange(len(counts) + 1) + 0.5, baseline=None, **style
-        )
-        axis.axhline(1, color="grey", linewidth=0.8)
-        axis.set_xlabel("Rank of the truth")
-        axis.set_ylim(0, max(1.5, axis.get_ylim()[1], 1.05 * counts.max() / counts.mean()))
-    figure.axes[0].set_ylabel("Frequency over the ideal")
-    return legend(figure)
+    totals = _totals(study, table, "ranks")
+    panels = [ensemble.rank_histogram(counts, title) for title, counts in totals.items()]
+    return print_graphs(panels, COLUMNS, SMALL)
 
 
 def reliability_figure(study: Study, table: pd.DataFrame, threshold: int) -> Figure:
-    figure, ensembles = _ensembles(table)
-    for axis, rows, style in ensembles:
-        axis.plot(*reliability(study.total(rows, "reliability")[threshold]), ".-", **style)
-        _diagonal(axis)
-        axis.set_xlabel("Share of members above")
-    figure.axes[0].set_ylabel("Observed frequency")
-    return legend(figure)
+    panels = [
+        ensemble.reliability({name: own[threshold] for name, own in sums.items()}, title)
+        for title, sums in _totals(study, table, "reliability").items()
+    ]
+    return print_graphs(panels, COLUMNS, SMALL)
 
 
 def spectra_figure(study: Study, table: pd.DataFrame) -> Figure:
-    figure, ensembles = _ensembles(table)
-    for axis, rows, style in ensembles:
-        truth, members, mean = study.total(rows, "spectra")
-        axis.plot(WAVELENGTHS, members / truth, **style)
-        axis.plot(WAVELENGTHS, mean / truth, ":", color=style["color"])
-        axis.axhline(1, color="grey", linewidth=0.8)
-        _plain_log(axis, y=True)
-        axis.set(
-            xlabel="Wavelength (cells)",
-            xlim=WAVELENGTHS[[0, -1]],
-            ylim=(0.3, 3),
-            xticks=[30, 10, 3],
-        )
-    figure.axes[0].set_ylabel("Power over the truth's")
-    return legend(figure)
+    """Power over the truth's: a row for the members, and one for their mean."""
+    totals, panels = _totals(study, table, "spectra"), []
+    for row, ylabel in enumerate(("Members / truth", "Mean / truth"), start=1):
+        for title, sums in totals.items():
+            ratios = {name: pd.Series(own[row] / own[0], WAVELENGTHS) for name, own in sums.items()}
+            panels.append(ensemble.spectra(ratios, title, "cells", ylabel))
+    return print_graphs(panels, len(totals), SMALL)
 
 
 def error_figure(study: Study, rows: pd.DataFrame) -> Figure:
-    """A map per region of one variant's error, averaged over the fields."""
-    figure, axes = panels(rows["region"].nunique(), 4, 3, 3)
-    maps = {
-        name: np.ma.masked_invalid(study.arrays(own, "error")).mean(axis=0)
+    """For each region, a map of one variant's error, averaged over the fields."""
+    errors = {
+        str(name): np.ma.masked_invalid(study.arrays(own, "error")).mean(axis=0)
         for name, own in rows.groupby("region", sort=False)
     }
-    limit = max(np.quantile(np.abs(error.compressed()), 0.99) for error in maps.values())
-    for axis, (name, error) in zip(axes, maps.items(), strict=True):
-        image = axis.imshow(error, "RdBu_r", vmin=-limit, vmax=limit, origin="lower")
-        axis.set(xticks=[], yticks=[], facecolor=MISSING)
-        axis.set_title(str(name), parse_math=False)
-    figure.colorbar(image, ax=axes, label=with_units("Mean error", study), shrink=0.8)
-    return figure
+    limit = max(np.quantile(np.abs(error.compressed()), 0.99) for error in errors.values())
+    units = study.testbed.variable.difference_units
+    colouring = palette.Colouring(palette.DIVERGING, -limit, limit, units)
+    return print_maps(
+        [maps.strip({"": error.filled(np.nan)}, name, colouring) for name, error in errors.items()]
+    )

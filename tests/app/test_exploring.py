@@ -106,10 +106,10 @@ def test_a_clicked_cell_shows_its_ensemble_its_series_and_its_influence(small, s
     (x,), (y,) = (visitor.column("cell-map", axis, "marks") for axis in "xy")
     assert (x, y) == pytest.approx((LON, LAT), abs=0.06)
     truths = [sample.truth(day).sel(lon=x, lat=y, method="nearest").item() for day in range(4)]
-    assert visitor.column("cell-series", "Truth", "Truth") == pytest.approx(truths, abs=1e-3)
-    dots = dict(zip(*(visitor.column("cell-members", axis) for axis in "yx"), strict=True))
-    assert dots["Truth"] == pytest.approx(truths[0], abs=1e-3)
-    assert visitor.column("cell-members", "y").count("Members") == 4
+    visitor.until("cell-series", "data.y.length == 4 && data.y.every(isFinite)", "Truth")
+    assert visitor.column("cell-series", "y", "Truth") == pytest.approx(truths, abs=1e-3)
+    assert visitor.column("cell-members", "x", "Truth") == pytest.approx(truths[:1], abs=1e-3)
+    assert len(visitor.column("cell-members", "x", "Members")) == 4
     influence = visitor.image("influence")
     assert (
         np.hypot(*np.subtract(np.unravel_index(np.nanargmax(influence), influence.shape), CELL)) < 6
@@ -152,11 +152,11 @@ def test_suggested_stations_are_numbered_on_land(small):
 
 def test_the_filmstrip_goes_from_noise_to_a_clean_estimate(small):
     visitor = small(tab="Diffusion")
-    first, last = visitor.image("film-noisy"), visitor.image("film-noisy", 5)
-    assert np.nanstd(np.diff(first)) > 1.5 * np.nanstd(np.diff(last))
-    np.testing.assert_allclose(visitor.image("film-clean", 5), last, atol=0.15)
+    noisy, clean = (np.hsplit(visitor.image(f"film-{row}"), 6) for row in ("noisy", "clean"))
+    assert np.nanstd(np.diff(noisy[0])) > 1.5 * np.nanstd(np.diff(noisy[5]))
+    np.testing.assert_allclose(clean[5], noisy[5], atol=0.15)
     visitor.press("kalman-sda")
-    visitor.until("film-clean", "data.image.length == 1", "field")
+    visitor.until("film-clean", "plot.below[0].ticker.ticks.length == 1")
 
 
 def test_units_limits_shading_and_theme(small):

@@ -1,11 +1,11 @@
-"""One cell: its members against the truth, its series, and what a station there would reach."""
+"""One cell: its members against the truth, its series, and the influence of a station there."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import panel as pn
-from bokeh import models
 from panel import widgets
 
 from finefield.app.dashboard.layers import Picture, picture
@@ -16,29 +16,29 @@ from finefield.app.dashboard.views.map_set import MapSet
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
-from finefield.app.plots import palette
+from finefield.app.plots import ensemble
 from finefield.experiments.outcome import Outcome
 
 Cell = tuple[int, int]
-MARKED = {"Mean": "circle", "Truth": "diamond", "Coarse": "square"}
+MARKED = ["Mean", "Truth", "Coarse"]
 CLICK = "Click a cell on a map"
 WHERE = """The star is at longitude {lon:.2f}°, latitude {lat:.2f}°, {height:,.0f} m up. Influence
 is the share of a new station's surprise that each cell would take."""
 
 
-class Values(NamedTuple):
+class CellValues(NamedTuple):
     members: np.ndarray
     marked: dict[str, float]  # NaN for a truth that is not known
 
 
-def _values(outcome: Outcome, cell: Cell | None) -> Values | None:
+def _values(outcome: Outcome, cell: Cell | None) -> CellValues | None:
     backdrop, estimate = outcome.backdrop, outcome.estimate
     if (place := backdrop.place(cell)) is None:
         return None
     truth = np.nan if backdrop.truth is None else backdrop.truth[place]
     marked = estimate.mean[place], truth, backdrop.coarse[place]
     members = estimate.members[:, *place].numpy() if outcome.has_members else np.zeros(0)
-    return Values(members, dict(zip(MARKED, map(float, marked), strict=True)))
+    return CellValues(members, dict(zip(MARKED, map(float, marked), strict=True)))
 
 
 class CellView(Tab):
@@ -52,49 +52,22 @@ class CellView(Tab):
             "Running the period",
             lambda: state.cell and ([state.request.on(day) for day in state.period], state.cell),
             self._series,
+            interval=plots.REDRAW_INTERVAL,
         )
         self.maps, self.where = MapSet(self, (440, 330)), small_print(css_classes=["cell"])
-        self.now, self.through = (
-            plots.graph("cell-members", y_range=["Members", *MARKED][::-1]),
-            plots.dated_graph("cell-series"),
-        )
-        self.dots = plots.source("x", "y", "colour", "marker")
-        self.now.scatter(
-            "x", "y", source=self.dots, color="colour", marker="marker", size=11, alpha=0.75
-        )
-        self.threads = plots.source("xs", "ys")
-        self.through.multi_line(
-            source=self.threads, color=palette.LINES["Members"], alpha=0.5, legend_label="Members"
-        )
-        self.lines = plots.source("x", *MARKED)
-        for name, marker in MARKED.items():
-            style = {
-                "source": self.lines,
-                "color": palette.LINES[name],
-                "legend_label": name,
-                "name": name,
-            }
-            self.through.line("x", name, line_width=2, **style)
-            self.through.scatter("x", name, marker=marker, size=7, **style)
-        plots.legend_below(self.through)
-        self.notes: list[models.Label] = [plots.note_on(plot) for plot in (self.now, self.through)]
+        self.now, self.through = plots.Canvas("cell-members"), plots.Canvas("cell-series")
         self.top = [self.maps.add(name).plot for name in ("cell-map", "influence")]
         self.depends(*DISPLAY, "cell", "cell_layer", "member", "threshold", "below")
 
     def __panel__(self) -> pn.viewable.Viewable:
-        layer = control(widgets.Select, self.state.param.cell_layer, width=150, label="")
-        span = (
-            control(widgets.IntSlider, self.state.param.span, width=170)
-            if self.state.source.has_period
-            else None
-        )
-        cells: list[tuple] = [(plot, 0, i, 2, 1) for i, plot in enumerate(self.top)]
-        cells += [(self.now, 2, 0), (self.through, 2, 1)]
-        return pn.Column(
-            toolbar(*filter(None, [layer, span, self.where])),
-            plots.grid(cells),
-            sizing_mode="stretch_both",
-        )
+        choices = self.state.param
+        controls = [control(widgets.Select, choices.cell_layer, width=150, label="")]
+        if self.state.source.has_period:
+            controls.append(control(widgets.IntSlider, choices.span, width=170))
+        cells: list[tuple] = [(plot, 0, column, 3, 1) for column, plot in enumerate(self.top)]
+        cells += [(self.now.box, 3, 0, 2, 1), (self.through.box, 3, 1, 2, 1)]
+        bar = toolbar(*controls, self.where)
+        return pn.Column(bar, plots.grid(cells), sizing_mode="stretch_both")
 
     def _reach(
         self, inputs: tuple[Request, Cell], errand: Errand
@@ -116,33 +89,27 @@ class CellView(Tab):
         peak = max(float(f"{np.nanmax(found[1]):.1g}"), 1.0)
         return Picture(title, found[1], "influence", (-peak, peak))
 
-    def _draw_members(self, values: Values | None) -> None:
-        display = self.state.display
-        members, marked = values or (np.zeros(0), {})
-        names = ["Members"] * len(members) + list(marked)
-        self.now.title.text = (
-            f"The ensemble on {self.state.source.dates[self.state.day]} ({display.units('value')})"
-        )
-        dots = {
-            "x": display.shown(np.r_[members, list(marked.values())], "value"),
-            "y": names,
-            "colour": [palette.LINES[name] for name in names],
-            "marker": [MARKED.get(name, "circle") for name in names],
-        }
-        plots.send(self.dots, dots)
-
-    def _draw_series(self, inside: bool) -> None:
+    def _draw_members(self, values: CellValues) -> None:
         state, display = self.state, self.state.display
-        found = self.series.result if inside and self.series.result else {}
-        days = dict(sorted((request.day, values) for request, values in found.items() if values))
-        self.through.title.text = f"Through time ({display.units('value')})"
-        plots.label_dates(self.through, {day: state.source.dates[day] for day in state.period})
-        lines = {name: np.array([v.marked[name] for v in days.values()]) for name in MARKED}
-        plots.send(
-            self.lines, {"x": list(days)} | {k: display.shown(v, "value") for k, v in lines.items()}
+        rows = {"Members": values.members} | {k: np.array([v]) for k, v in values.marked.items()}
+        shown = {label: display.shown(row, "value") for label, row in rows.items()}
+        title = f"The ensemble on {state.source.dates[state.day]} ({display.units('value')})"
+        self.now.draw(ensemble.cell_values, shown, title)
+
+    def _draw_series(self) -> None:
+        state, display = self.state, self.state.display
+        days = {request.day: own for request, own in (self.series.result or {}).items() if own}
+        if not days:
+            return
+        table = pd.DataFrame({day: own.marked for day, own in days.items()}).T
+        members = pd.DataFrame({day: own.members for day, own in days.items()}).T
+        dates = [state.source.dates[day] for day in state.period]
+        self.through.draw(
+            ensemble.cell_series,
+            display.shown(table.reindex(state.period), "value").set_axis(dates),
+            display.shown(members.reindex(state.period), "value").to_numpy(),
+            f"Through time ({display.units('value')})",
         )
-        threads = display.shown(np.array([values.members for values in days.values()]).T, "value")
-        plots.send(self.threads, {"xs": [list(days)] * len(threads), "ys": list(threads)})
 
     def draw(self) -> None:
         if self.visit.shown is None:
@@ -154,12 +121,13 @@ class CellView(Tab):
         values = _values(outcome, state.cell)
         layer = picture(state.cell_layer, outcome, state.display)
         self.maps.show(outcome, [layer, self._influence(request, bool(values))])
+        if values is None:
+            self.now.say(CLICK)
+            self.through.say()
+            self.where.object = ""
+            return
         self._draw_members(values)
-        self._draw_series(bool(values))
-        for note in self.notes:
-            plots.say(note, "" if values else CLICK)
-        self.where.object = ""
-        if values:
-            lon, lat = self.maps.chart.lonlat(state.cell)
-            height = outcome.backdrop.heights[outcome.backdrop.place(state.cell)]
-            self.where.object = WHERE.format(lon=lon, lat=lat, height=height)
+        self._draw_series()
+        lon, lat = self.maps.chart.lonlat(state.cell)
+        height = outcome.backdrop.heights[outcome.backdrop.place(state.cell)]
+        self.where.object = WHERE.format(lon=lon, lat=lat, height=height)

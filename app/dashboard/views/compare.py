@@ -18,7 +18,7 @@ from finefield.app.dashboard.views.widgets import control, member_slider, toolba
 from finefield.app.dashboard.visit import Visit
 
 SIDES = "ab"
-# In a swipe B lies on A, and the browser alone cuts it back to the edge.
+# In a swipe, B lies on top of A. CSS clips both at the edge, so dragging needs no server.
 SHARE = "var(--dragged, var(--swipe)) / 100"
 EDGE = f"calc({30 + BORDER}px + (100% - {30 + 2 * BORDER}px) * {SHARE})"
 DRAG = "document.documentElement.style.setProperty('--dragged', cb_obj.value)"
@@ -72,10 +72,8 @@ class CompareView(Tab):
             return maps, plots.grid(
                 [(maps.add(f"{mode}-{s}").plot, 0, i) for i, s in enumerate(SIDES)]
             )
-        a, b = (
-            maps.add("swipe-a", "left", mirrored=True).plot,
-            maps.add("swipe-b", mirrored=True).plot,
-        )
+        a = maps.add("swipe-a", "left", mirrored=True).plot
+        b = maps.add("swipe-b", mirrored=True).plot
         a.stylesheets, b.stylesheets, b.title.align = [CUT_BEHIND], [CUT], "right"
         return maps, plots.grid([(a, 0, 0), (b, 0, 0)])
 
@@ -83,7 +81,7 @@ class CompareView(Tab):
         state = self.state
         display = replace(state.display, member=getattr(state, f"member_{side}"))
         found = picture(getattr(state, f"layer_{side}"), shown.outcome, display)
-        method = f", {shown.request.settings.method}" * found.of_method
+        method = f", {shown.request.settings.method}" if found.of_method else ""
         return replace(found, title=f"{side.upper()}: {found.title}{method}")
 
     def draw(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import panel as pn
 from panel import widgets
 
@@ -9,10 +10,10 @@ from finefield.app.dashboard.layers import SCALES, Picture
 from finefield.app.dashboard.request import Request
 from finefield.app.dashboard.runner import Errand
 from finefield.app.dashboard.views import plots
-from finefield.app.dashboard.views.strip import Strip
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
+from finefield.app.plots.maps import strip
 from finefield.experiments.filmstrip import Filmstrip
 from finefield.experiments.outcome import Outcome
 
@@ -27,20 +28,13 @@ class DiffusionView(Tab):
         self.film = self.follow(
             "Filming", lambda: self.state.request_for(self.state.film).with_(members=1), self._steps
         )
-        chart = self.state.source.chart
-        self.strips = {name: Strip(f"film-{name}", chart) for name in ROWS}
+        self.canvases = [plots.Canvas(f"film-{name}") for name in ROWS]
         self.depends(*DISPLAY, on_session=False)
 
     def __panel__(self) -> pn.viewable.Viewable:
-        rows = plots.grid([(strip.plot, row, 0) for row, strip in enumerate(self.strips.values())])
-        return pn.Column(
-            toolbar(
-                control(widgets.RadioButtonGroup, self.state.param.film, width=300),
-                small_print(NOTE),
-            ),
-            rows,
-            sizing_mode="stretch_both",
-        )
+        rows = plots.grid([(canvas.box, row, 0) for row, canvas in enumerate(self.canvases)])
+        sampler = control(widgets.RadioButtonGroup, self.state.param.film, width=300)
+        return pn.Column(toolbar(sampler, small_print(NOTE)), rows, sizing_mode="stretch_both")
 
     def _steps(
         self, request: Request, errand: Errand
@@ -51,18 +45,15 @@ class DiffusionView(Tab):
 
     def draw(self) -> None:
         display = self.state.display
-        for name, strip in self.strips.items():
+        for canvas, (name, title) in zip(self.canvases, ROWS.items(), strict=True):
+            if not self.film.result:
+                canvas.say(f"{title}…")
+                continue
+            film, outcome = self.film.result
             scale = "field" if name == "fields" else "standard"
-            title, labels, frames = f"{ROWS[name]} ({display.units(SCALES[scale].units)})", [], {}
-            if self.film.result:
-                film, outcome = self.film.result
-                labels, limits = (
-                    [f"σ = {sigma:.2g}" for sigma in film.sigmas],
-                    SCALES[scale].limits(outcome),
-                )
-                frames = {
-                    place: (Picture(title, values, scale, limits), outcome.backdrop)
-                    for place, values in enumerate(getattr(film, name))
-                }
-            strip.label(title, labels)
-            strip.show(frames, display)
+            row = Picture(
+                title, np.stack(getattr(film, name)), scale, SCALES[scale].limits(outcome)
+            )
+            labels = [f"σ = {sigma:.2g}" for sigma in film.sigmas]
+            fields = dict(zip(labels, row.shown(display), strict=True))
+            canvas.draw(strip, fields, title, row.colouring(display), outcome.backdrop.aspect)

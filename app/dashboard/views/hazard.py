@@ -3,8 +3,8 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import panel as pn
-from bokeh import models
 from panel import widgets
 
 from finefield.app.dashboard.exposure import Exposure, Question, exposure
@@ -14,46 +14,17 @@ from finefield.app.dashboard.views.map_set import MapSet
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
-from finefield.app.plots import palette
+from finefield.app.plots import ensemble
 
-MAPS = ("chance", "duration", "longest_spell", "excess")
+# By variable: the title, and the colour scale, which is also the variable that sets its limits.
+SPELLS = {
+    "duration": ("Time {event}", "duration"),
+    "longest_spell": ("Longest spell", "duration"),
+    "excess": ("Excess, summed over time", "excess"),
+}
 TOTALS = {"area": "Area {event} (km²)", "people": "People {event}"}
-LINES = ("Members", "Truth", "Coarse")
 NOTE = """Spells and sums are counted in each member, whose errors persist from day to day, and then
 averaged. The band holds the middle 80% of the members."""
-
-
-class Totals:
-    """A sum over the cells affected, through time."""
-
-    def __init__(self, name: str) -> None:
-        self.name, self.plot = name, plots.dated_graph(f"hazard-{name}")
-        self.data = plots.source("x", "low", "high", *LINES)
-        self.plot.varea(
-            "x", "low", "high", source=self.data, color=palette.LINES["Members"], alpha=0.25
-        )
-        for line in LINES:
-            style = {"source": self.data, "color": palette.LINES[line], "legend_label": line}
-            self.plot.line("x", line, line_width=2, **style)
-            self.plot.scatter("x", line, size=5, **style)
-        tips = [(line, f"@{line}{{0,0}}") for line in LINES] + [("80%", "@low{0,0} to @high{0,0}")]
-        self.plot.add_tools(
-            models.HoverTool(renderers=self.plot.renderers[2:3], tooltips=tips, mode="vline")
-        )
-        self.plot.y_range.start, self.plot.yaxis.formatter = (
-            0,
-            models.NumeralTickFormatter(format="0.[0]a"),
-        )
-        plots.legend_below(self.plot)
-
-    def draw(self, result: Exposure, dates: list[str], event: str) -> None:
-        days, members = [r.day for r in result.question.requests], result.found["Members"]
-        self.plot.title.text = TOTALS[self.name].format(event=event)
-        plots.label_dates(self.plot, {day: dates[day] for day in days})
-        lines = {line: np.full(len(days), np.nan) for line in LINES}
-        lines |= {line: found[self.name].values[0] for line, found in result.found.items()}
-        _, low, high = members[self.name].values
-        plots.send(self.data, {"x": days, "low": low, "high": high} | lines)
 
 
 class HazardView(Tab):
@@ -63,29 +34,27 @@ class HazardView(Tab):
             "Running the period", self._question, partial(exposure, self.service)
         )
         names = ["area"] if self.state.source.population is None else TOTALS
-        self.maps, self.totals = MapSet(self, (250, 240)), [Totals(name) for name in names]
-        for name in MAPS:
+        self.totals = {name: plots.Canvas(f"hazard-{name}") for name in names}
+        self.maps = MapSet(self, (250, 240))
+        for name in ("chance", *SPELLS):
             self.maps.add(f"hazard-{name}")
         self.depends(*DISPLAY, "day", "statistic", on_session=False)
 
     def __panel__(self) -> pn.viewable.Viewable:
         choice, source = self.state.param, self.state.source
-        bar = toolbar(
+        controls = [
             control(widgets.Checkbox, choice.local, width=115, disabled=source.archive is None),
             control(widgets.IntSlider, choice.percentile, disabled=choice.local.rx.not_()),
             control(
                 widgets.Checkbox, choice.heat_index, width=90, disabled=source.humidity is None
             ),
-            *[control(widgets.IntSlider, choice.span) for _ in range(source.has_period)],
-            control(widgets.RadioButtonGroup, choice.statistic, width=270),
-        )
-        cells: list[tuple] = [
-            (each.plot, *divmod(place, 2)) for place, each in enumerate(self.maps.maps)
         ]
-        cells += [
-            (totals.plot, row, 2, 2 // len(self.totals), 1)
-            for row, totals in enumerate(self.totals)
-        ]
+        if source.has_period:
+            controls.append(control(widgets.IntSlider, choice.span))
+        bar = toolbar(*controls, control(widgets.RadioButtonGroup, choice.statistic, width=270))
+        cells: list[tuple] = [(each.plot, *divmod(n, 2)) for n, each in enumerate(self.maps.maps)]
+        for row, canvas in enumerate(self.totals.values()):
+            cells.append((canvas.box, row, 2, 2 // len(self.totals), 1))
         return pn.Column(bar, plots.grid(cells), small_print(NOTE), sizing_mode="stretch_both")
 
     def _question(self) -> Question:
@@ -99,47 +68,34 @@ class HazardView(Tab):
         if question.local:
             return f"{side} percentile {question.threshold:g}"
         level = f"{display.shown(question.threshold, 'value'):.4g} {display.units('value')}"
-        return f"{side} {'a heat index of ' * question.heat_index}{level}"
+        return f"{side} a heat index of {level}" if question.heat_index else f"{side} {level}"
 
     def _pictures(self, result: Exposure, event: str) -> list[Picture]:
         found, days = result.found["Members"], [r.day for r in result.question.requests]
-        chance = (
-            100 * found["chance"].values[days.index(self.state.day)]
-            if self.state.day in days
-            else None
-        )
+        chance = None
+        if self.state.day in days:
+            chance = 100 * found["chance"].values[days.index(self.state.day)]
         pictures = [Picture(f"Chance {event}", chance, "chance", (0, 100))]
-        unit = found.attrs.get("time_unit", "")
-        titles = {
-            "duration": f"Time {event}",
-            "longest_spell": "Longest spell",
-            "excess": "Excess, summed over time",
-        }
-        for name, title in titles.items():
-            scale = "excess" if name == "excess" else "duration"
+        for name, (title, scale) in SPELLS.items():
+            title = title.format(event=event)
             if name in found:
                 values = found[name].sel(statistic=self.state.statistic).values
-                top = (
-                    float(np.ceil(np.nanmax(found["excess" if name == "excess" else "duration"])))
-                    or 1.0
-                )
+                top = float(np.ceil(np.nanmax(found[scale]))) or 1.0
+                unit = found["duration"].attrs["units"]
                 pictures.append(Picture(title, values, scale, (0, top), times=unit))
             else:
-                pictures.append(
-                    Picture(
-                        title,
-                        None,
-                        scale,
-                        (0, 1),
-                        "This needs two dates within a day",
-                        times="days",
-                    )
-                )
+                note = "This needs values of a day or less"
+                pictures.append(Picture(title, None, scale, (0, 1), note, times="days"))
         return pictures
 
     def draw(self) -> None:
-        if result := self.exposure.result:
-            event = self._event(result.question)
-            self.maps.show(result.outcome, self._pictures(result, event))
-            for totals in self.totals:
-                totals.draw(result, self.state.source.dates, event)
+        if not (result := self.exposure.result):
+            return
+        event = self._event(result.question)
+        self.maps.show(result.outcome, self._pictures(result, event))
+        dates = [self.state.source.dates[request.day] for request in result.question.requests]
+        for name, canvas in self.totals.items():
+            means = {label: found[name].values[0] for label, found in result.found.items()}
+            _, low, high = result.found["Members"][name].values
+            table = pd.DataFrame(means | {"low": low, "high": high}, dates)
+            canvas.draw(ensemble.hazard_totals, table, TOTALS[name].format(event=event))

@@ -1,5 +1,6 @@
-"""The Bokeh models of one map.
+"""The Bokeh models of one linked map, which is updated in place.
 
+These maps are not HoloViews figures because of their speed: see benchmarks/maps.py.
 The time to open a page grows with its number of models, so maps share all that they can, and do
 without the spare glyphs and grids that `bokeh.plotting` would give them.
 """
@@ -18,12 +19,8 @@ DEGREES = """const east = tick - 360 * Math.round(tick / 360)
 return +Math.abs(east).toFixed(2) + '°' + sides[+(east < 0)]"""
 
 
-def degree_labels(sides: str) -> models.CustomJSTickFormatter:
-    return models.CustomJSTickFormatter(code=DEGREES, args={"sides": sides})
-
-
 class Shared:
-    """What a set of maps has in common, and so what links them."""
+    """The ranges, axes and overlays that a set of linked maps has in common."""
 
     def __init__(self, in_degrees: bool) -> None:
         self.x_range, self.y_range = models.Range1d(), models.Range1d()
@@ -35,7 +32,7 @@ class Shared:
         digits = {"anchor": "center", "text_font_size": "11px", "text_color": "black"}
         self.ground = {
             "shadows": (self.shadows, models.Image(color_mapper=darkness, **IMAGE)),
-            "outlines": (self.outlines, models.Line(line_color="#5c656e", line_width=0.7)),
+            "outlines": (self.outlines, models.Line(line_color=palette.OUTLINE, line_width=0.7)),
             "contour": (self.contour, models.Line(line_color="#101820", line_width=0.7)),
         }
         self.pins = {
@@ -51,10 +48,10 @@ class Shared:
             "ticker": models.BasicTicker(desired_num_ticks=4, num_minor_ticks=0),
             "major_label_policy": models.AllLabels(),
         }
-        self.axes = {
-            side: common | {"formatter": degree_labels(s) if in_degrees else kilometres}
-            for side, s in (("below", "EW"), ("left", "NS"))
-        }
+        self.axes = {}
+        for side, letters in (("below", "EW"), ("left", "NS")):
+            degrees = models.CustomJSTickFormatter(code=DEGREES, args={"sides": letters})
+            self.axes[side] = common | {"formatter": degrees if in_degrees else kilometres}
 
 
 class MapPlot:
@@ -108,19 +105,22 @@ class MapPlot:
             # Upright labels, so that zooming cannot widen the axis.
             left=[models.LinearAxis(major_label_orientation="vertical", **shared.axes["left"])],
             sizing_mode="stretch_both",
-            min_border_left=30 + BORDER * mirrored,
+            min_border_left=30 + BORDER if mirrored else 30,
             min_border_right=BORDER,
         )
         self.plot.add_layout(models.ColorBar(color_mapper=self.colours, width=10, padding=4), bar)
-        self.note = plots.note_on(self.plot)
+        self.note = models.Label(
+            x=8, y=8, x_units="screen", y_units="screen", text="", padding=4, visible=False
+        )
+        self.plot.add_layout(self.note)
 
     def show(self, picture: Picture, display: Display, raster: dict[str, list]) -> None:
-        (low, high), units = picture.limits(display), picture.units(display)
-        if (colours := display.colours(picture.scale)) is not self._palette:
+        colours, low, high, units = picture.colouring(display)
+        if colours is not self._palette:
             self._palette, self.colours.palette = colours, list(colours)
         self.colours.update(low=low, high=high)
         self.plot.title.text = f"{picture.title} ({units})"
         self.parts["contour"].visible = picture.shows_true_contour
         self.parts["stations"].visible = picture.shows_stations
-        plots.say(self.note, picture.note)
+        self.note.update(text=picture.note, visible=bool(picture.note))
         plots.send(self.image, raster | {"units": [units] * len(raster["image"])})

@@ -25,7 +25,7 @@ class MapSet:
         self.chart = self.state.source.chart
         self.viewport = Viewport(self.chart, self.state, frame, self._refresh)
         self.shared, self.maps = self.viewport.shared, list[MapPlot]()
-        self._shown: tuple[Outcome, Sequence[Picture]] | None = None
+        self._drawn: tuple[Outcome, Sequence[Picture]] | None = None
         self.state.watch(self._refresh, ["zoom", "added", "cell", "suggest"])
         self.visit.suggestions.param.watch(self._refresh, "result")
 
@@ -38,23 +38,19 @@ class MapSet:
 
     def _tapped(self, event: events.Tap) -> None:
         left, _, right, _ = self.viewport.view
-        cells_per_pixel = (
-            (right - left) / self.viewport.frame[0] / (self.chart.x[1] - self.chart.x[0])
-        )
-        self.visit.click(
-            self.chart.cell_at(event.x, event.y), max(1.5, CLICK_REACH * cells_per_pixel)
-        )
+        cells_across = (right - left) / (self.chart.x[1] - self.chart.x[0])
+        reach = CLICK_REACH * cells_across / self.viewport.frame[0]
+        self.visit.click(self.chart.cell_at(event.x, event.y), max(1.5, reach))
 
     def _refresh(self, *_: object) -> None:
-        if self._shown and self.tab.visible:
+        if self._drawn and self.tab.visible:
             with pn.io.unlocked():
-                self.show(*self._shown)
+                self.show(*self._drawn)
 
     def _raster(self, values: np.ndarray, outcome: Outcome) -> dict[str, list]:
         width, height = (max(FEWEST_PIXELS, side) for side in self.viewport.frame)
-        return self.chart.raster(
-            values, outcome.backdrop.window, self.viewport.view, (width, height)
-        )
+        window, view = outcome.backdrop.window, self.viewport.view
+        return self.chart.image(*self.chart.raster(values, window, view, (width, height)))
 
     def _draw_stations(self, outcome: Outcome) -> None:
         stations, (left, bottom, right, top) = outcome.stations, self.viewport.view
@@ -65,9 +61,8 @@ class MapSet:
             data | {"value": values, "name": stations["name"].fillna("").tolist()},
         )
         seen = (data["x"] > left) & (data["x"] < right) & (data["y"] > bottom) & (data["y"] < top)
-        size = round(
-            float(np.clip(min(self.viewport.frame) / 3 / max(seen.sum(), 1) ** 0.5, 1.2, 9)), 1
-        )
+        gap = min(self.viewport.frame) / max(seen.sum(), 1) ** 0.5  # pixels between stations
+        size = round(float(np.clip(gap / 3, 1.2, 9)), 1)
         ring = palette.RINGS[self.state.source.variable.accumulates]
         for each in self.maps:
             each.parts["stations"].glyph.update(size=size, line_width=size / 6, line_color=ring)
@@ -86,31 +81,26 @@ class MapSet:
         )
 
     def show(self, outcome: Outcome, pictures: Sequence[Picture]) -> None:
-        """A picture for each map. `outcome` gives the place and the stations."""
-        self._shown, backdrop, display = (outcome, pictures), outcome.backdrop, self.state.display
+        """Draw one picture on each map. `outcome` gives the region and the stations."""
+        self._drawn, backdrop, display = (outcome, pictures), outcome.backdrop, self.state.display
         self.viewport.place(self.chart.extent(backdrop.window))
         if any(picture.shows_stations for picture in pictures):
             self._draw_stations(outcome)
         self._draw_marks()
         if any(picture.shows_true_contour for picture in pictures):
-            truth = backdrop.heights * np.nan if backdrop.truth is None else backdrop.truth
-            plots.send(
-                self.shared.contour, self.chart.contour(truth, backdrop.window, display.threshold)
-            )
+            contour: dict = {"x": [], "y": []}
+            if backdrop.truth is not None:
+                contour = self.chart.contour(backdrop.truth, backdrop.window, display.threshold)
+            plots.send(self.shared.contour, contour)
         shadows = BLANK
         if self.state.shade:
-            shadows = self._raster(
-                geography.shadows(backdrop.heights, backdrop.cell_side, backdrop.aspect), outcome
-            )
+            darkness = geography.shadows(backdrop.heights, backdrop.cell_side, backdrop.aspect)
+            shadows = self._raster(darkness, outcome)
         plots.send(self.shared.shadows, shadows)
         for each, picture in zip(self.maps, pictures, strict=True):
-            values = picture.values
-            raster = (
-                BLANK
-                if values is None
-                else self._raster(display.shown(values, picture.measure), outcome)
+            empty = picture.values is None
+            each.show(
+                picture, display, BLANK if empty else self._raster(picture.shown(display), outcome)
             )
-            each.show(picture, display, raster)
-        self.visit.note_limits(
-            backdrop.window, {p.scale: p.automatic for p in pictures if p.values is not None}
-        )
+        limits = {p.scale: p.automatic for p in pictures if p.values is not None}
+        self.visit.note_limits(backdrop.window, limits)

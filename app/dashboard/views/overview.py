@@ -1,9 +1,11 @@
 """The whole terrain, on which a visitor draws a region."""
 
 import functools
+import math
 
 import panel as pn
 from bokeh import events, models
+from bokeh.plotting import figure
 
 from finefield.app.dashboard.sources import Source
 from finefield.app.dashboard.views import plots
@@ -15,15 +17,15 @@ from finefield.app.plots.geography import Extent, Lines
 from finefield.errors import InputError
 
 FRAME = (262, 124)
+EDGES = ("left", "bottom", "right", "top")
 HELP = "Drag a box to downscale any region. The outline is the present one."
 
 
 @functools.cache
-def _backdrop(source: Source) -> tuple[Extent, dict[str, list], Lines]:
+def _terrain_map(source: Source) -> tuple[Extent, dict[str, list], Lines]:
     chart, terrain = source.chart, source.terrain
-    whole = slice(0, terrain.shape[0]), slice(0, terrain.shape[1])
-    extent, skip = chart.extent(whole), -(-max(terrain.shape) // FRAME[0])
-    image = chart.image(terrain[::skip, ::skip].values, whole)
+    extent, step = chart.extent(chart.whole), math.ceil(max(terrain.shape) / FRAME[0])
+    image = chart.image(terrain[::step, ::step].values, chart.whole)
     return chart.fit(extent, FRAME), image, chart.outlines(extent, FRAME[0] // 2)
 
 
@@ -31,10 +33,12 @@ class OverviewView(pn.viewable.Viewer):
     def __init__(self, visit: Visit) -> None:
         super().__init__()
         self.visit, self.chart = visit, visit.state.source.chart
-        view, image, outlines = _backdrop(visit.state.source)
-        self.plot = plot = plots.graph(
-            "overview",
-            "",
+        view, image, outlines = _terrain_map(visit.state.source)
+        self.plot = plot = figure(
+            name="overview",
+            tools="",
+            toolbar_location=None,
+            sizing_mode="stretch_both",
             x_range=view[::2],
             y_range=view[1::2],
             x_axis_type=None,
@@ -44,8 +48,10 @@ class OverviewView(pn.viewable.Viewer):
         colours = models.LinearColorMapper(palette.TERRAIN, nan_color="#00000000")
         plot.image(source=models.ColumnDataSource(image), color_mapper=colours, **IMAGE)
         plot.line(**outlines, color="#9aa3ac", line_width=0.5)
-        self.box = plots.source("left", "bottom", "right", "top")
-        plot.quad(source=self.box, fill_color=None, line_color="#ff7a33", line_width=2, name="box")
+        self.box = plots.source(*EDGES)
+        plot.quad(
+            source=self.box, fill_color=None, line_color=palette.CHOSEN, line_width=2, name="box"
+        )
         plot.add_tools(select := models.BoxSelectTool(renderers=[]))
         plot.toolbar.active_drag = select
         plot.on_event(events.SelectionGeometry, self._drawn)
@@ -60,19 +66,14 @@ class OverviewView(pn.viewable.Viewer):
 
     def _drawn(self, event: events.SelectionGeometry) -> None:
         if event.final:
-            self.visit.draw_region(
-                self.chart.region(tuple(event.geometry[k] for k in ("x0", "y0", "x1", "y1")))
-            )
+            corners = tuple(event.geometry[name] for name in ("x0", "y0", "x1", "y1"))
+            self.visit.draw_region(self.chart.region(corners))
 
     def _outline(self, *_: object) -> None:
-        state = self.visit.state
         try:
-            edges = [
-                [edge]
-                for edge in self.chart.extent(
-                    state.source.grid.cells_in(state.request.settings.region)
-                )
-            ]
+            window = self.chart.grid.cells_in(self.visit.state.request.settings.region)
         except InputError:  # the status line says why
-            edges = [[]] * 4
-        self.box.data = dict(zip(("left", "bottom", "right", "top"), edges, strict=True))
+            self.box.data = {name: [] for name in EDGES}
+        else:
+            extent = self.chart.extent(window)
+            self.box.data = {name: [edge] for name, edge in zip(EDGES, extent, strict=True)}

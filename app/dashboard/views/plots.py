@@ -1,11 +1,16 @@
-"""Small parts that the plots share. Plots are made once, and updated in place."""
+"""Putting plots on the page."""
 
+from collections.abc import Callable
 from typing import Any
 
+import holoviews as hv
 import numpy as np
 import panel as pn
-from bokeh import models
-from bokeh.plotting import figure
+from bokeh import events, models
+from bokeh.document import Document
+from dask.base import tokenize
+
+REDRAW_INTERVAL = 0.8  # seconds between drawings of work in progress, which cost more than a run
 
 
 def source(*columns: str) -> models.ColumnDataSource:
@@ -13,7 +18,7 @@ def source(*columns: str) -> models.ColumnDataSource:
 
 
 def send(target: models.ColumnDataSource, data: dict[str, Any]) -> None:
-    """Sending data to the browser costs far more than comparing it."""
+    """Replace a source's data if it differs, as sending costs far more than comparing."""
 
     def same(name: str) -> bool:
         old, new = np.asarray(target.data.get(name, [])), np.asarray(data[name])
@@ -23,57 +28,61 @@ def send(target: models.ColumnDataSource, data: dict[str, Any]) -> None:
         target.data = data
 
 
-def graph(
-    name: str, title: str = " ", x_label: str = "", y_label: str = "", **options: Any
-) -> figure:
-    return figure(
-        name=name,
-        title=title,
-        x_axis_label=x_label,
-        y_axis_label=y_label,
-        tools="",
-        toolbar_location=None,
-        sizing_mode="stretch_both",
-        **options,
-    )
-
-
-def note_on(plot: figure) -> models.Label:
-    """Says why a plot is empty."""
-    note = models.Label(
-        x=8, y=8, x_units="screen", y_units="screen", text="", padding=4, visible=False
-    )
-    plot.add_layout(note)
-    return note
-
-
-def say(note: models.Label, text: str) -> None:
-    note.update(text=text, visible=bool(text))
-
-
-def grid(cells: list[tuple], columns: Any = "minmax(0, 1fr)") -> pn.pane.Bokeh:
+def grid(cells: list[tuple]) -> pn.pane.Bokeh:
     """Each cell is a plot, its row and column, and optionally how many of each it spans."""
-    box = models.GridBox(
-        children=cells, rows="minmax(0, 1fr)", cols=columns, sizing_mode="stretch_both"
-    )
+    equal = "minmax(0, 1fr)"
+    box = models.GridBox(children=cells, rows=equal, cols=equal, sizing_mode="stretch_both")
     return pn.pane.Bokeh(box, sizing_mode="stretch_both", margin=0)
 
 
-def legend_below(plot: figure, **options: Any) -> None:
-    plot.legend.update(
-        orientation="horizontal", margin=0, padding=2, spacing=8, location="center", **options
-    )
-    plot.add_layout(plot.legend[0], "below")
-
-
-def label_dates(plot: figure, dates: dict[int, str]) -> None:
-    """The x axis counts dates, so that any calendar fits on it."""
-    plot.xaxis[0].ticker.ticks = list(dates)[:: -(-len(dates) // 4)]
-    plot.xaxis.major_label_overrides = {day: date.replace(" ", "\n") for day, date in dates.items()}
-    plot.x_range.update(start=min(dates) - 0.5, end=max(dates) + 0.5)
-
-
-def dated_graph(name: str) -> figure:
-    plot = graph(name, x_range=(0, 1))
-    plot.xaxis.ticker = models.FixedTicker()
+def to_bokeh(figure: hv.Overlay) -> models.Plot:
+    """A plot that fills its place and takes the page's theme. Its layers are named by label."""
+    # With a renderer and a document of its own, HoloViews keeps no reference to the visitor's page.
+    renderer = hv.Store.renderers["bokeh"].instance(mode="server", theme=None, webgl=False)
+    rendered = renderer.get_plot(figure, doc=Document())
+    for layer in rendered.subplots.values():
+        layer.handles["glyph_renderer"].name = layer.current_frame.label
+    plot = rendered.state
+    if plot.frame_width:  # a map, which must stay true to scale in a place of any shape
+        across = plot.frame_width / (plot.x_range.end - plot.x_range.start)
+        up = plot.frame_height / (plot.y_range.end - plot.y_range.start)
+        plot.update(
+            match_aspect=True, aspect_scale=across / up, frame_width=None, frame_height=None
+        )
+        plot.x_range = models.DataRange1d(renderers=plot.renderers[:1], range_padding=0)
+        plot.y_range = models.DataRange1d(renderers=plot.renderers[:1], range_padding=0)
+    plot.update(sizing_mode="stretch_both", width=None, height=None, margin=0)
+    plot.toolbar_location = None
+    plot.tools = list(plot.select(models.HoverTool))
+    plot.toolbar.update(active_drag=None, active_scroll=None)
+    for model in plot.references():
+        model.syncable = False  # or the browser would report the size of a plot already replaced
     return plot
+
+
+class Canvas:
+    """The place of one HoloViews figure. `on_tap` is given the x and y of a click."""
+
+    def __init__(self, name: str, on_tap: Callable[[float, float], None] | None = None) -> None:
+        self.name, self.on_tap = name, on_tap
+        self.box = models.Column(sizing_mode="stretch_both", margin=0)
+        self._token = ""
+
+    def draw(self, define: Callable[..., hv.Overlay], *data: object) -> None:
+        """Show `define(*data)`, unless that is on show already."""
+        if (token := tokenize(define, data)) != self._token:
+            self.show(define(*data))
+            self._token = token
+
+    def show(self, figure: hv.Overlay) -> None:
+        plot = to_bokeh(figure)
+        plot.name = self.name
+        if on_tap := self.on_tap:
+            plot.on_event(events.Tap, lambda event: on_tap(event.x, event.y))
+        self.box.children, self._token = [plot], ""
+
+    def say(self, text: str = "") -> None:
+        """Show a line of text in place of the figure."""
+        if text != self._token or not text:
+            note = models.Div(text=text, render_as_text=True, styles={"color": "var(--quiet)"})
+            self.box.children, self._token = [note], text

@@ -3,73 +3,42 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import panel as pn
-from bokeh import models
-from bokeh.plotting import figure
 from panel import widgets
 
-from finefield.app.dashboard.laboratory import CURVES, Cell, Plan, Sweep, sweep
-from finefield.app.dashboard.layers import SCALES, picture
+from finefield.app.dashboard.laboratory import Plan, Sweep, sweep
+from finefield.app.dashboard.layers import picture
 from finefield.app.dashboard.views import plots
-from finefield.app.dashboard.views.heat_map import HeatMap
-from finefield.app.dashboard.views.strip import Strip
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import button, control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
-from finefield.app.plots import palette
+from finefield.app.plots.maps import strip
+from finefield.app.plots.sweep import DENSITY, heat_map, score_curves
 from finefield.diagnostics.comparison import best_guidance
 from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS, Protocol
 
-REDRAW_INTERVAL = 0.8  # seconds; a quick cell costs less to compute than the plots to redraw
-STRIPS = {"mean": ("Mean", "field"), "error": ("Error", "error")}
 NOTE = f"""With {Protocol.members} members. Orange marks the best λ at each density,
 and ✕ a run that diverged. Click a cell to open its maps."""
 
 
 class SweepView(Tab):
-    """What is quick runs as soon as the tab is open. `sda` waits to be asked."""
+    """The quick methods run as soon as the tab is open, and `sda` when its button is pressed."""
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.asked: tuple[object, int] = None, 0  # the view that sda was asked for, and how often
         self.sweep = self.follow(
-            "Sweeping", self._plan, partial(sweep, self.service), REDRAW_INTERVAL
+            "Sweeping", self._plan, partial(sweep, self.service), plots.REDRAW_INTERVAL
         )
-        self.colours = models.LogColorMapper(
-            list(palette.MAGNITUDE), low=0.1, high=1, nan_color=palette.MISSING
-        )
-        self.heat_maps = [HeatMap(method, self.colours, self._open) for method in SWEEP_METHODS]
-        self.curves = {method: plots.source("x", "y") for method in (*SWEEP_METHODS, *CURVES)}
-        self.graph, chart = self._curve_plot(), self.state.source.chart
-        self.strips = {name: Strip(f"strip-{name}", chart) for name in STRIPS}
+        self.heat_maps = {
+            method: plots.Canvas(f"heat-{method}", partial(self._open, method))
+            for method in SWEEP_METHODS
+        }
+        self.curves = plots.Canvas("curves")
+        self.strips = {name: plots.Canvas(f"strip-{name}") for name in ("mean", "error")}
         self.depends(*DISPLAY, "metric", on_session=False)
-
-    def _curve_plot(self) -> figure:
-        plot = plots.graph(
-            "curves",
-            "At the best λ, with baselines",
-            "Observed cells (%)",
-            x_axis_type="log",
-            x_range=(0.007, 14),
-        )
-        plot.y_range.start = 0
-        plot.xaxis.formatter = models.PrintfTickFormatter(format="%g")
-        for method, source in self.curves.items():
-            style = {"source": source, "color": palette.LINES[method], "legend_label": method}
-            plot.line("x", "y", line_width=2, **style)
-            plot.scatter("x", "y", size=5, **style)
-        plot.legend.update(
-            location="bottom_left",
-            label_text_font_size="10px",
-            label_height=11,
-            glyph_height=11,
-            spacing=0,
-            padding=3,
-            margin=3,
-            background_fill_alpha=0.7,
-        )
-        return plot
 
     def __panel__(self) -> pn.viewable.Viewable:
         run = "Fill in the paper's sampler too. It takes several minutes."
@@ -82,11 +51,9 @@ class SweepView(Tab):
             ),
             small_print(NOTE),
         )
-        graphs = [*(heat_map.plot for heat_map in self.heat_maps), self.graph]
-        cells = [(plot, 0, column, 3, 1) for column, plot in enumerate(graphs)]
-        cells += [
-            (strip.plot, 3 + 2 * row, 0, 2, 3) for row, strip in enumerate(self.strips.values())
-        ]
+        graphs = [*self.heat_maps.values(), self.curves]
+        cells = [(canvas.box, 0, column, 2, 1) for column, canvas in enumerate(graphs)]
+        cells += [(canvas.box, 2 + n, 0, 1, 3) for n, canvas in enumerate(self.strips.values())]
         return pn.Column(bar, plots.grid(cells), sizing_mode="stretch_both")
 
     def _plan(self) -> Plan:
@@ -98,56 +65,65 @@ class SweepView(Tab):
             self.asked = self.sweep.result.plan.view, self.asked[1] + 1
             self.sweep.follow()
 
-    def _open(self, cell: Cell) -> None:
-        method, density, guidance = cell
-        self.state.param.update(
-            method=method,
-            density=density,
-            guidance=guidance,
-            automatic=False,
-            members=Protocol.members,
-            tab="Maps",
-        )
-
-    def _draw_strips(self, result: Sweep) -> None:
-        (method, density), display = result.plan.strip, replace(self.state.display, member=0)
-        hint = ": press “Run sda” to compute these maps" * (method == "sda" and not result.strip)
-        for name, (title, scale) in STRIPS.items():
-            title = (
-                f"{title} of {method} at {density:g}% ({display.units(SCALES[scale].units)}){hint}"
+    def _open(self, method: str, x: float, y: float) -> None:
+        column, row = round(x), round(y)
+        if 0 <= column < len(SWEEP_STRENGTHS) and 0 <= row < len(SWEEP_DENSITIES):
+            self.state.param.update(
+                method=method,
+                density=SWEEP_DENSITIES[row],
+                guidance=SWEEP_STRENGTHS[column],
+                automatic=False,
+                members=Protocol.members,
+                tab="Maps",
             )
-            self.strips[name].label(title, [f"λ = {strength:g}" for strength in SWEEP_STRENGTHS])
-            frames = {
-                SWEEP_STRENGTHS.index(strength): (picture(name, outcome, display), outcome.backdrop)
-                for strength, outcome in result.strip.items()
-            }
-            self.strips[name].show(frames, display)
+
+    def _draw_strip(self, result: Sweep, layer: str) -> None:
+        (method, density), display = result.plan.strip, replace(self.state.display, member=0)
+        title = f"{layer.capitalize()} of {method} at {density:g}%"
+        if not result.strip:
+            hint = ": press “Run sda” to compute these maps" if method == "sda" else "…"
+            self.strips[layer].say(title + hint)
+            return
+        first = next(iter(result.strip.values()))
+        fields = {}
+        for strength in SWEEP_STRENGTHS:
+            label, values = f"λ = {strength:g}", np.full_like(first.backdrop.heights, np.nan)
+            if outcome := result.strip.get(strength):
+                values = picture(layer, outcome, display).shown(display)
+                label += " ✕" if outcome.estimate.diverged else ""
+            fields[label] = values
+        colouring = picture(layer, first, display).colouring(display)
+        self.strips[layer].draw(strip, fields, title, colouring, first.backdrop.aspect)
+
+    def _table(self, result: Sweep) -> pd.DataFrame:
+        """A row for each finished cell, with its score in the units on show."""
+        metric, display = self.state.metric, self.state.display
+        lacks_metric = result.plan.quick and metric == "crps"
+        rows = [
+            (*cell, display.shown(scores[metric], "difference"), scores["diverged"])
+            for cell, scores in result.scores.items()
+            if cell[1] in SWEEP_DENSITIES and not lacks_metric
+        ]
+        table = pd.DataFrame(rows, columns=["method", "density", "guidance", "score", "diverged"])
+        table = table.astype({"score": float, "diverged": bool})
+        return table.assign(best=table.index.isin(best_guidance(table, "score").index))
 
     def draw(self) -> None:
         if (result := self.sweep.result) is None:
             return
-        self._draw_strips(result)
-        display = self.state.display
-        self.graph.yaxis.axis_label = f"Score ({display.units('difference')})"
-        stale = result.plan.quick and self.state.metric == "crps"
-        rows = [
-            (
-                *cell,
-                display.shown(scores[self.state.metric], "difference"),
-                bool(scores["diverged"]),
-            )
-            for cell, scores in ({} if stale else result.scores).items()
-            if cell[1] in SWEEP_DENSITIES
-        ]
-        columns = ["method", "density", "guidance", "score", "diverged"]
-        table = pd.DataFrame(rows, columns=columns).astype({"score": float, "diverged": bool})
+        for layer in self.strips:
+            self._draw_strip(result, layer)
+        table = self._table(result)
         stable = table["score"][~table["diverged"] & table["method"].isin(SWEEP_METHODS)]
-        if len(stable):
-            low = max(stable.min(), 1e-3)
-            self.colours.update(low=low, high=max(stable.quantile(0.95), 1.1 * low))
-        best = best_guidance(table, "score")
-        for heat_map in self.heat_maps:
-            heat_map.draw(table, best)
-        for method, source in self.curves.items():
-            own = best[best["method"] == method]
-            source.data = {"x": own["density"].tolist(), "y": own["score"].tolist()}
+        low = max(stable.min(), 1e-3) if len(stable) else 1.0
+        limits = low, max(1.1 * low, stable.quantile(0.95))
+        for method, canvas in self.heat_maps.items():
+            rows = table[table["method"] == method].reset_index(drop=True)
+            canvas.draw(heat_map, rows, method, SWEEP_STRENGTHS, SWEEP_DENSITIES, limits)
+        best = table[table["best"]].set_index("density").sort_index()
+        if best.empty:
+            self.curves.say()
+        else:
+            lines = {method: rows[["score", "diverged"]] for method, rows in best.groupby("method")}
+            ylabel = f"Score ({self.state.display.units('difference')})"
+            self.curves.draw(score_curves, lines, "At the best λ, with baselines", DENSITY, ylabel)

@@ -1,4 +1,4 @@
-"""What part of the ground a set of linked maps shows. It keeps their aspect true."""
+"""The part of the ground that a set of linked maps shows, kept true to scale."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +11,7 @@ from finefield.app.plots.geography import Chart, Extent
 
 
 class Viewport:
-    """It follows and sets `state.zoom`. `frame` is a map's likely size, until the browser tells."""
+    """Follows and sets `state.zoom`. `frame` is a map's size in pixels, a guess at first."""
 
     def __init__(
         self, chart: Chart, state: Any, frame: tuple[int, int], resized: Callable[[], None]
@@ -42,7 +42,7 @@ class Viewport:
         self._panned = self.state.zoom = None if at_home else view
 
     def place(self, extent: Extent) -> None:
-        """`extent` is all that the maps hold, and what they return to."""
+        """Set the ranges. `extent` is that of the maps' data, to which a reset returns."""
         if extent != self._extent:
             self._extent, self.shared.outlines.data = extent, self.chart.outlines(extent)
         home = self._home = self.chart.fit(extent, self.frame)

@@ -1,14 +1,9 @@
-"""The words, colours and tables of a projection, which the report and the dashboard share."""
-
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+"""The words and tables of a projection, which the report and the dashboard share."""
 
 import numpy as np
 import pandas as pd
-from bokeh import palettes
 
 from finefield.app.dashboard.layers import Display
-from finefield.app.plots import palette
 from finefield.projections.assessment import Assessment
 
 CAVEATS = {
@@ -29,33 +24,6 @@ CAVEATS = {
 }
 
 
-class Scale(NamedTuple):
-    colours: Sequence[str]
-    low: float
-    high: float
-
-
-def value_scale(assessment: Assessment, maps: np.ndarray) -> Scale:
-    low, high = float(np.nanmin(maps)), float(np.nanmax(maps))
-    return Scale(palette.FIELDS[assessment.variable.accumulates], low, max(high, low + 1e-3))
-
-
-def change_scale(assessment: Assessment, maps: Iterable[np.ndarray]) -> Scale:
-    """Red is warmer or drier. A change of one sign gets that half of the colours to itself."""
-    low, high = np.nanquantile(np.stack(list(maps)), (0.005, 0.995)).tolist()
-    colours = palette.DIVERGING[:: -1 if assessment.is_amount else 1]
-    middle, reach = len(colours) // 2, max(-low, high, 1e-3)
-    if low > 0 or high < 0:
-        return Scale(colours[middle:] if low > 0 else colours[:middle], low, max(high, low + 1e-3))
-    return Scale(colours, -reach, reach)
-
-
-def period_colours(assessment: Assessment) -> dict[str, str]:
-    """Grey for the reference, then from blue to orange: both themes bear all of them."""
-    later = palettes.linear_palette(palettes.Plasma256[50:215], len(assessment.periods) - 1)
-    return dict(zip((p.name for p in assessment.periods), ("#888888", *later), strict=True))
-
-
 def highest_title(assessment: Assessment) -> str:
     word = assessment.variable.superlative
     date = assessment.highest().date[: {"year": 4, "month": 7}.get(assessment.time_step)]
@@ -68,26 +36,25 @@ def units(assessment: Assessment, *, difference: bool = False, fahrenheit: bool 
 
 
 def offset_units(assessment: Assessment, fahrenheit: bool = False) -> str:
-    return (
-        "%" if assessment.is_amount else units(assessment, difference=True, fahrenheit=fahrenheit)
-    )
+    if assessment.is_amount:
+        return "%"
+    return units(assessment, difference=True, fahrenheit=fahrenheit)
 
 
 def as_html(table: pd.DataFrame, digits: int = 2, sign: str = "") -> str:
-    """Escaped, and without negative zeros."""
+    """A table with its text escaped, and without negative zeros."""
     shown = table.map(lambda v: v if isinstance(v, str) else f"{v:{sign}z.{digits}f}", "ignore")
     return shown.to_html(na_rep="", border=0)
 
 
 def periods_table(assessment: Assessment) -> str:
+    noise = f"sampling noise ({units(assessment, difference=True)})"
     rows = {
         period.name: {
             "years": period.years,
             "global warming (K)": np.nan if period.warming is None else period.warming,
             f"{assessment.time_step}s downscaled": f"{tally.steps:,}",
-            f"sampling noise ({units(assessment, difference=True)})": assessment.sampling_noise(
-                period
-            ),
+            noise: assessment.sampling_noise(period),
         }
         for period, tally in assessment.tallies.items()
     }
@@ -101,7 +68,7 @@ def mean_tables(assessment: Assessment, fahrenheit: bool = False) -> dict[str, s
     tables = {
         f"Domain mean ({level})": as_html(shown(assessment.domain_means(), "value"), 3),
         f"Its change ({change})": as_html(shown(assessment.signals(), "difference"), 4, "+"),
-        f"Downscaled less ({offset_units(assessment, fahrenheit)})": offsets,
+        f"Downscaled minus each other field ({offset_units(assessment, fahrenheit)})": offsets,
     }
     if assessment.is_amount:
         tables[f"Mass (Gt/{assessment.time_step})"] = as_html(assessment.masses(), 4)
