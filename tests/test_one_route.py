@@ -168,7 +168,7 @@ def test_an_interrupted_projection_says_so_and_resumes(testbed, monkeypatch, cap
 
 def test_a_study_is_not_resumed_under_another_config_or_code(testbed, monkeypatch, capsys):
     assert main(STUDY.split()) == 0
-    assert "Read terrain" in capsys.readouterr().err
+    assert "Read terrain" in capsys.readouterr().out
     other = finefield.load_model().model
     other.config = other.config.model_copy(update={"coarse_error": 3.0})
     save_checkpoint(other, Path("other.safetensors"))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from finefield.app.commands import flags, inputs
 from finefield.data.input_files import open_files
-from finefield.data.reading import expand
+from finefield.data.reading import expand, open_grid
 from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.experiments.layouts import LAYOUTS
@@ -93,13 +93,16 @@ def _testbed(arguments: argparse.Namespace, variable: Variable, word: str | None
         distinct = len({path.stem for path in paths}) == len(paths)
         series = {}
         for path in paths:  # each file is a series of its own
-            field = open_files({"truth": replace(truth, paths=(path,))}, variable)["truth"]
-            if arguments.statistic:
-                field = field.assign_attrs(cell_methods=f"time: {arguments.statistic}")
+            field = open_grid(replace(truth, paths=(path,)), variable.name, "truth")
             series[path.stem if distinct else str(path)] = field
         testbed = Testbed.of(series, opened["terrain"], variable=variable)
     else:
         testbed = load_sample(variable.name)
+    if arguments.statistic:
+        stated = {"cell_methods": f"time: {arguments.statistic}"}
+        testbed = replace(
+            testbed, truths={k: v.assign_attrs(stated) for k, v in testbed.truths.items()}
+        )
     usual = CLIMATOLOGY_WORDS[word] if word else opened.get("climatology", testbed.usual)
     factor = testbed.factor if arguments.factor is None else arguments.factor
     return replace(testbed, factor=factor, coarse_error=arguments.coarse_error, usual=usual)

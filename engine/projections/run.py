@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from finefield.core.case import relative
@@ -40,10 +41,10 @@ def _step_name(coarse: xr.DataArray) -> str:
     return next((name for name, (low, high) in STEP_NAMES.items() if low <= hours <= high), "step")
 
 
-def _downscaled(job: Job, step: int, progress: Progress) -> Step:
+def _downscaled(job: Job, step: int, no_stations: pd.DataFrame, progress: Progress) -> Step:
     region = job.domain.region
     members = np.full((job.shapes["ensemble"][0], *shape_of(region)), np.nan, np.float32)
-    fill_date(job, step, job.table(None), {"ensemble": members}, progress)
+    fill_date(job, step, no_stations, {"ensemble": members}, progress)
     native, interpolated = np.full((2, *shape_of(region)), np.nan, np.float32)
     for tile in job.tiles:
         with contextlib.suppress(EmptyError):
@@ -81,7 +82,7 @@ def project(
     another folder, as their values are not compared.
     """
     job, chosen = Job(downscaler, inputs, settings, tile), steps_of(periods, inputs.coarse, every)
-    area = inputs.grid.areas(job.domain.region)
+    area, no_stations = inputs.grid.areas(job.domain.region), job.table(None)
     tallies = {period: Tally(area, inputs.variable.plausible) for period in periods}
     share, saved_at = 1 / sum(map(len, chosen)), time.monotonic()
     for tally, steps in zip(tallies.values(), chosen, strict=True):
@@ -91,7 +92,7 @@ def project(
             tally.load(file)
         for step in steps[tally.steps :].tolist():
             done = share * sum(each.steps for each in tallies.values())
-            tally.add(_downscaled(job, step, part_of(progress, done, share)))
+            tally.add(_downscaled(job, step, no_stations, part_of(progress, done, share)))
             if file and (tally.steps == len(steps) or time.monotonic() - saved_at > SAVE_EVERY):
                 tally.save(file)
                 saved_at = time.monotonic()

@@ -4,11 +4,13 @@ import dataclasses
 import functools
 import logging
 import math
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -70,22 +72,20 @@ def _perform(opener: Opener, identity: dict[str, str], task: Work, arguments: An
         return error
 
 
-def _local_cluster(workers: int) -> distributed.LocalCluster:
-    """Workers inherit the ignoring of Ctrl-C, so only this process reports it, and stops them."""
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        return distributed.LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host=LOOPBACK,
-            security=True,  # a worker runs what it is sent, so other users of this machine must not
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
-            memory_limit=0,  # a worker holds no data that Dask could spill
-            silence_logs=logging.CRITICAL,
-        )
-    finally:
-        signal.signal(signal.SIGINT, handler)
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Ctrl-C waits for the block's end. On POSIX it never reaches processes started in it."""
+    caught = []
+    with ExitStack() as stack:
+        handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+        stack.callback(signal.signal, signal.SIGINT, handler)
+        if os.name == "posix":
+            resource_tracker.ensure_running()  # its start would unblock the signal
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield
+    if caught:
+        raise KeyboardInterrupt
 
 
 @contextmanager
@@ -100,11 +100,20 @@ def _client(job: Job, scheduler: str | None, workers: int | None) -> Iterator[di
         return
     room = psutil.virtual_memory().available // WORKER_MEMORY
     most = 1 if job.model.device.type == "cuda" else min(CPU_COUNT, room)
-    with (
-        dask.config.set(NO_PAGES),
-        _local_cluster(workers or max(1, min(most, job.domain.steps * len(job.tiles)))) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+    with dask.config.set(NO_PAGES), ExitStack() as stack:
+        with _interrupts_deferred():  # or each worker would print a traceback
+            cluster = distributed.LocalCluster(
+                n_workers=workers or max(1, min(most, job.domain.steps * len(job.tiles))),
+                threads_per_worker=1,
+                host=LOOPBACK,
+                security=True,  # a worker runs what it is sent, so other users must not reach it
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+                memory_limit=0,  # a worker holds no data that Dask could spill
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
+            client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
         yield client
 
 

@@ -221,10 +221,11 @@ def test_a_full_disk_on_a_worker_ends_in_one_line_and_resumes(here, scheduler, c
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs process groups")
-def test_ctrl_c_ends_in_one_line_and_leaves_no_worker(here):
+@pytest.mark.parametrize("sign", ["lock", "0/survey-*"], ids=["starting", "working"])
+def test_ctrl_c_ends_in_one_line_and_leaves_no_worker(here, sign):
     line = [sys.executable, "-m", "finefield.app", *COMMAND, "--out=run.zarr", "--workers=1"]
     command = psutil.Popen(line, stderr=subprocess.PIPE, text=True, start_new_session=True)
-    wait_for(lambda: list(Path().glob("run.zarr/.work/0/survey-*")))
+    wait_for(lambda: list(Path().glob(f"run.zarr/.work/{sign}")) and len(command.children()) > 1)
     family = command.children(recursive=True)
     os.killpg(command.pid, signal.SIGINT)  # as a terminal does
     printed = command.communicate(timeout=120)[1]
