@@ -78,10 +78,6 @@ class Task:
     cells: np.ndarray  # (station, 2), on the whole grid
     problem: PosedProblem
 
-    @property
-    def fates(self) -> np.ndarray:
-        return self.problem.fates
-
     def result(self, estimate: Estimate, settings: Settings) -> xr.Dataset:
         """An estimate that `settings` gave, as `Trial.downscale` would return it."""
         job = self.trial.job.with_(**vars(self.trial.settings(**vars(settings))))

@@ -10,21 +10,6 @@ from finefield.methods.drift_kriging import DRIFT_KRIGING
 from finefield.progress import Progress, no_progress
 from finefield.settings import Settings
 
-
-def _kalman_left_out(problem: Problem, groups: Tensor) -> Tensor:
-    case, seen = problem.case, problem.modelled
-    update = krige_first(
-        case.covariance.scaled(problem.scales), seen, seen.misfit(case.mean), groups
-    )
-    return case.model.config.space.decode(seen.pick(case.mean)[groups[:, 0]] + update)
-
-
-def _sda_posterior(problem: Problem, settings: Settings) -> Posterior:
-    """The papers' samplers use the Gaussian posterior only to find where gauges make it rain."""
-    strength = sda.automatic_guidance(problem) if settings.guidance == "auto" else settings.guidance
-    return problem.posterior(strength if problem.case.model.config.space.has_depth else 0.0)
-
-
 METHODS = {
     "kalman-sda": Method(
         "The Gaussian posterior, with texture from one diffusion step.",
@@ -33,7 +18,7 @@ METHODS = {
         guided=True,
         mean_only=kalman.kalman_mean,
         watched=kalman.kalman_sda,
-        left_out=_kalman_left_out,  # `kalman` has the same mean
+        left_out=kalman.left_out,  # `kalman` has the same mean
         posterior=kalman.posterior_of,
         prior=kalman.textured_prior,
     ),
@@ -52,7 +37,7 @@ METHODS = {
         is_ensemble=True,
         guided=True,
         watched=sda.sda,
-        posterior=_sda_posterior,
+        posterior=sda.posterior_of,
     ),
     "edm": Method(
         "The second paper's stochastic sampler, guided as sda is: slow.",
@@ -60,7 +45,7 @@ METHODS = {
         is_ensemble=True,
         guided=True,
         watched=sda.edm,
-        posterior=_sda_posterior,
+        posterior=sda.posterior_of,
     ),
     "prior": Method(
         "Diffusion without the stations.",

@@ -38,10 +38,6 @@ def leave_one_out(problem: Problem) -> pd.DataFrame:
 
 def scores(problem: Problem) -> pd.DataFrame:
     """A row for each method, with the rmse, mae, bias and count of its leave-one-out errors."""
-    return summarise([leave_one_out(problem)])
-
-
-def summarise(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    errors = frames[0].astype(float)
+    errors = leave_one_out(problem).astype(float)
     rmse, mae = (errors**2).mean() ** 0.5, errors.abs().mean()
     return pd.DataFrame({"rmse": rmse, "mae": mae, "bias": errors.mean(), "count": errors.count()})

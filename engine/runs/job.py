@@ -11,7 +11,6 @@ import pandas as pd
 
 from finefield.core.case import Case
 from finefield.core.checkpoint import Model
-from finefield.core.config import ModelConfig
 from finefield.core.runtime import best_device, reuse_freed_memory
 from finefield.data import times
 from finefield.data.domain import Domain, shape_of
@@ -26,34 +25,6 @@ from finefield.runs.tiling.layout import LARGEST_TILE, SMALLEST_TILE, TILE, Tile
 from finefield.settings import Settings, check_number
 
 TOLERATED = 1.25  # how far outside a trained range, as a ratio, passes without a note
-
-
-def untrained(domain: Domain, config: ModelConfig, settings: Settings) -> list[str]:
-    """A sentence for each way in which the job is unlike the model's training."""
-    hours = []
-    if "period" in domain.coarse.coords:
-        hours = [float(np.median(domain.coarse["period"].values)) / times.HOUR]
-    side = math.sqrt(math.prod(domain.fine.cell_km(domain.region)))
-    checks = [
-        ("The coarse cells are {} fine cells", domain.factor, config.factors),
-        ("The cells are {} km wide", [side], config.cell_km),
-        ("The time step is {} h", hours, config.step_hours),
-    ]
-    notes = []
-    for sentence, values, trained in checks:
-        if trained and not all(
-            trained[0] / TOLERATED <= v <= trained[1] * TOLERATED for v in values
-        ):
-            found = sentence.format(" x ".join(f"{v:.{4 if v > 999 else 3}g}" for v in values))
-            span = " to ".join(f"{end:.3g}" for end in dict.fromkeys(trained))
-            notes.append(f"{found}; the model was trained on {span}.")
-    is_daily = config.step_hours is not None and config.step_hours[0] >= 24
-    if is_daily and domain.statistic(settings) == "point":
-        notes.append(
-            "The coarse values are taken as those of a moment; the model was trained on whole "
-            "days. See the settings daily and statistic."
-        )
-    return notes
 
 
 class LoadedModel:
@@ -200,4 +171,28 @@ class Job:
 
     @property
     def notes(self) -> list[str]:
-        return untrained(self.domain, self.model.config, self.settings)
+        """A sentence for each way in which the job is unlike the model's training."""
+        domain, config, hours = self.domain, self.model.config, []
+        if "period" in domain.coarse.coords:
+            hours = [float(np.median(domain.coarse["period"].values)) / times.HOUR]
+        side = math.sqrt(math.prod(domain.fine.cell_km(domain.region)))
+        checks = [
+            ("The coarse cells are {} fine cells", domain.factor, config.factors),
+            ("The cells are {} km wide", [side], config.cell_km),
+            ("The time step is {} h", hours, config.step_hours),
+        ]
+        notes = []
+        for sentence, values, trained in checks:
+            if trained and not all(
+                trained[0] / TOLERATED <= v <= trained[1] * TOLERATED for v in values
+            ):
+                found = sentence.format(" x ".join(f"{v:.{4 if v > 999 else 3}g}" for v in values))
+                span = " to ".join(f"{end:.3g}" for end in dict.fromkeys(trained))
+                notes.append(f"{found}; the model was trained on {span}.")
+        is_daily = config.step_hours is not None and config.step_hours[0] >= 24
+        if is_daily and domain.statistic(self.settings) == "point":
+            notes.append(
+                "The coarse values are taken as those of a moment; the model was trained on whole "
+                "days. See the settings daily and statistic."
+            )
+        return notes

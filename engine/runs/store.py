@@ -101,16 +101,16 @@ class Store:
 
     def _create(self, job: Job, identity: dict[str, Any]) -> None:
         blank = Record(dict.fromkeys(PER_TIME, 0.0), np.zeros(0, np.int8), {})
-        frame = result_of(job, _unwritten(job), [blank] * job.domain.steps, job.table(None))
-        frame = frame.drop_vars(PER_TIME)
-        frame.attrs |= {"finefield_run": json.dumps(identity), UNFINISHED: WARNING}
+        template = result_of(job, _unwritten(job), [blank] * job.domain.steps, job.table(None))
+        template = template.drop_vars(PER_TIME)
+        template.attrs |= {"finefield_run": json.dumps(identity), UNFINISHED: WARNING}
         for name in job.shapes:
-            frame[name].encoding |= {
-                "chunks": (1,) * (frame[name].ndim - 2) + job.tiles[0].chunk_shape,
+            template[name].encoding |= {
+                "chunks": (1,) * (template[name].ndim - 2) + job.tiles[0].chunk_shape,
                 "chunk_key_encoding": {"name": "v2", "separator": "/"},
             }
         with replacing(self.path) as draft:
-            frame.to_zarr(draft, zarr_format=ZARR_FORMAT, compute=False, safe_chunks=False)
+            template.to_zarr(draft, zarr_format=ZARR_FORMAT, compute=False, safe_chunks=False)
 
     def write(self, step: int, job: Job, window: Window, maps: Maps) -> None:
         parts = zip(positions(job.domain), relative(window, job.domain.region), strict=True)
