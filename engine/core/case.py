@@ -14,7 +14,7 @@ from finefield.core.kernels import Kernel, MaternField
 from finefield.core.networks.background import ERROR_TERMS, Prediction, predict
 from finefield.core.noise import Noise
 from finefield.core.observations import Window
-from finefield.core.regrid import CoarseMap
+from finefield.core.regrid import CoarseMap, masked_like
 
 # The network's correction is too strong on some days and too weak on others, and most so on data
 # unlike its own. A first covariance term lets the stations rescale it, region by region.
@@ -140,5 +140,5 @@ class Case:
 
     def finish(self, field: Tensor) -> Tensor:
         """A map cut to the region, on the CPU, and missing where there is no output."""
-        field = field.where(self.conditioning.guess.isfinite(), math.nan)
+        field = masked_like(field, self.conditioning.guess)
         return field[self.region].to("cpu", copy=True)

@@ -14,21 +14,32 @@ from finefield.core.geometry import Place, sky_view, sun_height
 from finefield.core.guess import USUAL_LAPSE, Guess, detail
 from finefield.core.regrid import CoarseMap, blur
 from finefield.core.space import Space, error_scale
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.variables import Variable
 
-__all__ = ["CHANNELS", "DEFAULT_CHANNELS", "Known", "Place"]
+
+def _required(field: Tensor | None, name: str) -> Tensor:
+    if field is None:
+        raise InputError(
+            f"This model needs a {name}. Give fine fields with ",
+            Option("archive"),
+            ", or the climatology1.nc from its training's .run folder with ",
+            Option("climatology"),
+            ".",
+        )
+    return field
 
 
 @dataclass(frozen=True)
-class Known:
+class ChannelInputs:
     """What the channels are made from."""
 
     grid: CoarseMap
     guess: Guess
     variable: Variable
     space: Space
-    given: dict[str, Tensor | None]  # "climatology" and "climatology's deviation"
+    given_climatology: Tensor | None
+    given_spread: Tensor | None  # the climatology's standard deviation
     given_place: Place | None
 
     @property
@@ -44,13 +55,13 @@ class Known:
     def bilinear(self) -> Tensor:
         return self.space.forward(self.grid.interpolate(self.guess.coarse, "bilinear"))
 
-    def needed(self, name: str) -> Tensor:
-        if (field := self.given[name]) is None:
-            raise InputError(
-                f"This model needs a {name}. Give an archive of fine fields, or as the "
-                "climatology the file climatology1.nc that training left in its .run folder."
-            )
-        return field
+    @property
+    def climatology(self) -> Tensor:
+        return _required(self.given_climatology, "climatology")
+
+    @property
+    def climatology_spread(self) -> Tensor:
+        return _required(self.given_spread, "climatology's deviation")
 
     def standardised(self, values: Tensor) -> Tensor:
         centre, width = self.variable.typical
@@ -58,46 +69,47 @@ class Known:
 
 
 def _position(terrain: Tensor, cells: float, km: float) -> Tensor:
+    """The topographic position index: the height above the terrain blurred over `cells`."""
     return torch.asinh((terrain - blur(terrain, cells)) / km)
 
 
-def _unexplained_detail(k: Known) -> Tensor:
-    explained = k.guess.coarse_lapse * detail(k.guess.coarse_height)
-    return k.grid.interpolate(detail(k.coarse) - explained) / (0.5 * k.guess.unit)
+def _unexplained_detail(c: ChannelInputs) -> Tensor:
+    explained = c.guess.coarse_lapse * detail(c.guess.coarse_height)
+    return c.grid.interpolate(detail(c.coarse) - explained) / (0.5 * c.guess.unit)
 
 
 # The asinh channels keep a plain's few metres of relief visible beside a mountain's thousand.
-CHANNELS: dict[str, Callable[[Known], Tensor | float]] = {
-    "mask": lambda k: 1.0,
-    "height": lambda k: k.guess.terrain - 0.8,
-    "relief": lambda k: k.guess.relief / 0.25,
-    "gentle_relief": lambda k: torch.asinh(k.guess.relief / 0.02) / 2,
-    "near_position": lambda k: _position(k.guess.terrain, 1.0, 0.015) / 1.5,
-    "far_position": lambda k: _position(k.guess.terrain, 3.0, 0.06),
-    "sky_view": lambda k: torch.asinh((1 - sky_view(k.guess.terrain, k.place.cell_km)) / 0.003),
-    "departure": lambda k: k.guess.departure / k.guess.unit,
-    "gentle_departure": lambda k: torch.asinh(k.guess.departure / (0.1 * k.guess.unit)) / 2,
-    "climatology": lambda k: k.standardised(k.needed("climatology")),
-    "climatology_deviation": lambda k: k.needed("climatology's deviation") / k.variable.typical[1],
-    "interpolated": lambda k: k.standardised(k.bilinear),
-    "correction": lambda k: (k.guess.plain - k.grid.interpolate(k.coarse)) / (1.5 * k.guess.unit),
-    "lapse": lambda k: (k.grid.interpolate(k.guess.coarse_lapse) - USUAL_LAPSE) / 2.5,
-    "coarse_detail": lambda k: k.grid.interpolate(detail(k.coarse)) / k.guess.unit,
+CHANNELS: dict[str, Callable[[ChannelInputs], Tensor | float]] = {
+    "mask": lambda c: 1.0,
+    "height": lambda c: c.guess.terrain - 0.8,
+    "relief": lambda c: c.guess.relief / 0.25,
+    "gentle_relief": lambda c: torch.asinh(c.guess.relief / 0.02) / 2,
+    "near_position": lambda c: _position(c.guess.terrain, 1.0, 0.015) / 1.5,
+    "far_position": lambda c: _position(c.guess.terrain, 3.0, 0.06),
+    "sky_view": lambda c: torch.asinh((1 - sky_view(c.guess.terrain, c.place.cell_km)) / 0.003),
+    "departure": lambda c: c.guess.departure / c.guess.unit,
+    "gentle_departure": lambda c: torch.asinh(c.guess.departure / (0.1 * c.guess.unit)) / 2,
+    "climatology": lambda c: c.standardised(c.climatology),
+    "climatology_deviation": lambda c: c.climatology_spread / c.variable.typical[1],
+    "interpolated": lambda c: c.standardised(c.bilinear),
+    "correction": lambda c: (c.guess.plain - c.grid.interpolate(c.coarse)) / (1.5 * c.guess.unit),
+    "lapse": lambda c: (c.grid.interpolate(c.guess.coarse_lapse) - USUAL_LAPSE) / 2.5,
+    "coarse_detail": lambda c: c.grid.interpolate(detail(c.coarse)) / c.guess.unit,
     "unexplained_detail": _unexplained_detail,
-    "guess_detail": lambda k: torch.asinh(detail(k.guess.plain) / (0.1 * k.guess.unit)),
-    "block_step": lambda k: torch.asinh(2 * (k.grid.repeat(k.coarse) - k.bilinear) / k.guess.unit),
-    "row_phase": lambda k: (2 * math.pi * k.grid.rows).cos(),
-    "column_phase": lambda k: (2 * math.pi * k.grid.columns).cos(),
-    "amount": lambda k: torch.asinh(2 * k.guess.plain) - 1,
-    "block_amount": lambda k: torch.tanh(2 * k.grid.repeat(k.coarse)) * 2 - 1,
-    "scale": lambda k: error_scale(k.guess.plain).log(),  # the background's outputs take this unit
-    "latitude": lambda k: k.place.lat / 45,
-    "longitude": lambda k: ((k.place.lon + 180) % 360 - 180) / 90,
-    "sun": lambda k: sun_height(k.place),
-    "day_sine": lambda k: math.sin(k.place.year_angle),
-    "day_cosine": lambda k: math.cos(k.place.year_angle),
-    "hour_sine": lambda k: math.sin(k.place.day_angle),
-    "hour_cosine": lambda k: math.cos(k.place.day_angle),
+    "guess_detail": lambda c: torch.asinh(detail(c.guess.plain) / (0.1 * c.guess.unit)),
+    "block_step": lambda c: torch.asinh(2 * (c.grid.repeat(c.coarse) - c.bilinear) / c.guess.unit),
+    "row_phase": lambda c: (2 * math.pi * c.grid.rows).cos(),
+    "column_phase": lambda c: (2 * math.pi * c.grid.columns).cos(),
+    "amount": lambda c: torch.asinh(2 * c.guess.plain) - 1,
+    "block_amount": lambda c: torch.tanh(2 * c.grid.repeat(c.coarse)) * 2 - 1,
+    "scale": lambda c: error_scale(c.guess.plain).log(),  # the unit of the background's outputs
+    "latitude": lambda c: c.place.lat / 45,
+    "longitude": lambda c: ((c.place.lon + 180) % 360 - 180) / 90,
+    "sun": lambda c: sun_height(c.place),
+    "day_sine": lambda c: math.sin(c.place.year_angle),
+    "day_cosine": lambda c: math.cos(c.place.year_angle),
+    "hour_sine": lambda c: math.sin(c.place.day_angle),
+    "hour_cosine": lambda c: math.cos(c.place.day_angle),
 }
 
 _SHARED = (

@@ -1,4 +1,4 @@
-"""A coarse cell on a coast mixes land and sea, and the output is for the land."""
+"""Coarse cells that mix land and water: their share of water, and a correction toward land."""
 
 import math
 
@@ -11,8 +11,8 @@ from finefield.core.regrid import CoarseMap, blur
 LAND = 0.5  # the share from which a coarse model treats a cell as land, as ECMWF's does
 REACH = 1.0  # coarse cells; the weights of land cells end at three times this
 STANDARD_LAPSE = -6.5e-3  # K/m; land is also higher than sea, which has its own correction
-# How much of the gap to the land nearby a cell's own land makes up, and the standard deviation of
-# that. Both are from benchmarks/coast.py.
+# The share of `gap_to_land` that is added to a coarse cell, and that share's standard deviation.
+# Both are from benchmarks/coast.py.
 SHARE_OF_GAP, SHARE_DEVIATION = 0.34, 0.2
 LEVEL_WITHIN = 1e-4  # km: a cell this close in height to its four neighbours is on a lake
 LOWLAND = 0.05  # km: a coarse model's cell that is lower than this is taken to hold some sea

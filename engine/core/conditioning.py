@@ -7,25 +7,25 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from finefield.core.channels import CHANNELS, Known
+from finefield.core.channels import CHANNELS, ChannelInputs
 from finefield.core.config import KNOWN_STATISTICS, SCALARS, Design
 from finefield.core.geometry import Place
 from finefield.core.guess import first_guess
-from finefield.core.regrid import CoarseMap
+from finefield.core.regrid import CoarseMap, masked_like
 from finefield.variables import VARIABLES
 
 # By the design's target: what the networks' output is added to.
-BASES: dict[str, Callable[[Known], Tensor]] = {
-    "regression": lambda k: k.guess.plain + k.guess.departure,
-    "interpolation": lambda k: k.bilinear,
-    "anomaly": lambda k: k.space.forward(k.needed("climatology")),
+BASES: dict[str, Callable[[ChannelInputs], Tensor]] = {
+    "regression": lambda c: c.guess.plain + c.guess.departure,
+    "interpolation": lambda c: c.bilinear,
+    "anomaly": lambda c: c.space.forward(c.climatology),
 }
 DEFAULT_DESIGN = Design()
 
 
 @dataclass(frozen=True)
 class Conditioning:
-    """What is known of a field before any observation. Maps are NaN where there is no output."""
+    """The first guess and the networks' inputs. Maps are NaN where there is no output."""
 
     guess: Tensor  # (y, x), in the variable's units; includes the climatology's departure
     base: Tensor  # (y, x), in the model's space
@@ -59,10 +59,20 @@ def condition(
     """Fields are in the variable's units, and heights in metres."""
     orography = None if coarse_terrain is None else coarse_terrain / 1000
     guess = first_guess(grid, coarse, terrain / 1000, config.space, climatology, orography)
-    given = {"climatology": climatology, "climatology's deviation": climatology_spread}
-    known = Known(grid, guess, VARIABLES[config.variable], config.space, given, place)
-    base, missing = BASES[config.target](known), 0 * guess.field
-    channels = torch.stack([CHANNELS[name](known) + missing for name in config.channels])
+    inputs = ChannelInputs(
+        grid,
+        guess,
+        VARIABLES[config.variable],
+        config.space,
+        climatology,
+        climatology_spread,
+        place,
+    )
+    base = BASES[config.target](inputs)
+    base = base.where(base.isfinite(), config.space.forward(guess.field))
+    channels = torch.empty(len(config.channels), *terrain.shape)
+    for index, name in enumerate(config.channels):
+        channels[index] = CHANNELS[name](inputs)
     scalars = {
         "coarse_error": coarse_error,
         "factor_y": math.log2(grid.factor[0] / 12),
@@ -72,10 +82,10 @@ def condition(
     }
     return Conditioning(
         guess=guess.field,
-        base=base.where(base.isfinite(), config.space.forward(guess.field)) + missing,
+        base=masked_like(base, guess.field),
         lapse=grid.interpolate(guess.coarse_lapse),
         relief=guess.relief,
         coarse=guess.coarse,
-        channels=channels.nan_to_num_(),
+        channels=masked_like(channels, guess.field).nan_to_num_(),
         scalars=torch.tensor([scalars[name] for name in SCALARS]),
     )

@@ -44,7 +44,7 @@ def match_detail(fields: Tensor, reference: Tensor, weight: Tensor) -> Tensor:
 
 
 class Diffusion:
-    """A denoiser of u = (x - mean) / deviation on a case's region, and the way to and from u."""
+    """A denoiser of u = (x - mean) / deviation on a case's region; it also converts x and u."""
 
     def __init__(self, case: Case, covariance: Covariance, mean: Tensor | None = None) -> None:
         """`mean` replaces the case's prior mean."""

@@ -1,4 +1,4 @@
-"""Where and when a field is, and what the sun and the sky are like there."""
+"""A field's place and time, the height of the sun, and the sky view factor."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from finefield.core.regrid import masked_like
 from finefield.errors import InputError
 
 HORIZON_STEPS = (1, 2, 3, 5, 8, 12)  # cells at which the horizon is looked for
@@ -62,7 +63,8 @@ def sky_view(terrain: Tensor, cell_km: tuple[float, float]) -> Tensor:
     padded = functional.pad(terrain, (reach,) * 4, value=math.nan)
     total = torch.zeros_like(terrain)
     for down, across in DIRECTIONS:
-        stride, steepest = math.hypot(down * cell_km[0], across * cell_km[1]), 0 * terrain
+        stride = math.hypot(down * cell_km[0], across * cell_km[1])
+        steepest = masked_like(torch.zeros_like(terrain), terrain)
         for step in HORIZON_STEPS:
             there = padded[reach + step * down :, reach + step * across :][:height, :width]
             steepest = steepest.fmax((there - terrain) / (step * stride))

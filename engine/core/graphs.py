@@ -30,7 +30,7 @@ def _captured(function: Function, tensors: tuple[Tensor, ...]) -> Function:
         graph.replay()
         return output.clone()
 
-    # A step that was not recorded raises no error, so a graph must first repeat a plain call.
+    # Capture can skip an operation without an error, so check the graph against a plain call.
     is_faithful = (replay(*tensors) - expected).norm() <= 0.01 * expected.norm()
     return replay if is_faithful else function
 

@@ -1,4 +1,4 @@
-"""A denoiser pulled toward observations. A sampler cannot tell it from a plain one."""
+"""A denoiser guided by observations, with the same signature as a plain one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -28,7 +28,7 @@ def seed_from(*key: object) -> int:
 
 @functools.lru_cache(maxsize=16)
 def _angles(persistence: float, minute: int) -> Tensor:
-    """How far each speed has turned. Cauchy's distribution transforms to an exponential decay."""
+    """The phase of each speed at this time. Cauchy speeds make the correlation exponential."""
     count, lasting = 1 << SPEED_BITS, persistence**LASTING_POWER
     moving = math.ceil(count * (1 - lasting))
     rate = -math.log((persistence - lasting) / (1 - lasting))  # per day

@@ -11,11 +11,16 @@ from torch import Tensor
 from torch.nn import functional
 
 
+def masked_like(field: Tensor, other: Tensor) -> Tensor:
+    """`field`, but missing wherever `other` is."""
+    return field.where(other.isfinite(), math.nan)
+
+
 def blur(field: Tensor, sigma: float) -> Tensor:
     """The Gaussian-weighted mean of the cells that are present: (y, x) -> (y, x)."""
     smooth = partial(ndimage.gaussian_filter, sigma=sigma, mode="constant", truncate=3)
     present = field.isfinite().to(field.dtype).numpy()
-    if present.all():  # the weights are then a product, of one row's and one column's
+    if present.all():  # the weights are then separable
         weight = np.outer(smooth(present[:, 0]), smooth(present[0]))
     else:
         weight = smooth(present)
@@ -69,7 +74,7 @@ class CoarseMap:
 
     @cached_property
     def _bicubic_matrices(self) -> tuple[Tensor, Tensor] | None:
-        """(y, coarse y) and (coarse x, x), far quicker than sampling, if the axes align."""
+        """(y, coarse y) and (coarse x, x); None unless the axes align. Quicker than sampling."""
         if (self.rows != self.rows[:, :1]).any() or (self.columns != self.columns[:1]).any():
             return None
         down, across = (torch.eye(n) for n in self.shape)
@@ -109,7 +114,7 @@ class CoarseMap:
         return fine
 
     def conserve(self, fine: Tensor, coarse: Tensor) -> Tensor:
-        """Make the block means exact. Nudging first leaves next to no step at the block edges."""
+        """Make the block means exact. Nudging first keeps the steps at block edges small."""
         fine = self.nudge(fine, coarse, rounds=4)
         return fine + self.repeat(coarse - self.block_mean(fine)).nan_to_num()
 

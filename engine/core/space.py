@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.special import ndtr
 
 from finefield.core.observations import Observations
-from finefield.core.regrid import CoarseMap, blur
+from finefield.core.regrid import CoarseMap, blur, masked_like
 
 
 class Transform(NamedTuple):
@@ -44,7 +44,7 @@ TRANSFORMS = {
     "log": Transform(torch.log1p, torch.expm1, _expected_expm1),
 }
 DEPTH = 0.8  # of a dry cell far from any rain
-SHORE = 2.5  # cells over which the depth grows
+DEPTH_REACH = 2.5  # cells over which the depth grows
 SHALLOWEST = 0.15  # of DEPTH: a dry cell amid rain
 LEAST_SHARE = 0.5  # of a block's rain, before a member is scaled; chosen on the validation days
 # A dry gauge says only that the field is below zero there. It is put at least this deep.
@@ -61,23 +61,23 @@ def error_scale(modelled: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class Space:
     transform: str
-    is_amount: bool
-    has_depth: bool
+    is_amount: bool  # never negative, and often exactly zero
+    has_depth: bool  # whether dry cells lie below zero
 
     @property
     def is_linear(self) -> bool:
-        """Whether the mean of the members is the mean in this space, brought back."""
+        """Whether decoding the mean gives the mean of the decoded members."""
         return not self.is_amount
 
     def forward(self, values: Tensor) -> Tensor:
         return TRANSFORMS[self.transform].forward(values.relu() if self.is_amount else values)
 
     def encode(self, field: Tensor) -> Tensor:
-        """(y, x), on the CPU."""
+        """`forward`, with a depth for each dry cell. The field is (y, x), on the CPU."""
         modelled = self.forward(field)
         if not self.has_depth:
             return modelled
-        wet_share = blur(modelled.sign().where(field.isfinite(), torch.nan), SHORE)
+        wet_share = blur(masked_like(modelled.sign(), field), DEPTH_REACH)
         return modelled.where(modelled != 0, -DEPTH * (1 - 2 * wet_share).clamp(min=SHALLOWEST))
 
     def decode(self, modelled: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ class Space:
         return TRANSFORMS[self.transform].inverse(modelled.relu()).clamp(max=1e9)  # sda may diverge
 
     def observations(self, seen: Observations, prior: Tensor) -> Observations:
-        """Those in the variable's units -> the same in this space. `prior` is its mean, (y, x)."""
+        """Transform observations and their errors into this space. `prior` is the prior mean."""
         if not self.is_amount:
             return seen
         error = seen.variance.sqrt()

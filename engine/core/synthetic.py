@@ -25,14 +25,14 @@ def smooth_error(
     rng: np.random.Generator,
     parts: tuple[tuple[float, float], ...] = BENCHMARK_ERROR,
 ) -> np.ndarray:
-    """A stand-in for a coarse model's error: a real analysis is not the truth's block mean."""
+    """A synthetic coarse-model error: the sum of smooth noise fields, by (weight, blur)."""
     return np.sum([float(weight) * smooth_noise(shape, blur, rng) for weight, blur in parts], 0)
 
 
 def spoil(
     truth: np.ndarray, error: np.ndarray, variable: Variable, rng: np.random.Generator
 ) -> np.ndarray:
-    """A fine field as a coarse model would have it, given a smooth `error` in coarse-error units.
+    """Add a coarse model's smooth `error`, in coarse-error units, to a fine field.
 
     Rain is displaced, then made heavier or lighter, missed, or invented.
     """

@@ -1,4 +1,4 @@
-"""Independent pieces of work side by side, each on one core.
+"""A parallel map that gives each piece of work one core.
 
 A member is hundreds of short operations. Splitting each of those over the cores gains little, and
 stalls them all whenever another program, such as a browser, takes one core.
@@ -18,7 +18,7 @@ _starting = threading.Lock()
 
 
 def _workers(count: int) -> ThreadPoolExecutor:
-    """Torch's count of threads is each thread's own, but setting it also sets that of new ones."""
+    """Start workers that use one torch thread each, and restore the default for later threads."""
     pool, all_started = ThreadPoolExecutor(count, "finefield"), threading.Barrier(count)
 
     def start(_: int) -> None:

@@ -9,7 +9,7 @@ from finefield.core.diffusion import Diffusion, match_detail
 from finefield.core.networks.background import ERROR_TERMS
 from finefield.core.noise import Noise
 from finefield.core.problem import Posterior, Problem, trust
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.methods.base import Draw, Estimate, Watch, in_batches, krige_first, unwatched
 from finefield.methods.restoring import restorer
 from finefield.progress import Progress
@@ -23,12 +23,14 @@ HALVING_DENSITY = 2.5
 
 
 def posterior_of(problem: Problem, settings: Settings) -> Posterior:
-    """λ = 1 is Bayes' rule at any density, so that is what 'auto' means here."""
+    """The Gaussian posterior. 'auto' guidance is λ = 1, which is Bayes' rule at any density."""
     config = problem.case.model.config
     if not config.has_background:
         raise InputError(
             f"{settings.method} needs a covariance, and this model, trained on the "
-            f"{config.target} target, has none. Use the method sda or edm."
+            f"{config.target} target, has none. Set ",
+            Option("method"),
+            " to sda or edm.",
         )
     return problem.posterior(1.0 if settings.guidance == "auto" else settings.guidance)
 
@@ -42,6 +44,7 @@ def left_out(problem: Problem, groups: Tensor) -> Tensor:
 
 
 def _closed_form(posterior: Posterior) -> Estimate:
+    """The posterior mean without members, and the coarse error as stated or as fitted."""
     case = posterior.problem.case
     mean, coarse_error = restorer(posterior)(posterior.mean), case.coarse_error
     if coarse_error is None:
@@ -55,17 +58,15 @@ def _closed_form(posterior: Posterior) -> Estimate:
 
 def ensemble(posterior: Posterior, draw: Draw, settings: Settings, progress: Progress) -> Estimate:
     case = posterior.problem.case
-    # The mean comes first, so that no member waits for another to prepare what they share.
+    # The mean comes first: it fills the caches that the members share.
     restore, closed_form = restorer(posterior), _closed_form(posterior)
 
     def updated(noise: Noise) -> Tensor:
         return torch.stack([restore(member) for member in posterior.update(draw(noise), noise)])
 
     members = torch.cat(in_batches(updated, case, settings, progress))
-    estimate = replace(closed_form, members=members)
-    return (
-        estimate if case.model.config.space.is_linear else replace(estimate, mean=members.mean(0))
-    )
+    mean = closed_form.mean if case.model.config.space.is_linear else members.mean(0)
+    return replace(closed_form, mean=mean, members=members)
 
 
 def kalman_mean(problem: Problem, settings: Settings, progress: Progress) -> Estimate:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from finefield.core.problem import Posterior
+from finefield.core.regrid import masked_like
 
 # In the model's space. Where the first guess is dry, rain fades in as gauges lift the mean by
 # GAUGE_RAMP from its prior value, or from DRY_MEAN if that is higher.
@@ -23,17 +24,20 @@ def _may_rain(posterior: Posterior) -> Tensor:
 
 
 def restorer(posterior: Posterior) -> Callable[[Tensor], Tensor]:
-    """For (y, x) maps of the case. Under an exact coarse field, it restores the block means."""
+    """Make the function that decodes one (y, x) map of the case and cuts it to the region.
+
+    Under an exact coarse field, that function also restores the block means.
+    """
     case = posterior.problem.case
-    space, exact = case.model.config.space, case.coarse_error == 0
-    share = _may_rain(posterior) if case.has_uncertain_amount else None
+    space = case.model.config.space
+    share = _may_rain(posterior) if case.has_uncertain_amount else 1.0
 
     def restore(modelled: Tensor) -> Tensor:
-        if exact:
-            modelled = modelled.where(case.mean.isfinite(), torch.nan).cpu()
+        if case.coarse_error == 0:
+            modelled = masked_like(modelled, case.mean).cpu()
             field = space.conserving(case.grid, modelled, case.conditioning.coarse)
         else:
-            field = space.decode(modelled if share is None else modelled * share)
+            field = space.decode(modelled * share)
         return case.finish(field.to(case.device))
 
     return restore

@@ -13,7 +13,7 @@ from finefield.core.guidance import LikelihoodGuidance
 from finefield.core.noise import Noise
 from finefield.core.problem import Posterior, Problem
 from finefield.core.samplers import Denoiser, heun, noise_levels, stochastic_heun
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.methods.base import Estimate, Watch, in_batches, unwatched
 from finefield.methods.restoring import restorer
 from finefield.progress import Progress
@@ -34,7 +34,11 @@ def automatic_guidance(problem: Problem) -> float:
     if not problem.case.model.config.guidance:
         if not problem.observations:
             return 0.0
-        raise InputError("This checkpoint has no table for guidance='auto'. Give λ as a number.")
+        raise InputError(
+            "This checkpoint has no table for automatic guidance. Give λ as a number with ",
+            Option("guidance"),
+            ".",
+        )
     densities, strengths = np.log(problem.case.model.config.guidance).T
     density = np.log(max(problem.density, 1e-9))
     return float(f"{np.exp(np.interp(density, densities, strengths)):.2g}")
@@ -65,14 +69,14 @@ def _from_noise(
     seen = diffusion.encode_observations(problem.modelled)
     if not case.model.config.space.is_linear:
         seen = replace(seen, variance=seen.variance.clamp(min=LEAST_GAUGE_VARIANCE))
-    guided = watch(
-        diffusion, LikelihoodGuidance(diffusion, seen, strength) if strength and seen else diffusion
-    )
+    is_guided = bool(strength and seen)
+    denoiser = LikelihoodGuidance(diffusion, seen, strength) if is_guided else diffusion
+    watched = watch(diffusion, denoiser)
     done, passes = itertools.count(), 2 * len(levels) - 1
 
     def denoise(noisy: Tensor, sigma: float) -> Tensor:
         progress(next(done) * len(noisy) / (passes * settings.members))
-        return guided(noisy, sigma)
+        return watched(noisy, sigma)
 
     def draw(noise: Noise) -> Tensor:
         def white(step: int) -> Tensor:
@@ -82,11 +86,12 @@ def _from_noise(
 
     u = torch.cat(in_batches(draw, case, settings))
     fields = diffusion.decode(u, around=case.mean)
-    limit = IMPLAUSIBLE + (float(seen.values.abs().max()) if seen else 0)
     restore = restorer(posterior_of(problem, settings))
     members = torch.stack([restore(field) for field in fields])
     # Without guidance nothing can overshoot, and a downpour may lie many deviations out.
-    diverged = bool(strength and seen and diffusion.encode(fields).abs().max() > limit)
+    diverged = is_guided and bool(
+        diffusion.encode(fields).abs().max() > IMPLAUSIBLE + seen.values.abs().max()
+    )
     stated = case.coarse_error
     coarse_error = case.model.config.coarse_error if stated is None else stated
     return Estimate(members.mean(0), members, strength, coarse_error, diverged)
