@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from finefield.core.case import Case
 from finefield.core.problem import Posterior
 from finefield.core.regrid import masked_like
 
@@ -41,3 +42,12 @@ def restorer(posterior: Posterior) -> Callable[[Tensor], Tensor]:
         return case.finish(field.to(case.device))
 
     return restore
+
+
+def with_amounts_of(case: Case, modelled: Tensor, reference: Tensor) -> Tensor:
+    """Restore a (y, x) member without gauges, scaled to the block means of another member."""
+    space = case.model.config.space
+    fade = space.fade_in(case.conditioning.guess)
+    wanted = case.grid.block_mean(space.decode(reference * fade).cpu())
+    field = space.conserving(case.grid, (modelled * fade).cpu(), wanted)
+    return case.finish(field.to(case.device))

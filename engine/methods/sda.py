@@ -15,7 +15,7 @@ from finefield.core.problem import Posterior, Problem
 from finefield.core.samplers import Denoiser, heun, noise_levels, stochastic_heun
 from finefield.errors import InputError, Option
 from finefield.methods.base import Estimate, Watch, in_batches, unwatched
-from finefield.methods.restoring import restorer
+from finefield.methods.restoring import restorer, with_amounts_of
 from finefield.progress import Progress
 from finefield.settings import Settings
 
@@ -54,6 +54,22 @@ def posterior_of(problem: Problem, settings: Settings) -> Posterior:
     return problem.posterior(_strength(problem, settings) if needed else 0.0)
 
 
+def _restored(fields: Tensor, posterior: Posterior, settings: Settings) -> Tensor:
+    """(member, y, x) in the variable's units.
+
+    From pure noise the denoiser loses a tenth or more of the rain. So where no gauges set the
+    amount, each member takes its block means from the Gaussian prior's member of the same index.
+    """
+    case = posterior.problem.case
+    if case.has_uncertain_amount and not posterior.strength:
+        pairs = zip(
+            fields, torch.cat(in_batches(posterior.draw_prior, case, settings)), strict=True
+        )
+        return torch.stack([with_amounts_of(case, field, gaussian) for field, gaussian in pairs])
+    restore = restorer(posterior)
+    return torch.stack([restore(field) for field in fields])
+
+
 def _from_noise(
     problem: Problem,
     settings: Settings,
@@ -86,8 +102,7 @@ def _from_noise(
 
     u = torch.cat(in_batches(draw, case, settings))
     fields = diffusion.decode(u, around=case.mean)
-    restore = restorer(posterior_of(problem, settings))
-    members = torch.stack([restore(field) for field in fields])
+    members = _restored(fields, posterior_of(problem, settings), settings)
     # Without guidance nothing can overshoot, and a downpour may lie many deviations out.
     diverged = is_guided and bool(
         diffusion.encode(fields).abs().max() > IMPLAUSIBLE + seen.values.abs().max()

@@ -97,6 +97,25 @@ def test_without_gauges_the_expected_total_is_that_of_the_coarse_field(
     assert totals.std() > 0.2 * totals.mean()
 
 
+@pytest.mark.parametrize("method", ["sda", "edm"])
+def test_without_gauges_the_papers_samplers_have_the_amounts_of_the_gaussian_prior(
+    rain, ground, method
+):
+    coarse = coarse_of(ground, 60, 1)
+    ours, gaussian = (
+        rain.downscale(coarse, ground, method=name, members=2).ensemble
+        for name in (method, "kalman")
+    )
+    blocks = [members.coarsen(lat=4, lon=4).mean() for members in (ours, gaussian)]
+    np.testing.assert_allclose(*blocks, rtol=1e-4)
+    assert abs(ours - gaussian).max() > 1
+
+
+def test_a_member_of_rain_does_not_depend_on_the_size_of_the_ensemble(rain, ground):
+    few, many = (rain.downscale(coarse_of(ground, 60, 1), ground, members=n) for n in (2, 5))
+    np.testing.assert_array_equal(few.ensemble, many.ensemble[:2])
+
+
 @pytest.mark.parametrize("reading", [40, 100, 160])
 def test_gauges_are_fitted_and_move_the_total_of_a_storm(rain, ground, reading):
     stations = gauges(ground, float(reading), slice(4, None, 8))
