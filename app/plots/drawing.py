@@ -15,6 +15,13 @@ from finefield.app.plots import palette
 Curves = Mapping[str, pd.Series]  # by label; an index holds x values, or the names of places on x
 DASHES = ("dashed", "dotted", "dashdot")
 MARKERS = "os^dv<>"
+# The ticks in each decade, by the largest ratio of an axis' ends that they suit.
+LOG_STEPS: dict[float, tuple[float, ...]] = {
+    4: (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8),
+    15: (1, 1.5, 2, 3, 5, 7),
+    1000: (1, 2, 5),
+    np.inf: (1,),
+}
 TOOLTIPS = [("curve", "$name"), ("at", "@at"), ("value", "@y")]
 
 
@@ -36,7 +43,8 @@ def line(x: Any, y: Any, colour: str, width: float = 1.0) -> hv.Curve:
 
 def band(x: Any, low: Any, high: Any, colour: str) -> hv.Area:
     area = hv.Area((x, low, high), vdims=["y", "high"])
-    return styled(area, {"line_alpha": 0}, {"linewidth": 0}, color=colour, alpha=0.18)
+    bokeh, matplotlib = {"color": colour, "line_width": 0}, {"facecolor": colour, "linewidth": 0}
+    return styled(area, bokeh, matplotlib, alpha=0.18)
 
 
 def dots(
@@ -94,12 +102,7 @@ def log_axis(axis: str, values: Any) -> dict[str, Any]:
     values = np.asarray(values, float)
     values = values[np.isfinite(values) & (values > 0)]
     low, high = (values.min() / 1.16, values.max() * 1.16) if values.size else (0.1, 1.0)
-    if high / low < 4:
-        steps: tuple[float, ...] = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
-    elif high / low < 1000:
-        steps = (1, 2, 5)
-    else:
-        steps = (1,)
+    steps = next(steps for widest, steps in LOG_STEPS.items() if high / low < widest)
     decades = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))))
     ticks = [float(f"{step}e{decade}") for decade in decades for step in steps]
     labelled = [(tick, f"{tick:g}") for tick in ticks if low <= tick <= high]

@@ -13,18 +13,24 @@ from finefield.diagnostics import calibration
 Sums = dict[str, np.ndarray]  # by the ensemble's label, from `diagnostics.calibration`
 
 
-def spectra(power: Curves, title: str, wavelength_units: str, ylabel: str) -> hv.Overlay:
-    """`power` is indexed by wavelength. The largest scales are on the left."""
+def spectra(
+    power: Curves, title: str, wavelength_units: str, ylabel: str, *, is_ratio: bool = False
+) -> hv.Overlay:
+    """`power` is indexed by wavelength. A ratio to the truth's power gets a line at 1."""
     power = {label: series.where(series > 0) for label, series in power.items()}
-    everything = pd.concat(power.values())
+    layers, everything = drawing.curves(power, markers=False), pd.concat(power.values()).dropna()
+    heights = list(everything)
+    if is_ratio:
+        layers.append(drawing.line(everything.index, np.ones(len(everything)), palette.GUIDE))
+        heights += [0.5, 2]
     return graph(
-        drawing.curves(power, markers=False),
+        layers,
         title,
         f"Wavelength ({wavelength_units})",
         ylabel,
         invert_xaxis=True,
         **drawing.log_axis("x", everything.index),
-        **drawing.log_axis("y", everything),
+        **drawing.log_axis("y", heights),
     )
 
 

@@ -82,8 +82,6 @@ def field_map(
         title=f"{title} ({colouring.units})",
         xlabel=xlabel,
         ylabel=ylabel,
-        xticks=4,
-        yticks=4,
     )
 
 

@@ -95,14 +95,12 @@ class ProjectionFigures:
         fields = {f"Mean correction in {p.name}": self.assessment.correction(p) for p in periods}
         return self._maps(fields, "difference")
 
-    def _by_period(self, downscaled: pd.DataFrame, native: pd.DataFrame | None = None) -> list:
+    def _by_period(self, downscaled: pd.DataFrame, native: pd.DataFrame) -> list[hv.Element]:
         """A solid line for each period's downscaled column, and a dotted one for its native one."""
-        layers = drawing.curves(dict(downscaled.items()), self.colours, markers=False, dash="solid")
-        if native is not None:
-            colours = {f"{name}, native": colour for name, colour in self.colours.items()}
-            dotted = dict(native.add_suffix(", native").items())
-            layers += drawing.curves(dotted, colours, markers=False, dash="dotted")
-        return layers
+        colours = self.colours | {f"{name}, native": own for name, own in self.colours.items()}
+        solid, dotted = dict(downscaled.items()), dict(native.add_suffix(", native").items())
+        layers = drawing.curves(solid, colours, markers=False, dash="solid")
+        return layers + drawing.curves(dotted, colours, markers=False, dash="dotted")
 
     def _percent(self, shares: pd.DataFrame, quantity: str) -> pd.DataFrame:
         return 100 * shares.set_axis(self._display.shown(shares.index, quantity))
@@ -132,7 +130,9 @@ class ProjectionFigures:
         shares = self._percent(self.assessment.spreads(bins), "difference")
         xlabel = f"Spread ({self._units('difference')})"
         ylabel = f"{self.assessment.time_step.capitalize()}s (%)"
-        return drawing.graph(self._by_period(shares), "", xlabel, ylabel)
+        table = dict(shares.items())
+        layers = drawing.curves(table, self.colours, interpolation="steps-mid")
+        return drawing.graph(layers, "", xlabel, ylabel)
 
     def offsets(self) -> hv.Overlay:
         offsets = self.assessment.offsets().add_prefix("downscaled minus ")

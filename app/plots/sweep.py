@@ -22,14 +22,14 @@ def score_curves(
     """
     rows = pd.concat(tables.values())
     stable = rows["score"][rows["diverged"] == 0]
-    scores = rows["score"].clip(upper=3 * stable.max()).dropna()
+    scores = rows.filter(["score", "low", "high"]).clip(upper=3 * stable.max())
     layers = drawing.curves({label: table["score"] for label, table in tables.items()})
     for label, table in tables.items():
         if "low" in table:
             colour = palette.line_colour(label)
             layers.append(drawing.band(table.index, table["low"], table["high"], colour))
     if len(failed := rows["score"][rows["diverged"] > 0]):
-        heights = failed.fillna(np.inf).clip(upper=scores.max())
+        heights = failed.fillna(np.inf).clip(upper=scores.max(axis=None))
         crosses = hv.Scatter((failed.index, heights), label="diverged")
         bokeh, matplotlib = {"marker": "x", "size": 11, "line_width": 2}, {"marker": "X", "s": 55}
         layers.append(styled(crosses, bokeh, matplotlib, color=palette.DIVERGED))

@@ -97,7 +97,7 @@ def spectra_figure(study: Study, table: pd.DataFrame) -> Figure:
     for row, ylabel in enumerate(("Members / truth", "Mean / truth"), start=1):
         for title, sums in totals.items():
             ratios = {name: pd.Series(own[row] / own[0], WAVELENGTHS) for name, own in sums.items()}
-            panels.append(ensemble.spectra(ratios, title, "cells", ylabel))
+            panels.append(ensemble.spectra(ratios, title, "cells", ylabel, is_ratio=True))
     return print_graphs(panels, len(totals), SMALL)
 
 

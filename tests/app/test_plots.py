@@ -14,6 +14,7 @@ import xarray as xr
 from bokeh import models
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.colors import to_hex
 
 from finefield.app.dashboard.views.plots import Canvas, to_bokeh
 from finefield.app.plots import drawing, ensemble, maps, palette, sweep
@@ -84,6 +85,13 @@ def test_equal_curves_differ_in_dashes_or_markers():
     ]
     assert len(set(looks)) == 10
     assert [bool(line.glyph.line_dash) for line in layers[1::2]] == [False] + [True] * 9
+
+
+def test_a_band_has_the_colour_of_its_curve_in_print():
+    table = pd.DataFrame({"score": 1.0, "low": 0.5, "high": 2.0, "diverged": 0}, [1, 2])
+    axis = print_graphs([sweep.score_curves({"sda": table}, "", "", "")]).axes[0]
+    assert to_hex(axis.collections[-1].get_facecolor()[0]) == palette.LINES["sda"]
+    assert axis.get_ylim()[0] < 0.5
 
 
 def test_a_diverged_score_is_crossed_within_the_axis():
