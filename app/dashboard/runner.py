@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import cachetools
 
@@ -13,14 +13,7 @@ from finefield.progress import Progress
 CACHE_BYTES = 512 << 20
 POLL = 0.1  # seconds between a waiting errand's reports
 Lane = Literal["quick", "ensemble", "slow"]
-
-
-class Sized(Protocol):
-    @property
-    def nbytes(self) -> int: ...
-
-
-Result = TypeVar("Result", bound=Sized)
+Result = TypeVar("Result")  # anything with `nbytes`
 
 
 class StaleError(Exception):
@@ -102,7 +95,7 @@ class Runner:
             progress(0.0)
             result = work(progress)
             with self._guard:
-                if result.nbytes <= self.cache.maxsize:
+                if self.cache.getsizeof(result) <= self.cache.maxsize:
                     self.cache[key] = result
             return result
         finally:

@@ -12,10 +12,10 @@ from browser import serving
 from playwright.sync_api import expect
 
 from finefield.app.commands.own_files import open_source
-from finefield.app.dashboard.exports import snippet
 from finefield.app.dashboard.runner import Runner
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.state import State
+from finefield.app.dashboard.views.export import snippet
 
 UTM = "EPSG:32613"
 

@@ -11,13 +11,13 @@ from finefield import InputError
 from finefield.app.dashboard import hosting
 from finefield.app.dashboard import service as module
 from finefield.app.dashboard.disk_cache import DiskCache
-from finefield.app.dashboard.exports import snippet
 from finefield.app.dashboard.exposure import Question, exposure
 from finefield.app.dashboard.laboratory import Plan, shipped_scores, sweep
 from finefield.app.dashboard.runner import Errand, Runner
 from finefield.app.dashboard.scenes import Lesson
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.state import DRAWN, State
+from finefield.app.dashboard.views.export import snippet
 from finefield.experiments.trial import Table
 
 CASCADES = 553, 84  # a cell of Puget Sound's region

@@ -3,14 +3,25 @@
 import asyncio
 import html
 import io
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import panel as pn
 
-from finefield.app.dashboard.exports import EXPORTS, snippet
+from finefield.app.dashboard.layers import overview, picture
+from finefield.app.dashboard.request import Request
+from finefield.app.dashboard.runner import Errand
+from finefield.app.dashboard.service import Service
+from finefield.app.dashboard.sources import Source
+from finefield.app.dashboard.state import OVERVIEW, State
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.widgets import explained, toolbar
 from finefield.app.dashboard.visit import Visit
+from finefield.data.writing import write_result
 from finefield.errors import InputError
+from finefield.experiments.trial import Network
 
 INTRODUCTION = """The page's address holds every control and the zoom, so a link to it opens this
 view. This Python gives the same members:"""
@@ -19,6 +30,89 @@ CODE = {
     "padding": "8px 14px",
     "user-select": "all",
     "overflow": "auto",
+}
+SNIPPET = """{imports}import finefield
+from finefield.experiments.trial import {names}
+
+{source.code}
+trial = Trial(model, data, {request.day}, {settings.region}, {request.use_climatology})
+network = {network}
+stations = trial.stations(network, {request.edits})
+result = trial.downscale(
+    stations,
+    method={settings.method!r},
+    members={settings.members},
+    guidance={settings.guidance!r},
+    obs_error={settings.obs_error},
+)
+"""
+FOR_FILES = "from pathlib import Path\n\nfrom finefield.data.tables import Hints, read_stations\n"
+
+
+def snippet(source: Source, request: Request) -> str:
+    network = request.network
+    return SNIPPET.format(
+        imports="" if source.is_sample and isinstance(network, Network) else FOR_FILES,
+        names=f"Edits, {type(network).__name__}, Trial",
+        network=network if isinstance(network, Network) else network.code,
+        source=source,
+        request=request,
+        settings=request.settings,
+    )
+
+
+def _result(suffix: str, service: Service, request: Request, state: State) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"result{suffix}")
+        write_result(service.dataset(request), path)
+        return path.read_bytes()
+
+
+def _scores(service: Service, request: Request, state: State) -> bytes:
+    *_, table = service.scores(request, Errand())
+    table = table.assign(units=state.source.variable.difference_units)
+    return table.to_csv(index_label="method", float_format="%.5g").encode()
+
+
+def _figure(service: Service, request: Request, state: State) -> bytes:
+    from finefield.app.dashboard.views.figure import maps_figure  # matplotlib is slow to import
+
+    source, display, buffer = service.source, state.display, io.BytesIO()
+    outcome = service.outcome(request, Errand())
+    keys = overview(source.has_truth) if state.layer == OVERVIEW else [state.layer]
+    pictures = [picture(key, outcome, display) for key in keys]
+    if pictures[0].note:
+        raise InputError(f"There is no map to save. {pictures[0].note}.")
+    date, method = source.dates[request.day], request.settings.method
+    title = f"{date} {method}, {len(outcome.stations):,} stations"
+    if outcome.estimate.guidance:
+        title += f", λ = {outcome.estimate.guidance:g}"
+    if outcome.estimate.diverged:
+        title += " (diverged)"
+    figure = maps_figure(source.chart, outcome, pictures, display, state.zoom, state.shade)
+    figure.suptitle(title)
+    figure.savefig(buffer, format="png", dpi=200)
+    return buffer.getvalue()
+
+
+# By the file's name: the button's label, its help, and what makes the contents.
+EXPORTS: dict[str, tuple[str, str, Callable[[Service, Request, State], bytes]]] = {
+    "finefield.nc": (
+        "Ensemble (NetCDF)",
+        "The mean, the spread and every member, as CF NetCDF.",
+        partial(_result, ".nc"),
+    ),
+    "finefield.tif": (
+        "Ensemble (GeoTIFF)",
+        "The same maps as the bands of one raster, for a GIS.",
+        partial(_result, ".tif"),
+    ),
+    "finefield.csv": ("Scores (CSV)", "The scores of this method and of the baselines.", _scores),
+    "finefield.png": (
+        "Maps (PNG)",
+        "The Maps tab with its layer, zoom, units and limits.",
+        _figure,
+    ),
 }
 
 
