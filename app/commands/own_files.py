@@ -98,7 +98,6 @@ def open_source(**options: Any) -> Source:
         code=CODE.format(", ".join(f"{name}={_spelled(value)}" for name, value in chosen.items())),
         about=" ".join(first.job.notes),
         dates=data.dates,
-        seconds=data.seconds.tolist(),
         regions=regions,
         threshold=float(round(low + 0.75 * (high - low))),
         threshold_range=(max(low - 20, data.variable.plausible[0]), high + max(20, high - low)),

@@ -9,7 +9,6 @@ import psutil
 
 from finefield.app.commands import own_files
 from finefield.app.dashboard import hosting
-from finefield.app.dashboard.finished import Finished
 from finefield.errors import InputError
 
 LOOPBACK, EVERYWHERE = "127.0.0.1", "0.0.0.0"
@@ -43,7 +42,7 @@ def _prepare(arguments: argparse.Namespace) -> None:
     if arguments.result:
         if arguments.coarse or arguments.stations:
             raise InputError("--result shows a finished run by itself. Leave the other files out.")
-        hosting.finished[:] = [Finished.of(arguments.result)]
+        hosting.host_result(arguments.result)
         return
     service = hosting.host(own_files.open_source(**vars(arguments)), arguments.cache)
     hosting.warm_up(service)
