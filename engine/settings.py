@@ -10,7 +10,10 @@ from finefield.errors import InputError
 Region = tuple[float, float, float, float]
 STATISTICS = ("mean", "maximum", "minimum", "point", "sum")
 MOST_MEMBERS = 1024
-CHOICES = {"daily": ("mean", "maximum", "minimum", "sum"), "running_total": ("day", "start")}
+CHOICES = {
+    "daily": ("mean", "maximum", "minimum", "sum"),
+    "running_total": ("day", "start", "3h", "6h", "12h", "no"),
+}
 DATE = r"\d{4}(-\d\d(-\d\d([ T]\d\d(:\d\d){0,2})?)?)?"
 
 
@@ -114,7 +117,9 @@ class Preparation:
     time_zone: str = _option("UTC", "That of the days, such as Europe/Zurich or UTC-5.")
     day_start: float = _option(0.0, "The hour at which a day starts; negative for the day before.")
     running_total: str | None = _option(
-        None, "Coarse rain adds up since 00 UTC (day) or since the first time (start)."
+        None,
+        "Rain adds up since 00 UTC (day), since the forecast's start (start), in buckets of some "
+        "hours (6h), or not at all (no).",
     )
 
     def __post_init__(self) -> None:

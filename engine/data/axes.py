@@ -20,6 +20,7 @@ _PLANE = {
     "x": {"x", "rlon", "easting", "e", "projection_x_coordinate", "grid_longitude"},
 }
 _MAPPING_KEYS = {"grid_mapping_name", "crs_wkt", "spatial_ref"}
+LARGEST_OFFSET = 7e7  # m: beyond the false easting of the last Gauss-Krüger zone
 
 
 class UnplacedError(InputError):
@@ -81,9 +82,15 @@ def _rectilinear(y: xr.DataArray, x: xr.DataArray, geographic: bool, label: str)
 
 
 def _projected(y: xr.DataArray, x: xr.DataArray, mapping: xr.DataArray, label: str) -> Layout:
-    layout = _rectilinear(y, x, False, label)
+    layout, attrs = _rectilinear(y, x, False, label), dict(mapping.attrs)
+    layout.coords["crs"] = (), 0, attrs
+    for name, axis in (("false_northing", y), ("false_easting", x)):
+        # CF gives these in the axis's units, and pyproj takes metres. Some files in km keep metres.
+        metres = scale_between(axis.attrs.get("units", "m"), "m") or 1
+        if name in attrs and "crs_wkt" not in attrs and abs(attrs[name]) * metres < LARGEST_OFFSET:
+            attrs[name] = attrs[name] * metres
     try:
-        crs = Projected(y.values, x.values, mapping_text(mapping.attrs)).crs
+        crs = Projected(y.values, x.values, mapping_text(attrs)).crs
     except InputError as error:
         raise UnplacedError(f"{label} cannot be placed on Earth: {error}.") from None
     for name, axis in (("y", y), ("x", x)):
@@ -134,7 +141,6 @@ def layout_of(field: xr.DataArray, label: str) -> Layout:
             if not has_places:
                 raise
         else:
-            layout.coords["crs"] = (), 0, mapping.attrs
             if not has_places or _agrees(layout, lat, lon):
                 return layout
     if lat is not None and lon is not None and has_places:

@@ -1,7 +1,7 @@
 """The usual field for each coarse time: as given, from a table of months, or from an archive."""
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
@@ -10,14 +10,19 @@ from finefield.core.observations import Window
 from finefield.data import fields, times
 from finefield.data.daily import is_hourly
 from finefield.data.lazy import derived, map_at
-from finefield.data.resampling import onto
-from finefield.errors import InputError
-from finefield.variables import Variable
+from finefield.data.resampling import onto, variable_onto
+from finefield.data.units import is_precipitation
+from finefield.errors import InputError, Option
+from finefield.variables import PRECIPITATION, TEMPERATURE, Variable
 
 FORMAT_VERSION = 1  # of a table of months
 LABEL = "The climatology"
-NEAR_DAYS = 2  # a date's own weather lingers this long, so those days are left out, as in training
+NEAR_DAYS = 2  # a date's own weather lingers this long, so those days are left out
+REACH = (1, 3)  # months and hours: how far off a mean may be, and still stand in for a missing one
+YEAR_LENGTHS = (360, 365, 366)
+WHOLE = slice(None), slice(None)
 Usual = tuple[xr.DataArray, xr.DataArray | None]  # the mean and the standard deviation
+Place = Callable[[xr.DataArray], xr.DataArray]  # puts a map on the output grid
 
 
 def _slots(field: xr.DataArray, hourly: bool, label: str) -> np.ndarray:
@@ -28,32 +33,86 @@ def _slots(field: xr.DataArray, hourly: bool, label: str) -> np.ndarray:
     return np.column_stack([stamps.month.values, stamps.hour.values * hourly])
 
 
-def _nearest(slots: np.ndarray, slot: np.ndarray) -> int:
-    """The nearest in the day's cycle, and among those in the year's."""
+def _nearest(slots: np.ndarray, slot: np.ndarray) -> int | None:
+    """Of those within reach, the nearest in the day's cycle, and among those in the year's."""
     cycle = np.array([12, 24])
     apart = np.abs((slots - slot + cycle // 2) % cycle - cycle // 2)
-    return int((apart @ [1, 12]).argmin())
+    near = np.flatnonzero((apart <= REACH).all(1))
+    return int(near[(apart[near] @ [1, 12]).argmin()]) if len(near) else None
 
 
-@dataclass(frozen=True, eq=False)
-class _Archive:
-    field: xr.DataArray
-    variable: Variable
-
-    def sums(self, steps: np.ndarray, window: Window) -> np.ndarray:
-        """(3, y, x): how many values there are, their total, and that of their squares."""
-        sums = np.zeros((3, *self.field.variable[0, *window].shape))
-        for step in steps:
-            values = fields.read_variable(self.field[step, *window], self.variable, "The archive")
-            present = np.nan_to_num(values.astype(float))
-            sums += np.isfinite(values), present, present**2
-        return sums
+def _sums(archive: xr.DataArray, variable: Variable, steps: np.ndarray, cut: Window) -> np.ndarray:
+    """(3, y, x): how many values there are, their total, and that of their squares."""
+    sums = np.zeros((3, *archive.variable[0, *cut].shape))
+    for step in steps:
+        values = fields.read_variable(archive[step, *cut], variable, "The archive")
+        present = np.nan_to_num(values.astype(float))
+        sums += np.isfinite(values), present, present**2
+    return sums
 
 
 def _moments(sums: np.ndarray) -> np.ndarray:
     """(2, y, x): the mean and the standard deviation."""
     mean, square = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
     return np.stack([mean, np.sqrt((square - mean**2).clip(0))])
+
+
+class Climatology:
+    """For each time of `target`, an archive's fields of that month and hour, but for the near days.
+
+    Both are canonical and dated. With `whole_maps`, each month's sums are held for the whole grid,
+    which suits windows that never repeat.
+    """
+
+    def __init__(
+        self,
+        archive: xr.DataArray,
+        variable: Variable,
+        target: xr.DataArray,
+        *,
+        whole_maps: bool = False,
+    ) -> None:
+        self.archive, self.variable, self.target = archive, variable, target
+        self.whole_maps, hourly = whole_maps, is_hourly(archive)
+        self.slots = _slots(archive, hourly, "The archive")
+        self.wanted = _slots(target, hourly, "The coarse field")
+        self.days, self.wanted_days = times.days_of(archive), times.days_of(target)
+        self.same_calendar = archive["time"].dtype.kind == target["time"].dtype.kind
+        self._slot_sums = functools.lru_cache(None if whole_maps else 24)(self._read_slot)
+
+    def _read_slot(self, month: int, hour: int, *edges: int) -> np.ndarray:
+        steps = np.flatnonzero((self.slots == (month, hour)).all(1))
+        window = (slice(*edges[:2]), slice(*edges[2:])) if edges else WHOLE
+        return _sums(self.archive, self.variable, steps, window)
+
+    def _is_near(self, step: int) -> np.ndarray:
+        return (np.abs(self.days - self.wanted_days[step]) <= NEAR_DAYS) & self.same_calendar
+
+    def _slot(self, step: int) -> np.ndarray | None:
+        slots = self.slots[~self._is_near(step)]
+        index = _nearest(slots, self.wanted[step])
+        return None if index is None else slots[index]
+
+    def covers(self, step: int) -> bool:
+        return self._slot(step) is not None
+
+    def at(self, step: int, window: Window) -> np.ndarray:
+        """(2, y, x): the mean and the standard deviation."""
+        if (slot := self._slot(step)) is None:
+            raise InputError(
+                f"The archive has no day over {NEAR_DAYS} days from "
+                f"{times.dates_of(self.target)[step]} in that month or the next to it, at about "
+                "that hour. Add some, or leave out ",
+                Option("archive"),
+                ".",
+            )
+        if self.whole_maps:
+            sums = self._slot_sums(*slot.tolist())[:, *window]
+        else:
+            edges = (int(edge) for axis in window for edge in (axis.start, axis.stop))
+            sums = self._slot_sums(*slot.tolist(), *edges)
+        left_out = np.flatnonzero(self._is_near(step) & (self.slots == slot).all(1))
+        return _moments(sums - _sums(self.archive, self.variable, left_out, window))
 
 
 def _dated_series(archive: xr.DataArray) -> xr.DataArray:
@@ -67,12 +126,12 @@ def build_climatology(archive: xr.DataArray, variable: Variable) -> xr.DataArray
     """Means by (month, [hour], y, x), with standard deviations as the coordinate `deviation`."""
     archive = _dated_series(archive)
     hourly = is_hourly(archive)
-    slots, source = _slots(archive, hourly, "The archive"), _Archive(archive, variable)
+    slots = _slots(archive, hourly, "The archive")
     months, hours = (np.unique(axis) for axis in slots.T)
     table = np.empty((2, len(months), len(hours), *archive.shape[1:]), np.float32)
     for i, j in np.ndindex(len(months), len(hours)):
         steps = np.flatnonzero((slots == (months[i], hours[j])).all(1))
-        table[:, i, j] = _moments(source.sums(steps, (slice(None), slice(None))))
+        table[:, i, j] = _moments(_sums(archive, variable, steps, WHOLE))
     ground = archive[0].drop_vars(times.COORDINATES, errors="ignore")
     dims = ("month", "hour", *ground.dims)
     coords = {**ground.coords, "month": months, "hour": hours, "deviation": (dims, table[1])}
@@ -84,38 +143,19 @@ def build_climatology(archive: xr.DataArray, variable: Variable) -> xr.DataArray
 def from_archive(
     archive: xr.DataArray, coarse: xr.DataArray, terrain: xr.DataArray, variable: Variable
 ) -> Usual:
-    """For each coarse time, the archive's fields of that month and hour, but for the near days."""
-    archive = onto(_dated_series(archive), terrain, "The archive")
-    hourly, source = is_hourly(archive), _Archive(archive, variable)
-    slots, wanted = (
-        _slots(archive, hourly, "The archive"),
-        _slots(coarse, hourly, "The coarse field"),
-    )
-    theirs, ours = times.days_of(archive), times.days_of(coarse)
-    same_calendar = archive["time"].dtype.kind == coarse["time"].dtype.kind
-
-    @functools.lru_cache(maxsize=24)
-    def whole(month: int, hour: int, *edges: int) -> np.ndarray:
-        steps = np.flatnonzero((slots == (month, hour)).all(1))
-        return source.sums(steps, (slice(*edges[:2]), slice(*edges[2:])))
-
-    def moments(step: int, window: Window) -> np.ndarray:
-        close = (np.abs(theirs - ours[step]) <= NEAR_DAYS) & same_calendar
-        if close.all():
-            date = times.dates_of(coarse)[step]
-            raise InputError(f"The archive has no day over {NEAR_DAYS} days from {date}. Add some.")
-        slot = slots[~close][_nearest(slots[~close], wanted[step])]
-        edges = (int(edge) for axis in window for edge in (axis.start, axis.stop))
-        left_out = np.flatnonzero(close & (slots == slot).all(1))
-        return _moments(whole(*slot.tolist(), *edges) - source.sums(left_out, window))
-
+    archive = variable_onto(_dated_series(archive), terrain, variable, "The archive")
+    if variable.accumulates:
+        times.check_same_length(archive, coarse, "The archive")
+    usual = Climatology(archive, variable, coarse)
     like = archive.copy(deep=False).assign_attrs(units=variable.units)
-    mean = derived(lambda step, window: moments(step, window)[0], terrain, coarse, like)
+    mean = derived(lambda step, window: usual.at(step, window)[0], terrain, coarse, like)
     like = like.assign_attrs(units=variable.difference_units)
-    return mean, derived(lambda step, window: moments(step, window)[1], terrain, coarse, like)
+    return mean, derived(lambda step, window: usual.at(step, window)[1], terrain, coarse, like)
 
 
-def _from_table(table: xr.DataArray, coarse: xr.DataArray, terrain: xr.DataArray) -> xr.DataArray:
+def _from_table(
+    table: xr.DataArray, coarse: xr.DataArray, terrain: xr.DataArray, place: Place
+) -> xr.DataArray:
     hourly = "hour" in table.dims
     hours = table["hour"].values if hourly else [0]
     slots = np.array([(month, hour) for month in table["month"].values for hour in hours])
@@ -124,16 +164,23 @@ def _from_table(table: xr.DataArray, coarse: xr.DataArray, terrain: xr.DataArray
     @functools.cache
     def placed(index: int) -> xr.DataArray:
         cell = dict(zip(("month", "hour"), divmod(index, len(hours)), strict=True))
-        return onto(table.isel(cell, drop=True, missing_dims="ignore"), terrain, LABEL)
+        return place(table.isel(cell, drop=True, missing_dims="ignore"))
 
     def read(step: int, window: Window) -> np.ndarray:
-        return map_at(placed(_nearest(slots, wanted[step])), 0, window)
+        if (index := _nearest(slots, wanted[step])) is None:
+            raise InputError(
+                f"{LABEL} has no map for the month and hour of {times.dates_of(coarse)[step]}, "
+                "nor for one next to them. Add it, or leave out ",
+                Option("climatology"),
+                ".",
+            )
+        return map_at(placed(index), 0, window)
 
     return derived(read, terrain, coarse, table)
 
 
 def _as_table(field: xr.DataArray, coarse: xr.DataArray) -> xr.DataArray:
-    """Twelve maps are the months, unless they are one for each coarse time."""
+    """Twelve maps are the months, unless their dates say otherwise."""
     if field.sizes.get("time") != 12:
         return field
     if times.is_dated(field):
@@ -142,27 +189,56 @@ def _as_table(field: xr.DataArray, coarse: xr.DataArray) -> xr.DataArray:
         raise InputError(f"{LABEL} has 12 undated maps. Give it dates, or a `month` dimension.")
     else:
         months = np.arange(1, 13)
-    if len(set(months)) < 12 or times.dates_of(field) == times.dates_of(coarse):
+    if len(set(months)) < 12:
         return field
     field = field.drop_vars(times.COORDINATES, errors="ignore")
     return field.rename(time="month").assign_coords(month=months)
 
 
+def _steps_by_date(climatology: xr.DataArray, coarse: xr.DataArray) -> list[int]:
+    """For each coarse time, the map of that time or date, or else of that time of any year."""
+    theirs, ours = (times.texts_of(times.seconds_of(f), f) for f in (climatology, coarse))
+    # Parts of "2018-05-31 12:00", from the most exact to the least.
+    for part in (slice(0, 16), slice(0, 10), slice(5, 16), slice(5, 10)):
+        steps = {text[part]: step for step, text in enumerate(theirs)}
+        if len(steps) < len(theirs):
+            continue
+        if "02-28" in steps:
+            steps.setdefault("02-29", steps["02-28"])
+        if all(text[part] in steps for text in ours):
+            return [steps[text[part]] for text in ours]
+    raise InputError(
+        f"{LABEL}, {min(theirs)} to {max(theirs)}, lacks some of the coarse field's dates, "
+        f"{min(ours)} to {max(ours)}. Give it a map for each, or give it as the archive."
+    )
+
+
 def from_given(climatology: xr.DataArray, coarse: xr.DataArray, terrain: xr.DataArray) -> Usual:
-    """One map, one for each coarse time, twelve months, or a table of `build_climatology`."""
-    if "month" not in getattr(climatology, "dims", ()):
+    """One map, one for each coarse time, month or day of the year, or `build_climatology`'s."""
+    variable = PRECIPITATION if is_precipitation(climatology) else TEMPERATURE
+    place = functools.partial(variable_onto, terrain=terrain, variable=variable, label=LABEL)
+    if "month" not in climatology.dims:
         climatology = _as_table(fields.canonical(climatology, LABEL), coarse)
     if "month" in climatology.dims:
         if "month" not in climatology.coords:
             climatology = climatology.assign_coords(month=climatology["month"].values + 1)
-        spread = climatology.coords.get("deviation")
-        mean = _from_table(climatology.drop_vars("deviation", errors="ignore"), coarse, terrain)
-        if spread is None:
+        means = climatology.drop_vars("deviation", errors="ignore")
+        mean = _from_table(means, coarse, terrain, place)
+        if "deviation" not in climatology.coords:
             return mean, None
-        return mean, _from_table(spread.reset_coords("deviation", drop=True), coarse, terrain)
-    if climatology.sizes.get("time", 1) not in (1, coarse.sizes.get("time", 1)):
+        spread = climatology["deviation"].reset_coords("deviation", drop=True)
+        place = functools.partial(onto, terrain=terrain, label=LABEL)
+        return mean, _from_table(spread, coarse, terrain, place)
+    count = climatology.sizes.get("time", 1)
+    is_dated = times.is_dated(climatology) and times.is_dated(coarse)
+    if count not in (1, coarse.sizes.get("time", 1)) and not (is_dated and count in YEAR_LENGTHS):
         raise InputError(
-            f"{LABEL} must be one map, twelve months, or one map for each of the coarse times. "
-            "Give a longer series as the archive."
+            f"{LABEL} must be one map, twelve months, the days of a year, or one map for each of "
+            "the coarse times. Give a longer series as the archive."
         )
-    return onto(climatology, terrain, LABEL), None
+    placed = place(climatology)
+    if count == 1 or not is_dated:
+        return placed, None
+    steps = _steps_by_date(climatology, coarse)
+    by_date = derived(lambda step, cut: map_at(placed, steps[step], cut), terrain, coarse, placed)
+    return by_date, None

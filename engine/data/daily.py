@@ -1,27 +1,16 @@
 """Days from hours."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from finefield.core.observations import Window
 from finefield.data import fields, times
-from finefield.data.lazy import derived, map_at
+from finefield.data.lazy import derived
 from finefield.data.times import DAY, HOUR
 from finefield.data.units import is_rate
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.variables import Variable
-
-REDUCTIONS: dict[str, Callable[..., np.ndarray]] = {
-    "mean": np.mean,
-    "maximum": np.max,
-    "minimum": np.min,
-    "sum": np.sum,
-}
-FEWEST_RISES = 8  # hours in a row without a fall anywhere, which real rain never gives
-PROBED_STEPS = 72
 
 
 def _local(seconds: np.ndarray, field: xr.DataArray, time_zone: str, label: str) -> np.ndarray:
@@ -29,14 +18,49 @@ def _local(seconds: np.ndarray, field: xr.DataArray, time_zone: str, label: str)
     if (offset := zone.utcoffset(None)) is not None:
         return seconds + int(offset.total_seconds())
     if times.calendar_of(field) not in ("standard", "proleptic_gregorian"):
-        raise InputError(f"{label} is in a model's calendar. Give a time zone like UTC-5.")
+        offset_zone = Option("time_zone", value="UTC-5")
+        raise InputError(f"{label} is in a model's calendar. Give an offset, as in ", offset_zone)
     local = pd.to_datetime(seconds, unit="s", utc=True).tz_convert(zone).tz_localize(None)
     return times.to_seconds(local.to_numpy())
 
 
 def is_hourly(field: xr.DataArray) -> bool:
     """Whether it has several values a day."""
-    return (times.step_of(field) or DAY) < DAY
+    return (times.step_of(field) or DAY) < times.SHORTEST_DAY
+
+
+def _check_reducible(field: xr.DataArray, variable: Variable, statistic: str, label: str) -> None:
+    if not is_hourly(field):
+        raise InputError(
+            f"{label} has no more than one value a day. Leave out ", Option("daily"), "."
+        )
+    if (statistic == "sum") != variable.accumulates:
+        choices = "sum" if variable.accumulates else "mean, maximum or minimum"
+        raise InputError(f"A day's {variable.name} is its {choices}, not its {statistic}.")
+    own = times.statistic_of(field)
+    if own in ("maximum", "minimum") and own != statistic:
+        raise InputError(f"{label} holds each step's {own}, which gives no day's {statistic}.")
+    # ERA5 taken every third hour holds a third of the rain, and looks like any other file.
+    is_total = variable.accumulates and not is_rate(field.attrs.get("units"))
+    if is_total and not times.is_stated(field) and (times.step_of(field) or 0) > HOUR:
+        step = Option("step", fields.role_of(field))
+        raise InputError(f"Say how long each total of {label} covers, with ", step, ".")
+
+
+def _intervals(field: xr.DataArray, variable: Variable) -> tuple[np.ndarray, ...]:
+    """The steps that make up the days, in order, with when each begins and ends.
+
+    The value of a moment stands for the step that follows it. Of extremes or means that begin
+    together, as GFS's do, the longest holds the others.
+    """
+    if variable.accumulates or times.statistic_of(field) != "point":
+        begins, ends = times.spans_of(times.with_periods(field))
+    else:
+        begins = times.seconds_of(field)
+        ends = begins + (times.step_of(field) or 0)
+    order = np.argsort(-ends, kind="stable")
+    steps = order[np.unique(begins[order], return_index=True)[1]]
+    return steps, begins[steps], ends[steps]
 
 
 def to_daily(
@@ -48,43 +72,52 @@ def to_daily(
     time_zone: str = "UTC",
     day_start: float = 0.0,
 ) -> xr.DataArray:
-    """The whole days of a canonical field, lazily. A cell that lacks any hour lacks the day."""
-    if not is_hourly(field):
-        raise InputError(f"{label} has no more than one value a day. Leave out --daily.")
-    if (statistic == "sum") != variable.accumulates:
-        choices = "sum" if variable.accumulates else "mean, maximum or minimum"
-        raise InputError(f"A day's {variable.name} is its {choices}, not its {statistic}.")
-    field = times.with_periods(field)
-    step, seconds = times.step_of(field), times.seconds_of(field)
-    assert step is not None
-    if variable.accumulates or times.statistic_of(field) != "point":
-        seconds = times.spans_of(field)[0]
-    if variable.accumulates and not is_rate(field.attrs.get("units")):
-        # ERA5 taken every third hour holds a third of the rain, and looks like any other file.
-        if step > HOUR and "comment" in field["period"].attrs:
-            raise InputError(f"Say how long each total of {label} covers, with --step.")
-        if (field["period"].values != step).any():
-            raise InputError(f"{label} leaves out hours, so it has no daily sums. Fetch them all.")
+    """The whole days of a canonical field, lazily. A cell that lacks any hour lacks the day.
+
+    An interval belongs to the day that holds its middle. A total of over an hour must lie wholly
+    in its day, as nothing says when in it the rain fell.
+    """
+    _check_reducible(field, variable, statistic, label)
+    steps, begins, ends = _intervals(field, variable)
+    lengths = ends - begins
 
     def day_of(moments: np.ndarray) -> np.ndarray:
         return (_local(moments, field, time_zone, label) - round(day_start * HOUR)) // DAY
 
-    moments, order = np.unique(seconds, return_index=True)
-    days, first, count = np.unique(day_of(moments), return_index=True, return_counts=True)
-    begins, ends = moments[first], moments[first + count - 1] + step
-    whole = (day_of(begins - step) < days) & (day_of(ends) > days) & (ends - begins == count * step)
+    is_moment = not variable.accumulates and times.statistic_of(field) == "point"
+    middles = begins if is_moment else (begins + ends - 1) // 2
+    day = day_of(middles)
+    opens, closes = day_of(middles - lengths) < day, day_of(middles + lengths) > day
+    is_long_total = (lengths > HOUR) & variable.accumulates
+    opens = np.where(is_long_total, day_of(begins - 1) < day_of(begins), opens)
+    closes = np.where(is_long_total, day_of(ends) > day_of(ends - 1), closes)
+    gaps_so_far = np.cumsum(np.r_[False, begins[1:] != ends[:-1]])
+    days, first, count = np.unique(day, return_index=True, return_counts=True)
+    last = first + count - 1
+    whole = opens[first] & closes[last] & (gaps_so_far[first] == gaps_so_far[last])
     if not whole.any():
-        raise InputError(f"{label} holds no whole day that starts at {day_start:g} h {time_zone}.")
-    first, count, days, begins, ends = (a[whole] for a in (first, count, days, begins, ends))
+        raise InputError(
+            f"{label} holds no whole day that starts at {day_start:g} h {time_zone}: it leaves out "
+            f"hours, or its steps of {times.length_text(lengths.max())} do not end with the day. "
+            "Fetch every hour, or change ",
+            Option("day_start"),
+            ".",
+        )
+    days, first, last = days[whole], first[whole], last[whole]
 
-    def read(day: int, window: Window) -> np.ndarray:
-        hours = field[order[first[day] : first[day] + count[day]], *window]
-        return REDUCTIONS[statistic](fields.read_variable(hours, variable, label), axis=0)
+    def read(index: int, window: Window) -> np.ndarray:
+        part = slice(first[index], last[index] + 1)
+        values = fields.read_variable(field[steps[part], *window], variable, label, clip=False)
+        if statistic == "mean":
+            return np.average(values, axis=0, weights=lengths[part])
+        if statistic == "sum":  # only now, so that a running total's dips cancel
+            return values.sum(0).clip(0)
+        return values.max(0) if statistic == "maximum" else values.min(0)
 
     coords = {
         "time": times.to_stamps(days * DAY, field),
-        "period": ("time", ends - begins, {"units": "s"}),
-        "elapsed": ("time", days * DAY - begins),
+        "period": ("time", ends[last] - begins[first], {"units": "s"}),
+        "elapsed": ("time", days * DAY - begins[first]),
     }
     daily = derived(read, field, xr.DataArray(days, coords, "time"), field)
     daily.attrs = {"units": variable.units, "cell_methods": f"time: {statistic}"}
@@ -93,45 +126,3 @@ def to_daily(
             f"{label}: left out {(~whole).sum()} of {len(whole)} days as incomplete."
         )
     return daily
-
-
-def _restarts(field: xr.DataArray, since: str) -> np.ndarray:
-    """(step,): whether a running total starts from zero in each step."""
-    return (times.spans_of(field)[0] % DAY == 0) & (since == "day")
-
-
-def from_running_totals(field: xr.DataArray, since: str, label: str) -> xr.DataArray:
-    """Each step's own amount, from totals since 00 UTC ('day') or since a forecast's 'start'."""
-    seconds = times.seconds_of(field)
-    if times.step_of(field) is None or (np.diff(seconds) <= 0).any():
-        raise InputError(f"{label} needs several times, in order, to hold running totals.")
-    gaps = np.diff(seconds, prepend=2 * seconds[0] - seconds[1])
-    field = field.assign_coords(period=("time", gaps, {"units": "s"}), elapsed=("time", gaps))
-    restarts = _restarts(field, since)
-    known = restarts | (np.arange(len(gaps)) > 0)
-    if since == "day":
-        known &= (seconds - gaps) // DAY == (seconds - 1) // DAY
-    steps = np.flatnonzero(known)
-
-    def read(index: int, window: Window) -> np.ndarray:
-        step = steps[index]
-        before = 0 if restarts[step] else map_at(field, step - 1, window)
-        return map_at(field, step, window) - before
-
-    return derived(read, field, field[steps], field)
-
-
-def check_not_running(field: xr.DataArray, variable: Variable, label: str) -> None:
-    """ERA5-Land and forecasts hold running totals, and nothing in their files says so."""
-    if not is_hourly(field) or is_rate(field.attrs.get("units")):
-        return
-    field = times.with_periods(field)[:PROBED_STEPS]
-    middle = [slice(max(0, n // 2 - 32), n // 2 + 32) for n in field.shape[1:]]
-    changes = np.diff(fields.read_values(field[:, *middle], variable.units, label), axis=0)
-    changes = changes[~_restarts(field, "day")[1:]]
-    rises = (changes > fields.ROUNDING).any((1, 2)).sum()
-    if rises >= FEWEST_RISES and not (changes < -fields.ROUNDING).any():
-        raise InputError(
-            f"{label} never falls from one step to the next, so it holds running totals. Pass "
-            "--running-total day if they restart at 00 UTC, as in ERA5-Land, or else start."
-        )

@@ -4,19 +4,32 @@ The dimensions are ([time], lat, lon) on a latitude-longitude grid and ([time], 
 with both axes ascending. Those others carry a grid mapping, `crs`, or a `lat` and `lon` per cell.
 """
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
 from finefield.data import times
 from finefield.data.axes import layout_of
 from finefield.data.grids import Curvilinear, Projected, grid_of
+from finefield.data.lazy import derived, map_at, origin_of
 from finefield.data.places import SAME_CELL
-from finefield.data.units import convert, is_rate
-from finefield.errors import InputError
+from finefield.data.units import convert, is_precipitation, is_rate, period_in
+from finefield.errors import InputError, Option
 from finefield.variables import Variable
 
 MOST_READ = 400_000_000  # eight members of a continent at 1 km are 280 million
 ROUNDING = 0.05  # in a variable's units: packing and spectral models leave rain just below zero
+HEIGHTS = (-11_000.0, 9_000.0)  # m: the deepest sea and the highest peak
+NODATA = (-9999, -32767, -32768, -99999)  # the usual codes for missing cells
+LAND = "land_fraction"  # the coordinate in which a field carries its file's land mask
+DIFFERENCED = "from_running_totals"  # the attribute of amounts that may dip below zero
+ANY_ROLE = "field"
+
+
+def role_of(field: xr.DataArray | xr.Variable) -> str:
+    """The input that a field was given as, such as "coarse", for the remedies in messages."""
+    return field.encoding.get("role", ANY_ROLE)
 
 
 def indexer(order: np.ndarray) -> slice | np.ndarray:
@@ -39,10 +52,52 @@ def _timeline(field: xr.DataArray, others: list[str]) -> tuple[list[str], xr.Dat
     return counted, field.coords.get(counted[0] if counted else "time")
 
 
-def canonical(field: xr.DataArray, label: str) -> xr.DataArray:
-    """Name and order the dimensions. The values stay unread, in their own units."""
+def checked_array(field: object, label: str) -> xr.DataArray:
     if not isinstance(field, xr.DataArray) or field.size == 0:
         raise InputError(f"{label} must be an xarray DataArray that holds at least one value.")
+    return field
+
+
+def extra_dimensions(field: xr.DataArray) -> list[str]:
+    """Those with several values that are neither of the ground nor of time, such as members."""
+    field, ground = times.with_valid_times(field), layout_of(field, "").dims
+    others = [str(dim) for dim in field.dims if dim not in ground and field.sizes[dim] > 1]
+    timed = field["valid_time"].dims if "valid_time" in field.coords else ()
+    return [dim for dim in others if dim not in (*timed, *_timeline(field, others)[0])]
+
+
+def _time_coordinates(field: xr.DataArray, stamps: xr.DataArray | None) -> dict[str, Any]:
+    """Those of `times.COORDINATES` that a field has, by their canonical names."""
+    coords: dict[str, Any] = {}
+    for name in {"period", "elapsed"} & set(field.coords):
+        coords[name] = ("time",) * field[name].ndim, field[name].values, field[name].attrs
+    if stamps is None:
+        return coords
+    dims = ("time",) * stamps.ndim
+    for name in (times.RUN, "init_time", "reftime", "time"):
+        run = field.coords.get(name)
+        if run is not None and name != stamps.name and times.is_time(run):
+            coords[times.RUN] = dims, np.broadcast_to(run.values, stamps.shape)
+            break
+    return coords | {"time": (dims, stamps.values)}
+
+
+def _with_stated_periods(field: xr.DataArray) -> xr.DataArray:
+    """With the periods that its units or its GRIB step type state, or that a rate needs."""
+    units, kind = field.attrs.get("units"), field.attrs.get("GRIB_stepType")
+    if kind == "avgad" and is_precipitation(field) and not is_rate(units):
+        units = field.attrs["units"] = f"{units} day-1"  # a monthly mean of daily totals
+    length = "month" if kind in times.MONTHLY_MEANS else period_in(units)
+    if length is not None and "period" not in field.coords:
+        period = times.duration(length, Option("units", role_of(field)))
+        if (times.step_of(field) or period) > 0.9 * period:
+            return times.with_periods(field, period)
+    return times.with_periods(field) if is_rate(units) else field
+
+
+def canonical(field: xr.DataArray, label: str) -> xr.DataArray:
+    """Name and order the dimensions. The values stay unread, in their own units."""
+    field = times.with_valid_times(checked_array(field, label))
     layout = layout_of(field, label)
     others = [str(dim) for dim in field.dims if dim not in layout.dims]
     field = field.isel({d: 0 for d in others if field.sizes[d] == 1 and not _is_time(field, d)})
@@ -50,22 +105,30 @@ def canonical(field: xr.DataArray, label: str) -> xr.DataArray:
     timed, stamps = _timeline(field, others)
     for dim in set(others) - set(timed):
         if field.sizes[dim] > 1:
-            raise InputError(f"{label} has an extra dimension, '{dim}'. Select one value of it.")
+            raise InputError(
+                f"{label} has an extra dimension, '{dim}'. Choose one value of it, as with ",
+                Option("select", role_of(field), f"{dim}={field[dim].values[0]}"),
+                ".",
+            )
         field = field.isel({dim: 0})
     values = field.variable.isel(dict(zip(layout.dims, map(indexer, layout.order), strict=True)))
     values = values.transpose(*timed, *layout.dims)
     values.dims = ("time",) * len(timed) + layout.names
-    coords = dict(layout.coords)
-    along = {"time": stamps, **{name: field.coords.get(name) for name in ("period", "elapsed")}}
-    for name, array in along.items():
-        if array is not None:
-            attrs = {} if name == "time" else array.attrs
-            coords[name] = ("time",) * array.ndim, array.values, attrs
+    coords = layout.coords | _time_coordinates(field, stamps)
     result = xr.DataArray(values, coords, name=field.name, attrs=field.attrs)
     result.attrs.pop("grid_mapping", None)
-    # The rest of an encoding packs values in a range that suits its own file only.
-    result.encoding = {key: field.encoding[key] for key in ("source",) if key in field.encoding}
-    return times.with_periods(result) if is_rate(field.attrs.get("units")) else result
+    result.encoding = origin_of(field)
+    return _with_stated_periods(result)
+
+
+def as_series(field: xr.DataArray) -> xr.DataArray:
+    """A canonical field with a time axis, even if it is one map."""
+    if "time" in field.dims:
+        return field
+    names = [name for name in times.COORDINATES if name in field.coords]
+    coords = {name: field[name].variable.set_dims("time") for name in names}
+    timeline = xr.DataArray([0], coords, "time")
+    return derived(lambda step, window: map_at(field, step, window), field, timeline, field)
 
 
 def _is_time(field: xr.DataArray, dim: str) -> bool:
@@ -102,23 +165,53 @@ def raw_values(field: xr.DataArray | xr.Variable, label: str) -> np.ndarray:
 def read_values(field: xr.DataArray, units: str, label: str) -> np.ndarray:
     """A canonical field's values in `units`, with anything infinite as missing."""
     period = field["period"].values[..., None, None] if "period" in field.coords else None
-    values = convert(
-        raw_values(field, label), field.attrs.get("units"), units, label=label, period=period
-    )
+    values, own = raw_values(field, label), field.attrs.get("units")
+    values = convert(values, own, units, label=label, role=role_of(field), period=period)
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def read_variable(field: xr.DataArray, variable: Variable, label: str) -> np.ndarray:
-    """`read_values`, refusing any that wrong units or an unmarked fill value would give."""
+def _implausible(field: xr.DataArray, values: np.ndarray, units: str, label: str) -> InputError:
+    return InputError(
+        f"{label} runs from {np.nanmin(values):.5g} to {np.nanmax(values):.5g} {units}, if its "
+        f"units are '{field.attrs['units']}'. Correct them with ",
+        Option("units", role_of(field)),
+        ", or give its code for missing cells with ",
+        Option("missing", role_of(field)),
+        ".",
+    )
+
+
+def read_variable(
+    field: xr.DataArray, variable: Variable, label: str, *, clip: bool = True
+) -> np.ndarray:
+    """`read_values`, refusing any that wrong units or an unmarked code for missing would give."""
     values = read_values(field, variable.units, label)
     low, high = variable.plausible
-    if ((values < low - ROUNDING) | (values > high + ROUNDING)).any():
+    lowest = -np.inf if DIFFERENCED in field.attrs else low - ROUNDING
+    if ((values < lowest) | (values > high + ROUNDING)).any():
+        raise _implausible(field, values, variable.units, label)
+    return values.clip(low, high) if clip else values
+
+
+def read_heights(field: xr.DataArray, label: str) -> np.ndarray:
+    """In m, refusing any that wrong units or an unmarked code for missing would give."""
+    field = field.copy(deep=False, data=raw_values(field, label))
+    values = read_values(field, "m", label)
+    if ((values < HEIGHTS[0]) | (values > HEIGHTS[1]) | (field.values == -9999)).any():
+        raise _implausible(field, values, "m", label)
+    return values
+
+
+def check_no_codes(field: xr.DataArray, label: str) -> None:
+    """Refuses the usual codes for missing cells in a field whose range is not known."""
+    values = raw_values(field, label)
+    codes = values[np.isin(values, NODATA) | (np.isfinite(values) & (np.abs(values) > 1e19))]
+    if len(codes):
         raise InputError(
-            f"{label} runs from {np.nanmin(values):.4g} to {np.nanmax(values):.4g} "
-            f"{variable.units}, if its units are '{field.attrs['units']}'. Check them, and its "
-            "value for missing cells."
+            f"{label} has cells of {codes[0]:.7g}, which look like a code for missing. Give ",
+            Option("missing", role_of(field), f"{codes[0]:.7g}"),
+            ".",
         )
-    return values.clip(low, high)
 
 
 def matched(field: xr.DataArray, terrain: xr.DataArray) -> xr.DataArray | None:

@@ -1,54 +1,104 @@
 """Files of each format as lazy datasets. A file is known by its first bytes, not by its name."""
 
+import atexit
+import bz2
 import functools
+import gzip
+import re
+import shutil
+import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
+import cftime
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from finefield.data import times, wrf
 from finefield.data.stored import check_finished
 from finefield.errors import InputError
 
 RASTERS = (".tif", ".tiff", ".bil", ".bip", ".bsq", ".asc", ".img", ".hgt", ".vrt")
 LARGEST_METADATA = 256 << 20
-_DECODING = {"decode_coords": "all", "decode_timedelta": False, "cache": False}
+LARGEST_UNPACKED = 8 << 30
+COMPRESSIONS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open}
+
+
+def _months_as_seconds(counts: np.ndarray, year: int, month: int, calendar: str) -> np.ndarray:
+    """Seconds since 1970, from counts of calendar months, which CF's libraries do not read."""
+    whole = np.floor(counts + 1e-3).astype(int)
+
+    def starts(months: np.ndarray) -> np.ndarray:
+        pairs = (divmod(12 * year + month - 1 + int(count), 12) for count in months.flat)
+        dates = [cftime.datetime(y, m + 1, 1, calendar=calendar) for y, m in pairs]
+        return times.to_seconds(np.array(dates)).reshape(months.shape)
+
+    begins, ends = starts(whole), starts(whole + 1)
+    return begins + ((counts - whole).clip(0) * (ends - begins)).round()
+
+
+def _decoded(raw: xr.Dataset) -> list[xr.Dataset]:
+    """By the CF conventions. Times that no calendar reads are left as numbers, to be replaced."""
+    for name, array in dict(raw.variables).items():
+        units = str(array.attrs.get("units", "")).lower()
+        if origin := re.match(r"months? since (\d+)-(\d+)", units):
+            calendar = str(array.attrs.get("calendar", "standard"))
+            calendar = {"360": "360_day", "365": "noleap"}.get(calendar, calendar)
+            for key in {name, array.attrs.get("bounds")} & set(raw.variables):
+                seconds = _months_as_seconds(raw[key].values, *map(int, origin.groups()), calendar)
+                attrs = raw[key].attrs | {"units": times.EPOCH, "calendar": calendar}
+                raw[key] = raw[key].dims, seconds, attrs
+            raw.attrs.setdefault("frequency", "mon")
+        elif re.match(r"years? since|\w+ since \D", units):
+            del array.attrs["units"]
+    dataset = xr.decode_cf(raw, decode_coords="all", decode_timedelta=False)
+    return wrf.as_cf(dataset) if set(wrf.DIMENSIONS) <= set(dataset.dims) else [dataset]
 
 
 def _netcdf(path: Path) -> list[xr.Dataset]:
-    dataset = xr.open_dataset(path, engine="netcdf4", **_DECODING)  # type: ignore[arg-type]
+    raw = xr.open_dataset(path, engine="netcdf4", decode_cf=False, cache=False)
     # The library reads the missing end of a classic file as zeros.
-    arrays = dataset.variables.values()
-    stored = sum(a.size * np.dtype(a.encoding.get("dtype", "S1")).itemsize for a in arrays)
+    stored = sum(array.size * array.dtype.itemsize for array in raw.variables.values())
     if _head(path).startswith(b"CDF") and path.stat().st_size < stored:
         raise ValueError("it is cut short")
-    return [dataset]
+    return _decoded(raw)
 
 
 def _zarr(path: Path) -> list[xr.Dataset]:
     if any(file.stat().st_size > LARGEST_METADATA for file in path.glob("[.z]*")):
         raise ValueError(f"its metadata are over {LARGEST_METADATA >> 20} MiB")
-    dataset = xr.open_dataset(path, engine="zarr", chunks=None, **_DECODING)  # type: ignore[arg-type]
-    return [check_finished(dataset, path)]
+    raw = xr.open_dataset(path, engine="zarr", chunks=None, decode_cf=False, cache=False)
+    return [check_finished(dataset, path) for dataset in _decoded(raw)]
 
 
 def _grib(path: Path) -> list[xr.Dataset]:
-    return _indexed(path.resolve(), path.stat().st_mtime_ns)
+    from finefield.data.grib import open_grib  # ecCodes is slow to import
+
+    return open_grib(path.resolve(), path.stat().st_mtime_ns)
 
 
-@functools.lru_cache(maxsize=1)  # indexing is slow, and a file may also serve as its own land mask
-def _indexed(path: Path, version: int) -> list[xr.Dataset]:
-    """One dataset for each kind of level and step, with no index file left beside it."""
-    from cfgrib import xarray_store
+@functools.cache
+def _unpacked(path: Path, modified: int) -> Path:
+    """A copy in a temporary folder that lasts as long as the process. `modified` keys the cache."""
+    folder = tempfile.mkdtemp(prefix="finefield-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    opener = next(f for start, f in COMPRESSIONS.items() if _head(path).startswith(start))
+    copy = Path(folder, re.sub(r"\.(gz|bz2)$", "", path.name))
+    with opener(path) as source, copy.open("wb") as target:
+        while block := source.read(1 << 24):
+            target.write(block)
+            if target.tell() > LARGEST_UNPACKED:
+                raise ValueError(f"it unpacks to over {LARGEST_UNPACKED >> 30} GiB. Unzip it first")
+    if _head(copy).startswith(tuple(COMPRESSIONS)):
+        raise ValueError("it is compressed twice. Unzip it first")
+    return copy
 
-    options = {"indexpath": "", "errors": "raise", "time_dims": ("valid_time",)}
-    try:
-        return xarray_store.raw_open_datasets(str(path), options, decode_timedelta=False)
-    except (ValueError, IndexError):  # parameters that do not fit one dataset
-        return xarray_store.open_variable_datasets(str(path), options, decode_timedelta=False)
+
+def _compressed(path: Path) -> list[xr.Dataset]:
+    return open_datasets(_unpacked(path.resolve(), path.stat().st_mtime_ns))
 
 
 def _raster(path: Path | str) -> list[xr.Dataset]:
@@ -90,6 +140,7 @@ FORMATS = {
     "GRIB": (_grib, (b"GRIB",), (".grib", ".grib2", ".grb", ".grb2")),
     "a raster": (_raster, (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), RASTERS),
     "ZIP": (_zipped, (b"PK\x03\x04",), ()),
+    "gzip or bzip2": (_compressed, tuple(COMPRESSIONS), ()),
     "Zarr": (_zarr, (), ()),
 }
 

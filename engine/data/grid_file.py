@@ -21,6 +21,6 @@ class GridFile:
     units: str | None = _fact("In place of the file's own.")
     crs: str | None = _fact("In place of the file's own, such as EPSG:27700.")
     start: str | None = _fact("The date of the first map, if the file has none.")
-    step: str | None = _fact("How long each value covers, such as 1h or 1D.")
+    step: str | None = _fact("How long each value covers, such as 1h, 1D or 1month.")
     select: str | None = _fact("One member, level or forecast run, such as number=3,level=2.")
     missing: str | None = _fact("The code for missing cells, if the file does not mark them.")

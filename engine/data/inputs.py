@@ -9,17 +9,20 @@ import xarray as xr
 
 from finefield.core.observations import Window
 from finefield.data import climatology as usual
-from finefield.data import daily, fields, times
+from finefield.data import daily, fields, series, times, totals
+from finefield.data.description import describe
 from finefield.data.grids import grid_of
 from finefield.data.lazy import derived, map_at
 from finefield.data.places import Grid
-from finefield.data.resampling import coarsen, onto
-from finefield.data.units import scale_between
-from finefield.errors import InputError
+from finefield.data.resampling import centred, checked, coarsen, covering, onto, variable_onto
+from finefield.data.selection import check_is_ground
+from finefield.data.units import is_precipitation, scale_between
+from finefield.errors import InputError, Option
 from finefield.settings import Preparation
 from finefield.variables import TEMPERATURE, Variable
 
 COARSE, TERRAIN = "The coarse field", "The terrain"
+PROBED_CELLS = 128  # along each side of the window in which running totals are looked for
 
 
 def _as_fraction(mask: xr.DataArray, label: str) -> xr.DataArray:
@@ -41,6 +44,7 @@ def _output_grid(
 ) -> xr.DataArray:
     """The sea goes before cells are averaged, so that its zeros do not lower the coast."""
     heights = fields.static(terrain, TERRAIN)
+    check_is_ground(terrain, TERRAIN)
     for dim in heights.dims:
         if np.ptp(steps := np.diff(heights[dim].values)) > 0.1 * steps.mean():
             raise InputError(f"The terrain's {dim} is unevenly spaced. Use a regular grid.")
@@ -64,45 +68,83 @@ def _output_grid(
             f"The terrain has {heights.shape[0]} x {heights.shape[1]} cells of {sides[0]:.3g} x "
             f"{sides[1]:.3g} km, which cannot be averaged to a resolution of {resolution:g} km."
         )
-    return heights if down == across == 1 else coarsen(heights, (down, across))
+    if down == across == 1:
+        return heights
+    return coarsen(checked(heights, fields.read_heights, TERRAIN), (down, across))
+
+
+def _as_input(field: xr.DataArray, role: str) -> xr.DataArray:
+    """A copy that knows its role, so that a message about it can name the right remedy."""
+    field = fields.checked_array(field, f"The {role.replace('_', ' ')}").copy(deep=False)
+    field.encoding["role"] = role
+    return field
+
+
+def _probe(field: xr.DataArray, terrain: xr.DataArray) -> tuple[xr.DataArray, Window]:
+    """A field, and a window of it around the terrain's middle."""
+    fine = grid_of(terrain)
+    field = centred(field, fine.lonlat_at(*fine.middle())[0].item())
+    grid = grid_of(field)
+    window = covering(grid.positions_of(fine, *fine.middle()), PROBED_CELLS / 2, grid.shape)
+    return field, window or (slice(0, 1), slice(0, 1))
+
+
+def _own_values(
+    field: xr.DataArray, terrain: xr.DataArray, variable: Variable, how: Preparation, label: str
+) -> xr.DataArray:
+    """A canonical series in which each value is that of its own interval alone."""
+    field = series.along_time(field, label)
+    # A plain array may repeat a time, as long as its maps are not combined.
+    if how.daily or how.running_total or times.has_bounds(field) or times.is_forecast(field):
+        field = series.resolved(field, label, {})
+    if not variable.accumulates or how.running_total == "no":
+        return field
+    if how.running_total is None:
+        totals.check_amounts(*_probe(field, terrain), label)
+    elif label == COARSE or totals.look_running(*_probe(field, terrain), label):
+        field = times.dated_by_start(totals.from_running_totals(field, how.running_total, label))
+    return field
 
 
 def _by_day(field: xr.DataArray, variable: Variable, how: Preparation, label: str) -> xr.DataArray:
-    if how.daily is None:
-        return field
+    """With its periods, and in days if they are asked for. Only the coarse field must be hourly."""
+    if how.daily is None or (label != COARSE and not daily.is_hourly(field)):
+        return times.with_periods(field)
     return daily.to_daily(
         field, variable, how.daily, label, time_zone=how.time_zone, day_start=how.day_start
     )
 
 
-def _coarse_series(coarse: xr.DataArray, variable: Variable, how: Preparation) -> xr.DataArray:
-    coarse = fields.canonical(coarse, COARSE)
-    if how.running_total is not None:
-        if not variable.accumulates:
-            raise InputError(f"{variable.name} has no running totals. Leave that setting out.")
-        coarse = daily.from_running_totals(coarse, how.running_total, COARSE)
-    elif variable.accumulates:
-        daily.check_not_running(coarse, variable, COARSE)
-    return times.with_periods(_by_day(coarse, variable, how, COARSE))
-
-
-def _keys(field: xr.DataArray, by_day: bool) -> list[str]:
-    if not by_day:
-        return times.dates_of(field)
-    stamps = times.to_stamps(times.days_of(field) * times.DAY, field)
-    return times.dates_of(xr.DataArray(stamps, {"time": stamps}))
+def _keys(field: xr.DataArray, period: float) -> list[str]:
+    """What two series must share at a step, when their values cover about `period` seconds."""
+    seconds = times.seconds_of(field)
+    if period >= 28 * times.DAY:
+        return [text[:7] for text in times.texts_of(seconds, field)]
+    if period >= times.SHORTEST_DAY and not daily.is_hourly(field):
+        return [text[:10] for text in times.texts_of(seconds, field)]
+    is_interval = is_precipitation(field) or times.statistic_of(field) != "point"
+    if is_interval and "period" in field.coords and field["period"].max() < times.SHORTEST_DAY:
+        seconds = times.spans_of(field)[1]
+    return list(times.texts_of(seconds, field))
 
 
 def at_times_of(field: xr.DataArray, coarse: xr.DataArray, label: str) -> xr.DataArray:
     """A canonical field with a map for each coarse time, which is all missing if it has none."""
     count = coarse.sizes.get("time", 1)
     if times.is_dated(field) and times.is_dated(coarse):
+        field = times.with_periods(field)
         period = coarse["period"].values.min() if "period" in coarse.coords else times.DAY
-        if daily.is_hourly(field) and period >= times.DAY and times.statistic_of(coarse) != "point":
-            raise InputError(f"{label} has several times a day, and the coarse field does not.")
-        by_day = period >= times.DAY and not daily.is_hourly(field)
-        theirs = {key: step for step, key in enumerate(_keys(field, by_day))}
-        steps = [theirs.get(key) for key in _keys(coarse, by_day)]
+        is_interval = is_precipitation(coarse) or times.statistic_of(coarse) != "point"
+        if daily.is_hourly(field) and period >= times.SHORTEST_DAY:
+            if times.statistic_of(coarse) != "point":
+                raise InputError(f"{label} has several times a day, and the coarse field does not.")
+            period = 0
+        elif is_interval or period >= times.DAY:
+            times.check_same_length(field, coarse, label)
+        if "period" not in field.coords:
+            period = min(period, times.DAY)
+        theirs = {key: step for step, key in enumerate(_keys(field, period))}
+        steps = [theirs.get(key) for key in _keys(coarse, period)]
         if all(step is None for step in steps):
             dates = times.dates_of(field)
             raise InputError(f"{label}, {dates[0]} to {dates[-1]}, has none of the coarse times.")
@@ -153,67 +195,78 @@ class Inputs:
         truth: xr.DataArray | None = None,
     ) -> "Inputs":
         """See `Downscaler.downscale`."""
-        covariates = [covariates] if isinstance(covariates, xr.DataArray) else covariates
-        given = {
-            "coarse": coarse,
-            "terrain": terrain,
-            "climatology": climatology,
-            "archive": archive,
-            "coarse_terrain": coarse_terrain,
-            "coarse_land": coarse_land,
-            "land": land,
-            **{f"covariate {i + 1}": raster for i, raster in enumerate(covariates)},
-        }
-        sources = {
-            role: str(array.encoding.get("source") or array.name or "an array")
-            for role, array in given.items()
-            if isinstance(array, xr.DataArray)
-        }
         how = preparation or Preparation()
-        coarse = _coarse_series(coarse, variable, how)
-        heights = _output_grid(terrain, land, how.resolution)
-
-        def like_coarse(field: xr.DataArray, label: str) -> xr.DataArray:
-            field = fields.canonical(field, label)
-            return _by_day(field, variable, how, label) if daily.is_hourly(field) else field
-
-        spread = None
         if climatology is not None and archive is not None:
             raise InputError("Give a climatology or an archive to build one from, not both.")
+        if how.running_total is not None and not variable.accumulates:
+            setting = Option("running_total")
+            raise InputError(f"{variable.name} has no running totals. Leave out ", setting, ".")
+        sources, read_as = {}, {}
+
+        def given(field: xr.DataArray, role: str, name: str = "") -> xr.DataArray:
+            field = _as_input(field, role)
+            sources[name or role] = str(field.encoding.get("source") or field.name or "an array")
+            read_as[name or role] = describe(field)
+            return field
+
+        def given_series(field: xr.DataArray, role: str, label: str) -> xr.DataArray:
+            values = _own_values(given(field, role), heights, variable, how, label)
+            read_as[role] = describe(field, values=values)
+            if how.daily is not None and daily.is_hourly(values):
+                read_as[role] += f" Reduced to each day's {how.daily} in {how.time_zone}."
+            return _by_day(values, variable, how, label)
+
+        coarse = given(coarse, "coarse")
+        if coarse_land is None and fields.LAND in coarse.coords:
+            coarse_land = coarse[fields.LAND].reset_coords(fields.LAND, drop=True)
+            coarse_land.encoding = {"source": sources["coarse"]}
+        terrain = given(terrain, "terrain")
+        land = None if land is None else given(land, "land")
+        heights = _output_grid(terrain, land, how.resolution)
+        coarse = given_series(coarse, "coarse", COARSE)
+        spread = None
         if climatology is not None:
+            climatology = given(climatology, "climatology")
             climatology, spread = usual.from_given(climatology, coarse, heights)
         if archive is not None:
-            archive = like_coarse(archive, "The archive")
+            archive = given_series(archive, "archive", "The archive")
             climatology, spread = usual.from_archive(archive, coarse, heights, variable)
         if truth is not None:
-            truth = onto(like_coarse(truth, "The truth"), heights, "The truth")
+            truth = given_series(truth, "truth", "The truth")
+            truth = variable_onto(truth, heights, variable, "The truth")
             truth = at_times_of(truth, coarse, "The truth")
         if coarse_terrain is not None:
+            coarse_terrain = given(coarse_terrain, "coarse_terrain")
+            check_is_ground(coarse_terrain, "The coarse terrain")
             coarse_terrain = fields.static(coarse_terrain, "The coarse terrain")
         if coarse_land is not None:
-            coarse_land = _as_fraction(coarse_land, "The coarse land mask")
+            coarse_land = _as_fraction(given(coarse_land, "coarse_land"), "The coarse land mask")
+        rasters = []
+        for raster in [covariates] if isinstance(covariates, xr.DataArray) else covariates:
+            raster = given(raster, "covariates", f"covariate {len(rasters) + 1}")
+            label = f"The covariate {raster.name or len(rasters) + 1}"
+            raster = checked(fields.static(raster, label), fields.check_no_codes, label)
+            rasters.append(onto(raster, heights, label))
+        is_averaged = heights.shape != fields.canonical(terrain, TERRAIN).shape[-2:]
         inputs = cls(
             variable=variable,
             coarse=coarse,
             terrain=heights,
-            frame=terrain
-            if heights.shape == fields.canonical(terrain, TERRAIN).shape[-2:]
-            else heights,
+            frame=heights if is_averaged else terrain,
             preparation=how,
             sources=sources,
-            read_as={role: f"{name}." for role, name in sources.items()},
+            read_as=read_as,
             all_land=land is not None,
             coarse_terrain=coarse_terrain,
             coarse_land=coarse_land,
             climatology=climatology,
             climatology_spread=spread,
-            covariates=tuple(
-                onto(fields.static(raster, "A covariate"), heights, "A covariate")
-                for raster in covariates
-            ),
+            covariates=tuple(rasters),
             truth=truth,
         )
-        return inputs if how.dates is None else inputs.at(times.between(coarse, *how.dates, COARSE))
+        if how.dates is None:
+            return inputs
+        return inputs.at(times.between(coarse, *how.dates, COARSE, totals=variable.accumulates))
 
     @cached_property
     def grid(self) -> Grid:
@@ -229,12 +282,12 @@ class Inputs:
 
     def at(self, step: int | list[int]) -> "Inputs":
         """The same job for one or some of its times."""
-        series = {
+        chosen = {
             name: field[step]
             for name in ("coarse", "climatology", "climatology_spread", "truth")
             if (field := getattr(self, name)) is not None and field.sizes.get("time", 1) > 1
         }
-        return replace(self, **series)
+        return replace(self, **chosen)
 
     def on_grid(self, field: xr.DataArray, label: str, *, amount: bool = False) -> xr.DataArray:
         """Any raster on the output grid: one map, or one for each coarse time.

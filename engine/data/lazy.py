@@ -3,7 +3,7 @@
 Dask would do the same, but its import and its graphs cost more than reading a region does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from finefield.core.observations import Window
 from finefield.data import times
 
 ReadMap = Callable[[int, Window], np.ndarray]  # a step and a window -> (y, x)
+ORIGIN = ("source", "role", "level", "select")  # the keys of an encoding that a derived field keeps
 
 
 class _Maps(BackendArray):
@@ -37,6 +38,15 @@ class _Maps(BackendArray):
         return values.reshape([len(axis) for axis in wanted if axis.ndim])
 
 
+def lazy_maps(read: ReadMap, dims: tuple[Hashable, ...], shape: tuple[int, ...]) -> xr.Variable:
+    return xr.Variable(dims, indexing.LazilyIndexedArray(_Maps(read, shape)))
+
+
+def origin_of(field: xr.DataArray) -> dict[str, str]:
+    """The rest of an encoding packs values in a range that suits its own file only."""
+    return {key: field.encoding[key] for key in ORIGIN if key in field.encoding}
+
+
 def derived(
     read: ReadMap, ground: xr.DataArray, timeline: xr.DataArray | None, like: xr.DataArray
 ) -> xr.DataArray:
@@ -53,9 +63,8 @@ def derived(
                 coords[name] = timeline[name].variable
         if "time" in timeline.dims:
             dims, shape = ("time", *dims), (timeline.sizes["time"], *shape)
-    data = xr.Variable(dims, indexing.LazilyIndexedArray(_Maps(read, shape)))
-    field = xr.DataArray(data, coords, name=like.name, attrs=like.attrs)
-    field.encoding = {key: like.encoding[key] for key in ("source",) if key in like.encoding}
+    field = xr.DataArray(lazy_maps(read, dims, shape), coords, name=like.name, attrs=like.attrs)
+    field.encoding = origin_of(like)
     return field
 
 

@@ -2,167 +2,171 @@
 
 import glob
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from xarray.coding.variables import lazy_elemwise_func
 
-from finefield.data import fields, times
+from finefield.data import fields, selection, series, times
 from finefield.data.axes import UnplacedError, layout_of, mapping_of
 from finefield.data.formats import open_datasets
 from finefield.data.grid_file import GridFile
-from finefield.data.series import join, merge_versions
+from finefield.data.selection import QUANTITIES
 from finefield.data.units import convert, is_rate
-from finefield.errors import InputError
-from finefield.variables import VARIABLES
+from finefield.errors import InputError, Option
+
+FREQUENCIES = {"day": times.DAY, "mon": times.MONTH}  # the global attribute of CMIP and CORDEX
 
 
-class Quantity(NamedTuple):
-    standard_names: tuple[str, ...]
-    usual_names: tuple[str, ...]  # in lower case
-    units: str | None  # that it must convert to; None if it may have none
+def _grids(datasets: list[xr.Dataset]) -> list[xr.DataArray]:
+    """Each with the time bounds, places and grid mapping that its dataset has but may not link."""
+    grids = []
+    for dataset in datasets:
+        arrays = dataset.data_vars
+        places = [n for n in arrays if str(n).lower() in ("lat", "lon", "latitude", "longitude")]
+        mappings = [n for n, a in arrays.items() if a.ndim == 0 and "grid_mapping_name" in a.attrs]
+        bounds = [name for name, array in arrays.items() if times.is_time(array)]
+        linked = dataset.set_coords(places + bounds)
+        for grid in linked.data_vars.values():
+            if grid.ndim < 2:
+                continue
+            if mappings and mapping_of(grid) is None:
+                grid = grid.assign_coords({mappings[0]: dataset[mappings[0]].variable})
+            grids.append(times.with_bounds(grid, dataset))
+    return grids
 
 
-QUANTITIES = {
-    **{name: Quantity(v.standard_names, v.usual_names, v.units) for name, v in VARIABLES.items()},
-    "height": Quantity(
-        ("surface_altitude", "surface_geopotential", "geopotential", "geopotential_height"),
-        ("elevation", "orog", "z", "geopotential_at_surface", "hgt", "hsurf", "dem", "topo"),
-        "m",
-    ),
-    "land": Quantity(
-        ("land_binary_mask", "land_area_fraction"),
-        ("lsm", "sftlf", "land_sea_mask", "landmask", "fr_land", "land"),
-        None,
-    ),
-    "humidity": Quantity(("relative_humidity",), ("hurs", "rh", "r2", "rh2m"), "%"),
-}
-ANYTHING = Quantity((), (), None)
-
-
-@dataclass(frozen=True)
-class _Request:
-    quantity: str | None
-    variable: str | None
-    units: str | None
-    crs: str | None
-    step: int | None
-    flag: str | None
-
-    def option(self, name: str) -> str:
-        """How the caller supplies a missing fact."""
-        return f"{self.flag}-{name}" if self.flag else f"open_field(..., {name}=)"
-
-
-def _grids(datasets: list[xr.Dataset]) -> list[tuple[xr.DataArray, xr.Dataset]]:
-    return [(a, d) for d in datasets for a in d.data_vars.values() if a.ndim >= 2]
-
-
-def _holds(array: xr.DataArray, wanted: Quantity) -> tuple[bool, bool]:
-    """Whether it has the quantity's CF name, and whether one of its usual names."""
-    standard = {array.attrs.get("standard_name"), array.attrs.get("GRIB_cfName")}
-    return bool(standard & set(wanted.standard_names)), str(
-        array.name
-    ).lower() in wanted.usual_names
-
-
-def _choose(
-    path: Path, request: _Request, optional: bool
-) -> tuple[xr.DataArray, xr.Dataset] | None:
-    grids = _grids(open_datasets(path))
-    wanted = QUANTITIES.get(request.quantity or "", ANYTHING)
-    if request.variable is not None:
-        found = [grid for grid in grids if grid[0].name == request.variable]
-    else:
-        standard, usual = ([g for g in grids if _holds(g[0], wanted)[i]] for i in (0, 1))
-        found = standard or usual or ([] if optional else grids)
-    if len(found) == 1:
-        return found[0]
-    if optional:
-        return None
-    names = ", ".join(str(array.name) for array, _ in grids) or "none"
-    raise InputError(
-        f"Cannot tell which variable of {path} is {request.variable or request.quantity or 'meant'}"
-        f". Its grids are: {names}. Name one with {request.option('variable')}."
-    )
-
-
-def _with_bounds(field: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
-    """A DataArray cannot hold the bounds of its times, so they become its periods."""
-    for stamps in field.coords.values():
-        name = stamps.encoding.get("bounds") or stamps.attrs.get("bounds")
-        if name in dataset.variables and times.is_time(stamps) and times.is_time(dataset[name]):
-            bounds = times.to_seconds(dataset[name].transpose(*stamps.dims, ...).values)
-            if (period := np.ptp(bounds, axis=-1)).min() > 0:
-                elapsed = times.to_seconds(np.atleast_1d(stamps.values)) - bounds.min(-1)
-                return field.assign_coords(
-                    period=(stamps.dims, period, {"units": "s"}),
-                    elapsed=(stamps.dims, elapsed.reshape(stamps.shape)),
-                )
-    return field
-
-
-def _placed(
-    field: xr.DataArray, dataset: xr.Dataset, path: Path, request: _Request
-) -> xr.DataArray:
-    """With the places and the grid mapping that its file has but does not link to it."""
-    for name, array in dataset.data_vars.items():
-        if str(name).lower() in ("lat", "lon", "latitude", "longitude") and name != field.name:
-            if set(array.dims) <= set(field.dims):
-                field = field.assign_coords({name: array.variable})
-        elif array.ndim == 0 and mapping_of(field) is None and "grid_mapping_name" in array.attrs:
-            field = field.assign_coords({name: array.variable})
-    if request.crs is not None:
+def _placed(field: xr.DataArray, crs: str | None, label: str, role: str) -> xr.DataArray:
+    if crs is not None:
         import pyproj
 
         try:
-            attrs = pyproj.CRS.from_user_input(request.crs).to_cf()
+            attrs = pyproj.CRS.from_user_input(crs).to_cf()
         except pyproj.exceptions.CRSError:
-            raise InputError(f"{request.option('crs')} must be like EPSG:27700.") from None
+            raise InputError(Option("crs", role), " must be like EPSG:27700.") from None
         if (old := mapping_of(field)) is not None:
             field = field.drop_vars([old.name])
         field = field.assign_coords(crs=((), 0, attrs))
     try:
-        layout_of(field, str(path))
+        layout_of(field, label)
     except UnplacedError as error:
-        raise InputError(f"{error} Give {request.option('crs')}, such as EPSG:27700.") from None
+        remedy = " Give ", Option("crs", role), ", such as EPSG:27700."
+        raise InputError(*error.args, *remedy) from None
     return field
 
 
-def _open_one(path: Path, request: _Request, optional: bool = False) -> xr.DataArray | None:
-    if (found := _choose(path, request, optional)) is None:
-        return None
-    field = _with_bounds(_placed(*found, path, request), found[1]).copy(deep=False)
-    field.encoding = {"source": str(path)}
-    if request.units is not None:
-        field.attrs["units"] = request.units
-    target = QUANTITIES.get(request.quantity or "", ANYTHING).units
-    if target and not field.attrs.get("units"):
-        raise InputError(
-            f"{path} does not state its units, and they are never guessed. "
-            f"Give {request.option('units')}, such as {target}."
-        )
-    if target:
-        label = f"{field.name} in {path}"
-        convert(np.zeros(1), field.attrs["units"], target, label=label, period=np.ones(1))
-    return merge_versions(field, str(path)) if "expver" in field.dims else field
+def _masked(field: xr.DataArray, missing: str, role: str) -> xr.DataArray:
+    """Without the cells that hold a code, as it is stored or as it reads once unpacked."""
+    try:
+        code = float(missing)
+    except ValueError:
+        raise InputError(Option("missing", role), " must be a number, such as -9999.") from None
+    unpacked = code * field.encoding.get("scale_factor", 1) + field.encoding.get("add_offset", 0)
+
+    def mask(values: np.ndarray) -> np.ndarray:
+        is_code = np.isclose(values, code, 1e-6, 0) | np.isclose(values, unpacked, 1e-6, 0)
+        return np.where(is_code, np.nan, values).astype(np.float32)
+
+    # Any public way to the array would read it whole.
+    values = lazy_elemwise_func(field.variable._data, mask, np.dtype(np.float32))
+    variable = xr.Variable(field.dims, values, field.attrs)
+    return xr.DataArray(variable, field.coords, name=field.name)
 
 
-def _dated(field: xr.DataArray, start: str, request: _Request) -> xr.DataArray:
-    label = field.encoding["source"]
-    field = fields.canonical(field, label)
-    count = field.sizes.get("time", 1)
-    if count > 1 and request.step is None:
-        raise InputError(f"Say how far apart the maps of {label} are: {request.option('step')}.")
+def _variable(
+    grids: list[xr.DataArray], file: GridFile, quantity: str | None, label: str, role: str
+) -> xr.DataArray:
+    """The wanted grid of one file, placed on Earth and with units that suit the quantity."""
+    select = selection.parse(file.select, role)
+    select = {name: value for name, value in select.items() if name not in series.SELECTED_HERE}
+    field = selection.choose(grids, quantity, file.variable, select, label, role)
+    field = _placed(field, file.crs, label, role).copy(deep=False)
+    if file.missing is not None:
+        field = _masked(field, file.missing, role)
+    origin = {"source": label, "role": role, "level": selection.level_of(field).text}
+    field.encoding = origin | {"select": file.select or ""}
+    if file.units is not None:
+        field.attrs["units"] = file.units
+    if quantity is not None and (target := QUANTITIES[quantity].units):
+        units, name = field.attrs.get("units"), f"{field.name} in {label}"
+        convert(np.zeros(1), units, target, label=name, role=role, period=np.ones(1))
+    return series.merge_versions(field, label) if "expver" in field.dims else field
+
+
+def _dated(field: xr.DataArray, start: str, step: int | None, label: str) -> xr.DataArray:
+    """A canonical field with new times, in place of any that it had."""
+    count, role = field.sizes.get("time", 1), fields.role_of(field)
+    if count > 1 and step is None:
+        raise InputError(f"Say how far apart the maps of {label} are: ", Option("step", role), ".")
     try:
         first = pd.to_datetime(start, format="ISO8601", utc=True).tz_localize(None)
     except ValueError:
-        raise InputError(f"{request.option('start')} must be a date like 1983-01-01.") from None
-    stamps = (first + pd.to_timedelta(np.arange(count) * (request.step or 0), "s")).to_numpy()
+        raise InputError(Option("start", role), " must be a date like 1983-01-01.") from None
+    offset = pd.DateOffset(months=1) if step == times.MONTH else pd.Timedelta(seconds=step or 0)
+    stamps = pd.DatetimeIndex([first + index * offset for index in range(count)]).to_numpy()
+    field = field.drop_vars(times.COORDINATES, errors="ignore")
     return field.assign_coords(time=stamps if "time" in field.dims else stamps[0])
+
+
+def _timed(field: xr.DataArray, file: GridFile, frequency: str, label: str) -> xr.DataArray:
+    """A canonical field with the intervals that the user or the file states."""
+    role = fields.role_of(field)
+    step = None if file.step is None else times.duration(file.step, Option("step", role))
+    if file.start is not None:
+        field = _dated(field, file.start, step or FREQUENCIES.get(frequency), label)
+    field = series.resolved(field, label, selection.parse(file.select, role))
+    if step is None and "period" not in times.with_periods(field).coords and times.is_dated(field):
+        step = FREQUENCIES.get(frequency)
+    if step is not None and not times.bounds_agree(field, step):
+        field = times.with_periods(field, step)
+    if is_rate(field.attrs.get("units")) and "period" not in fields.canonical(field, label).coords:
+        raise InputError(
+            f"{label} holds a rate, and does not say how long each value lasts. Give ",
+            Option("step", role),
+            ", such as 1D or 1month.",
+        )
+    return field
+
+
+def _with_land(field: xr.DataArray, mask: xr.DataArray, label: str) -> xr.DataArray:
+    """With one map of a land mask as a coordinate, which survives slicing and arithmetic."""
+    ground = layout_of(mask, label).dims
+    mask = mask.isel({dim: 0 for dim in mask.dims if dim not in ground}, drop=True)
+    for form in (mask, fields.static(mask, label)):  # the field is in one of these layouts
+        places = [name for name, array in form.coords.items() if array.ndim]
+        if all(name in field.coords and np.array_equal(form[name], field[name]) for name in places):
+            return field.assign_coords({fields.LAND: form.variable})
+    return field
+
+
+def _field(
+    sources: Sequence[tuple[str, list[xr.Dataset]]], file: GridFile, quantity: str | None, role: str
+) -> xr.DataArray:
+    """From each file's name and datasets. A file that needs no change keeps its own layout."""
+    if quantity is not None and quantity not in QUANTITIES:
+        raise InputError(f"There is no quantity {quantity!r}. Choose {', '.join(QUANTITIES)}.")
+    labels, grids = [label for label, _ in sources], [_grids(datasets) for _, datasets in sources]
+    parts = [
+        _variable(own, file, quantity, label, role)
+        for own, label in zip(grids, labels, strict=True)
+    ]
+    field, label = parts[0], labels[0]
+    frequency = str(sources[0][1][0].attrs.get("frequency"))
+    if len(parts) > 1:
+        label = f"{label} to {Path(labels[-1]).name} ({len(parts)} files)"
+        field = series.join(parts, labels)
+        field.encoding["source"] = label
+    # The user may yet select from an extra dimension, and a table of months has one of its own.
+    if file.start or file.step or not ("month" in field.dims or fields.extra_dimensions(field)):
+        plain = series.along_time(field, label)
+        timed = _timed(plain, file, frequency, label)
+        if timed is not plain or series.has_runs_by_steps(field):
+            field = timed
+    if quantity == "temperature" and (masks := selection.best_named(grids[0], "land")):
+        field = _with_land(field, _placed(masks[0], file.crs, label, role), label)
+    return field
 
 
 def expand(paths: str | Path | Sequence[str | Path]) -> list[Path]:
@@ -176,16 +180,22 @@ def expand(paths: str | Path | Sequence[str | Path]) -> list[Path]:
     return found
 
 
-def find_field(path: Path, quantity: str, crs: str | None = None) -> xr.DataArray | None:
-    """A quantity that a file holds under a name that leaves no doubt, if it does."""
-    request = _Request(quantity, None, None, crs, None, None)
-    return _open_one(expand(path)[0], request, optional=True)
-
-
 def open_grid(file: GridFile, quantity: str | None, role: str) -> xr.DataArray:
     """The variable that `file` describes. `role` names the input in messages, as "terrain" does."""
-    facts = {name: getattr(file, name) for name in ("variable", "units", "crs", "start", "step")}
-    return open_field(file.paths, quantity, flag="--" + role.replace("_", "-"), **facts)
+    sources = [(str(path), open_datasets(path)) for path in expand(file.paths)]
+    return _field(sources, file, quantity, role)
+
+
+def from_dataset(dataset: xr.Dataset, quantity: str | None, role: str) -> xr.DataArray:
+    """As `open_grid`, from a dataset that is already open."""
+    label = dataset.encoding.get("source", "the dataset")
+    return _field([(label, [dataset])], GridFile(()), quantity, role)
+
+
+def find_field(path: Path, quantity: str, crs: str | None = None) -> xr.DataArray | None:
+    """A quantity that a file holds under a name that leaves no doubt, if it does."""
+    grids = selection.best_named(_grids(open_datasets(expand(path)[0])), quantity)
+    return _variable(grids, GridFile((), crs=crs), quantity, str(path), "coarse") if grids else None
 
 
 def open_field(
@@ -197,9 +207,12 @@ def open_field(
     crs: str | None = None,
     start: str | None = None,
     step: str | None = None,
-    flag: str | None = None,
+    select: str | None = None,
+    missing: str | float | None = None,
 ) -> xr.DataArray:
-    """A gridded variable of NetCDF, Zarr, GRIB or GeoTIFF files. No value is read until needed.
+    """A gridded variable of NetCDF, Zarr, GRIB or GeoTIFF files. Values are read when needed.
+
+    A temperature carries its file's land mask, if there is one, as the coordinate `land_fraction`.
 
     Args:
         paths: a file, a pattern, or several files that make one series in time.
@@ -209,26 +222,14 @@ def open_field(
         units: in place of the file's own.
         crs: such as "EPSG:27700", in place of the file's own.
         start: the date of the first map, where the file has none.
-        step: such as "1D": how long each value covers, and how far apart undated maps are.
-        flag: the command's flag for this file, for messages.
+        step: such as "1D" or "1month": how long each value covers, and how far apart undated
+            maps are.
+        select: one member, level or forecast run, such as "number=3" or "run=latest".
+        missing: the code for missing cells, where the file does not mark them.
 
     Raises:
         InputError: with the missing fact, and the argument that supplies it.
     """
-    if quantity is not None and quantity not in QUANTITIES:
-        raise InputError(f"There is no quantity {quantity!r}. Choose {', '.join(QUANTITIES)}.")
-    period = None if step is None else times.duration(step, f"{flag}-step" if flag else "step")
-    request, files = _Request(quantity, variable, units, crs, period, flag), expand(paths)
-    parts = [part for path in files if (part := _open_one(path, request)) is not None]
-    field = parts[0] if len(parts) == 1 else join(parts, files)
-    label = field.encoding["source"]
-    if start is not None:
-        field = _dated(field, start, request)
-    if period is not None:
-        field = times.with_periods(fields.canonical(field, label), period)
-    if is_rate(field.attrs.get("units")) and "period" not in fields.canonical(field, label).coords:
-        raise InputError(
-            f"{label} holds a rate, and does not say how long each value lasts. "
-            f"Give {request.option('step')}, such as 1D."
-        )
-    return field
+    code = None if missing is None else str(missing)
+    file = GridFile(tuple(expand(paths)), variable, units, crs, start, step, select, code)
+    return open_grid(file, quantity, fields.ANY_ROLE)

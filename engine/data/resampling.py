@@ -1,20 +1,23 @@
 """Moving a canonical field to another grid, lazily."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
 from scipy import ndimage
 
 from finefield.core.observations import Window
-from finefield.data import fields
+from finefield.data import fields, times
 from finefield.data.grids import grid_of, spacing
 from finefield.data.lazy import derived, map_at
 from finefield.data.places import SAME_CELL, Grid, Pair, near
 from finefield.errors import InputError
+from finefield.variables import Variable
 
 STRIP = 1 << 21  # values read at once, so that a fine raster never has to fit in memory
 SAMPLES = (4, 32)  # the fewest and most along a side of a cell that is averaged
+Check = Callable[[xr.DataArray, str], object]  # raises InputError for bad values, given a label
 
 
 def centred(field: xr.DataArray, lon: float) -> xr.DataArray:
@@ -121,19 +124,37 @@ def _averaged(
     return (total / np.where(number, parts**2 if amount else number, np.nan)).reshape(shape)
 
 
+def checked(field: xr.DataArray, check: Check, label: str) -> xr.DataArray:
+    """`field`, with a check on every read: once averaged, a bad value may pass for a good one."""
+
+    def read(step: int, window: Window) -> np.ndarray:
+        part = field[(step, *window) if field.ndim == 3 else window]
+        part = part.copy(deep=False, data=fields.raw_values(part, label))
+        check(part, label)
+        return part.values
+
+    return derived(read, field, field, field)
+
+
 def onto(
-    field: xr.DataArray, terrain: xr.DataArray, label: str, *, amount: bool = False
+    field: xr.DataArray,
+    terrain: xr.DataArray,
+    label: str,
+    *,
+    amount: bool = False,
+    check: Check = fields.check_no_codes,
 ) -> xr.DataArray:
     """`field` on the grid of a canonical `terrain`: averaged if finer, interpolated if coarser.
 
     An `amount` is a count per cell, such as people. It is shared out, so that totals are kept.
+    `check` sees the values before they are resampled.
     """
     field = fields.canonical(field, label)
     if (same := fields.matched(field, terrain)) is not None:
         return same
     target = grid_of(terrain)
     field = centred(field, target.lonlat_at(*target.middle())[0].item())
-    source = grid_of(field)
+    source, field = grid_of(field), checked(field, check, label)
     if not source.overlaps(target):
         raise InputError(
             f"{label} covers {source.describe()}, and the terrain {target.describe()}. "
@@ -153,3 +174,16 @@ def onto(
         return share * _interpolated(field, step, positions, 0)
 
     return derived(read, terrain, field, field)
+
+
+def variable_onto(
+    field: xr.DataArray, terrain: xr.DataArray, variable: Variable, label: str
+) -> xr.DataArray:
+    """`onto`, refusing values that the variable cannot have before they are averaged away."""
+
+    def check(part: xr.DataArray, label: str) -> None:
+        if "period" not in part.coords:  # a climatology's rate has none of its own
+            part = part.assign_coords(period=times.HOUR)
+        fields.read_variable(part, variable, label)
+
+    return onto(field, terrain, label, check=check)

@@ -1,7 +1,8 @@
 """Time in any CF calendar, as seconds since 1970 in that calendar.
 
 A field may carry two coordinates beside `time`, both in seconds: `period`, how long each value
-covers, and `elapsed`, how much of that has passed at its stamp.
+covers, and `elapsed`, how much of that has passed at its stamp. A forecast also carries the
+time of each value's run.
 """
 
 import datetime
@@ -13,18 +14,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.settings import STATISTICS
 
 HOUR, DAY = 3600, 86400
+MONTH = 2_629_746  # the mean one. As a stated period it stands for the calendar's own months.
+SHORTEST_DAY = 23 * HOUR  # when the clocks go forward
 EPOCH = "seconds since 1970-01-01"
-COORDINATES = ("time", "period", "elapsed")
+RUN = "forecast_reference_time"
+COORDINATES = ("time", "period", "elapsed", RUN)
+MONTHLY_MEANS = ("avgad", "avgas", "avgfc", "avgid", "avgua")  # ECMWF's step types
+LEAD_TIMES = ("step", "lead_time", "leadtime", "forecast_period", "prediction_timedelta")
 _GRIB_STEPS = {"accum": "sum", "avg": "mean", "max": "maximum", "min": "minimum"}
+_GRIB_STEPS |= dict.fromkeys(MONTHLY_MEANS, "mean")
 
 
 def is_time(coordinate: xr.DataArray) -> bool:
-    kind = coordinate.dtype.kind
-    return kind == "M" or (kind == "O" and hasattr(coordinate.values.flat[0], "calendar"))
+    if coordinate.dtype.kind == "O" and coordinate.size:
+        return hasattr(coordinate.variable[(0,) * coordinate.ndim].item(), "calendar")
+    return coordinate.dtype.kind == "M"
 
 
 def is_dated(field: xr.DataArray) -> bool:
@@ -86,11 +94,92 @@ def step_of(field: xr.DataArray) -> int | None:
     return int(min(gaps)) if len(gaps) else None
 
 
+def runs_of(field: xr.DataArray) -> np.ndarray:
+    """(step,): when each value's forecast started; zeros if the field does not say."""
+    if RUN not in field.coords:
+        return np.zeros_like(seconds_of(field))
+    return to_seconds(np.atleast_1d(field[RUN].values))
+
+
+def is_forecast(field: xr.DataArray) -> bool:
+    return RUN in field.coords and bool((runs_of(field) < seconds_of(field)).any())
+
+
+def _as_timedelta(lead: xr.DataArray) -> xr.DataArray | None:
+    if lead.dtype.kind == "m":
+        return lead
+    unit = str(lead.attrs.get("units")).removesuffix("s")
+    if unit not in ("day", "hour", "minute", "second", "nanosecond"):
+        return None
+    return lead * pd.Timedelta(1, unit).to_timedelta64()
+
+
+def with_valid_times(field: xr.DataArray) -> xr.DataArray:
+    """With the dates that integers such as 20200101, or runs and their lead times, stand for."""
+    if "valid_time" in field.coords:
+        return field
+    for name in {"date", "time"} & set(field.coords):
+        if field[name].dtype.kind in "iuf" and field[name].ndim < 2:
+            texts = np.atleast_1d(field[name].values).astype(np.int64).astype(str)
+            dates = pd.to_datetime(texts, format="%Y%m%d", errors="coerce")
+            if dates.notna().all() and all(len(text) == 8 for text in texts):
+                stamps = dates.to_numpy().reshape(field[name].shape)
+                return field.assign_coords({name: (field[name].dims, stamps)})
+    leads = [_as_timedelta(field[name]) for name in LEAD_TIMES if name in field.coords]
+    starts = [field[n] for n in (RUN, "init_time", "reftime", "time") if n in field.coords]
+    if not leads or leads[0] is None or not starts or starts[0].dtype.kind != "M":
+        return field
+    # Beside a plain time, a lead time may only say how old the forecast for that time is.
+    is_start = starts[0].name != "time" or starts[0].attrs.get("standard_name") == RUN
+    if not is_start and set(leads[0].dims) <= set(starts[0].dims):
+        return field
+    return field.assign_coords(valid_time=starts[0].variable + leads[0].variable)
+
+
+def with_bounds(field: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    """A DataArray cannot hold the bounds of its times, so those of `dataset` become its periods."""
+    for stamps in field.coords.values():
+        linked = stamps.encoding.get("bounds"), stamps.attrs.get("bounds")
+        names = [n for n in (*linked, f"{stamps.name}_bnds") if n in dataset.variables]
+        if names and is_time(stamps) and is_time(dataset[names[0]]):
+            bounds = to_seconds(dataset[names[0]].transpose(*stamps.dims, ...).values)
+            period = (np.ptp(bounds, axis=-1) + 1) // 60 * 60  # some intervals end at 23:59:59
+            if period.any():
+                elapsed = to_seconds(np.atleast_1d(stamps.values)) - bounds.min(-1)
+                return field.assign_coords(
+                    period=(stamps.dims, period, {"units": "s"}),
+                    elapsed=(stamps.dims, elapsed.reshape(stamps.shape)),
+                )
+    return field
+
+
+def has_bounds(field: xr.DataArray) -> bool:
+    """Whether its file says where each value's interval begins and ends."""
+    return "period" in field.coords and "origin" not in field["period"].attrs
+
+
+def is_stated(field: xr.DataArray) -> bool:
+    """Whether its file or the user says how long each value covers."""
+    return "period" in field.coords and field["period"].attrs.get("origin") != "spacing"
+
+
+def bounds_agree(field: xr.DataArray, period: int) -> bool:
+    """Whether it has bounds, some of about that length. They then say more than the length does."""
+    return has_bounds(field) and bool(np.isclose(field["period"], period, rtol=0.1).any())
+
+
+def _on_month_marks(field: xr.DataArray) -> bool:
+    """Whether all stamps are on the first, in the middle, or on the last day of their months."""
+    day, last = field["time"].dt.day.values, field["time"].dt.days_in_month.values
+    return bool(np.all(day == 1) or np.all((day >= 14) & (day <= 17)) or np.all(day == last))
+
+
 def with_periods(field: xr.DataArray, period: int | None = None) -> xr.DataArray:
-    """With `period` and `elapsed`, unless it has them, or neither `period` nor its stamps tell.
+    """With `period` and `elapsed`: of the stated length, or else as it has them or its stamps tell.
 
     Days and months are those of their stamps. A shorter period ends at its stamp, as in ERA5 and
-    AORC, unless the stamp lies halfway, as in CMIP and CORDEX.
+    AORC, unless the stamp lies halfway, as in CMIP and CORDEX. Stamps over a day apart tell only
+    if three or more mark months; others may be single days.
     """
     stated = period is not None
     if not stated and ("period" in field.coords or (period := step_of(field)) is None):
@@ -98,18 +187,51 @@ def with_periods(field: xr.DataArray, period: int | None = None) -> xr.DataArray
     assert period is not None
     seconds = seconds_of(field)
     periods, elapsed = np.full_like(seconds, period), seconds % DAY
-    if 28 * DAY <= period <= 31 * DAY and is_dated(field):
+    is_month = 28 * DAY <= period <= 31 * DAY and is_dated(field)
+    if is_month and period != MONTH:
+        is_month = _on_month_marks(field) and (stated or len(seconds) >= 3)
+    if is_month:
         periods = DAY * np.atleast_1d(field["time"].dt.days_in_month.values).astype(np.int64)
         elapsed += DAY * (np.atleast_1d(field["time"].dt.day.values).astype(np.int64) - 1)
     elif period > DAY and not stated:
-        return field  # most likely single days, far apart
+        return field
     elif period < DAY:
         elapsed = np.where(seconds % period == period / 2, period // 2, period)
     dims = ("time",) if "time" in field.dims else ()
-    attrs = {"units": "s"} | ({} if stated else {"comment": "inferred"})
+    attrs = {"units": "s", "origin": "stated length" if stated else "spacing"}
     return field.assign_coords(
         period=(dims, periods if dims else periods[0], attrs),
         elapsed=(dims, elapsed if dims else elapsed[0]),
+    )
+
+
+def with_spans(field: xr.DataArray, begins: np.ndarray, ends: np.ndarray) -> xr.DataArray:
+    """A dated series whose values cover these intervals, and are stamped at their ends."""
+    return field.assign_coords(
+        time=to_stamps(ends, field),
+        period=("time", ends - begins, {"units": "s"}),
+        elapsed=("time", ends - begins),
+    )
+
+
+def dated_by_start(field: xr.DataArray) -> xr.DataArray:
+    """With each day or month that is stamped at its end moved to the date that it covers.
+
+    A day that lies on two dates takes the one that holds its middle.
+    """
+    if not has_bounds(field) or not is_dated(field):
+        return field
+    (begins, ends), seconds = spans_of(field), seconds_of(field)
+    if (ends - begins).min() < SHORTEST_DAY or (seconds != ends).any():
+        return field
+    middle_date = (begins + ends) // 2 // DAY * DAY
+    seconds = np.where(ends - begins < 2 * DAY, np.maximum(begins, middle_date), begins)
+    if (step_of(field) or DAY) < SHORTEST_DAY:  # intervals that overlap would share their dates
+        return field
+    stamps, shape = to_stamps(seconds, field), field["time"].shape
+    return field.assign_coords(
+        time=(field["time"].dims, stamps.reshape(shape)),
+        elapsed=(field["time"].dims, (seconds - begins).reshape(shape)),
     )
 
 
@@ -120,23 +242,27 @@ def spans_of(field: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def days_of(field: xr.DataArray) -> np.ndarray:
-    """(step,): the day that each value is of. A stamp that closes a day belongs to it."""
-    seconds = seconds_of(field)
-    if "period" in field.coords:
-        period = field["period"].values
-        seconds = seconds - period // 2 * ((field["elapsed"].values == period) & (period >= DAY))
-    return seconds // DAY
+    """(step,): the day of each stamp. A daily value's stamp lies on the day that it covers."""
+    return seconds_of(field) // DAY
 
 
-def duration(text: str, name: str) -> int:
-    """Seconds, from text such as 1h or 1D."""
+def duration(text: str, option: Option | str) -> int:
+    """Seconds, from text such as 1h, 1D or 1month."""
+    if re.fullmatch(r"1? ?(M|MS|(?i:mon|month|monthly))", str(text)):
+        return MONTH
     try:
-        seconds = pd.Timedelta(str(text).replace("d", "D").replace("H", "h")).total_seconds()
+        seconds = pd.Timedelta(re.sub(r"(?<=\d)d$", "D", str(text).lower())).total_seconds()
     except ValueError:
         seconds = 0
     if not seconds >= 1:
-        raise InputError(f"{name} must be a length of time such as 1h or 1D, not {text!r}.")
+        raise InputError(option, f" must be a length of time such as 1h or 1D, not {text!r}.")
     return int(seconds)
+
+
+def length_text(seconds: float) -> str:
+    if 28 * DAY <= seconds <= 31 * DAY:
+        return "a month"
+    return f"{seconds / DAY:g} days" if seconds > 2 * DAY else f"{seconds / HOUR:.3g} h"
 
 
 def zone(name: str) -> datetime.tzinfo:
@@ -153,17 +279,54 @@ def zone(name: str) -> datetime.tzinfo:
         ) from None
 
 
-def between(field: xr.DataArray, first: str, last: str, label: str) -> list[int]:
-    """The steps from the start of `first` to the end of `last`, such as 2018-05 or 2018-05-31."""
+def texts_of(seconds: np.ndarray, like: xr.DataArray) -> np.ndarray:
+    """Such as 2018-05-31 00:00, in the calendar of a dated field."""
+    return np.array([str(stamp)[:16].replace("T", " ") for stamp in to_stamps(seconds, like)])
+
+
+def between(field: xr.DataArray, first: str, last: str, label: str, *, totals: bool) -> list[int]:
+    """The steps from the start of `first` to the end of `last`, such as 2018-05 or 2018-05-31.
+
+    A date takes the values that cover it, so `totals` and other statistics of the hour that ends at
+    midnight belong to the day before. A time of day takes them by their stamps.
+    """
     if not is_dated(field):
         raise InputError(f"{label} has no dates to choose from.")
-    dates = dates_of(field)
+    earliest = latest = stamps = seconds_of(field)
+    if "period" in field.coords:
+        begins, ends = spans_of(field)
+        if (ends - begins).min() >= 2 * DAY:
+            earliest, latest = begins, ends - 1
+        elif totals or statistic_of(field) != "point":
+            earliest = latest = np.where(stamps == ends, stamps - 1, stamps)
     first, last = (text.replace("T", " ") for text in (first, last))
-    full = [f"{date} 00:00"[:16] for date in dates]
-    kept = [i for i, date in enumerate(full) if first <= date and date[: len(last)] <= last]
+    date_length = len("2018-05-31")
+    from_first = texts_of(stamps if len(first) > date_length else latest, field) >= first
+    starts = texts_of(stamps if len(last) > date_length else earliest, field)
+    kept = [i for i, start in enumerate(starts) if from_first[i] and start[: len(last)] <= last]
     if not kept:
+        dates = dates_of(field)
         raise InputError(
             f"{label} runs from {min(dates)} to {max(dates)}, and has nothing from {first} to "
-            f"{last}. Choose other dates."
+            f"{last}. Choose other ",
+            Option("dates"),
+            ".",
         )
     return kept
+
+
+def check_same_length(field: xr.DataArray, coarse: xr.DataArray, label: str) -> None:
+    """A month cannot stand for a day, nor a day's total for an hour's."""
+    lengths = []
+    for series in (field, coarse):
+        if "period" not in series.coords:
+            return
+        lengths.append(float(np.median(series["period"].values)))
+        if not is_stated(series) and lengths[-1] < DAY:  # these may be samples of longer ones
+            return
+    if max(lengths) > 1.5 * min(lengths):
+        theirs, ours = map(length_text, lengths)
+        raise InputError(
+            f"{label} has values that cover {theirs}, and the coarse field's cover {ours}. "
+            "Give both over the same period."
+        )

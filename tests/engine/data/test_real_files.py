@@ -91,8 +91,8 @@ def test_a_lambert_grib_is_placed_as_eccodes_places_it(shared):
 
 
 def test_a_zipped_raster_needs_its_units_and_then_equals_its_netcdf_twin(shared):
-    with pytest.raises(InputError, match="--coarse-units"):
-        opened(shared, GRIDS + "PRISM*.zip", flag="--coarse")
+    with pytest.raises(InputError, match="units="):
+        opened(shared, GRIDS + "PRISM*.zip")
     field = opened(shared, GRIDS + "PRISM*.zip", units="degC", start="1981-01-01")
     twin = opened(shared, "conus/train/prism_tasmin.nc")[0]
     assert times.dates_of(field) == ["1981-01-01"]
@@ -100,8 +100,8 @@ def test_a_zipped_raster_needs_its_units_and_then_equals_its_netcdf_twin(shared)
 
 
 def test_a_file_of_wind_lists_its_variables_and_its_two_versions_merge(shared):
-    with pytest.raises(InputError, match=r"grids are: u100, v100.*--coarse-variable"):
-        opened(shared, GRIDS + "2020_2021.nc", flag="--coarse")
+    with pytest.raises(InputError, match=r"grids are: u100, v100.*variable="):
+        opened(shared, GRIDS + "2020_2021.nc")
     wind = opened(shared, GRIDS + "2020_2021.nc", None, variable="u100")
     versions = xr.load_dataset(shared / GRIDS / "2020_2021.nc")["u100"]
     np.testing.assert_allclose(wind[:, ::-1], versions.max("expver"), rtol=1e-6)
@@ -111,8 +111,8 @@ def test_geotiffs_give_their_dates_and_units_or_ask_for_them(shared):
     field = opened(shared, CORNWALL + "tasmax1km.tif")
     assert (field.attrs["units"], times.dates_of(field)[30]) == ("degC", "2018-05-31 12:00")
     assert float(field[0].max()) == pytest.approx(13.483093)
-    facts = {"units": "mm", "start": "1983-01-01", "flag": "--coarse"}
-    with pytest.raises(InputError, match="--coarse-step"):
+    facts = {"units": "mm", "start": "1983-01-01"}
+    with pytest.raises(InputError, match="step="):
         opened(shared, "valparaiso-1983/CHIRPS5km.tif", "precipitation", **facts)
     rain = opened(shared, "valparaiso-1983/CHIRPS5km.tif", "precipitation", step="1D", **facts)
     assert times.dates_of(rain)[-1] == "1983-08-31"

@@ -80,8 +80,8 @@ def test_a_truncated_file_is_refused_by_name(tmp_path, kind, kept):
 def test_projected_axes_without_a_system_ask_for_one(tmp_path):
     axes = {"y": [4.3e6, 4.31e6], "x": [3.7e5, 3.8e5]}
     xr.DataArray(np.ones((2, 2)), axes, attrs={"units": "m"}).to_netcdf(tmp_path / "dem.nc")
-    with pytest.raises(InputError, match="--terrain-crs"):
-        open_field(tmp_path / "dem.nc", "height", flag="--terrain")
+    with pytest.raises(InputError, match="crs="):
+        open_field(tmp_path / "dem.nc", "height")
     dem = open_field(tmp_path / "dem.nc", "height", crs="EPSG:32613")
     assert Inputs.of(series([1]), dem).grid.extent()[0] == pytest.approx(-106.5, abs=0.01)
 
@@ -154,8 +154,8 @@ def test_precipitation_becomes_mm_in_each_step(value, units, step, mm):
 
 def test_a_lone_flux_asks_how_long_it_lasts(tmp_path):
     series([1 / 3600], units="kg m-2 s-1").to_netcdf(tmp_path / "pr.nc")
-    with pytest.raises(InputError, match="--coarse-step"):
-        open_field(tmp_path / "pr.nc", "precipitation", flag="--coarse")
+    with pytest.raises(InputError, match="step="):
+        open_field(tmp_path / "pr.nc", "precipitation")
     flux = open_field(tmp_path / "pr.nc", "precipitation", step="6h")
     assert prepared(flux, PRECIPITATION) == {"2020-01-01": pytest.approx(6)}
 
@@ -169,7 +169,7 @@ def test_the_hour_that_ends_at_midnight_belongs_to_the_day_before():
 
 def test_running_totals_are_noticed_and_taken_apart():
     totals = series(np.r_[24, np.arange(1, 25), 2 * np.arange(1, 25)], units="mm")
-    with pytest.raises(InputError, match="--running-total day"):
+    with pytest.raises(InputError, match="running_total='day'"):
         prepared(totals, PRECIPITATION, daily="sum")
     found = prepared(totals, PRECIPITATION, daily="sum", running_total="day")
     assert found == {"2020-01-01": 24, "2020-01-02": 48}

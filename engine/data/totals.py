@@ -1,0 +1,163 @@
+"""Precipitation that adds up from step to step, and each step's own amount."""
+
+import itertools
+import math
+
+import numpy as np
+import xarray as xr
+
+from finefield.core.observations import Window
+from finefield.data import fields, times
+from finefield.data.lazy import derived
+from finefield.data.times import DAY
+from finefield.data.units import is_rate
+from finefield.errors import InputError, Option
+from finefield.variables import PRECIPITATION
+
+# Packing lets a running total fall a little: by this many mm, and this share of itself.
+DIP, DIP_SHARE = 0.5, 0.02
+# Steps in which a wet map loses no rain. Real rain moves on or weakens long before the first.
+SUSPICIOUS_STEPS, CERTAIN_STEPS = 7, 48
+STEPS_PER_READ = 24
+
+
+def differenced(field: xr.DataArray, label: str) -> xr.DataArray:
+    """Totals of one run that begin together, each minus the one before it; others as they are.
+
+    The small negative amounts that packing leaves are kept, so that they cancel in a day's sum.
+    """
+    (begins, ends), runs = times.spans_of(field), times.runs_of(field)
+    order = np.lexsort((ends, begins, runs))
+    continues = (np.diff(begins[order]) == 0) & (np.diff(runs[order]) == 0)
+    if not continues.any():
+        return field
+    previous = np.full(len(order), -1)
+    previous[order[1:][continues]] = order[:-1][continues]
+    begins = np.where(previous >= 0, ends[previous], begins)
+    # GFS gives each interval twice, from its six-hour total and from the whole run's.
+    steps = np.unique(np.column_stack([ends, begins, runs]), axis=0, return_index=True)[1]
+    steps = steps[ends[steps] > begins[steps]]
+
+    def read(index: int, window: Window) -> np.ndarray:
+        step = steps[index]
+        total = fields.read_variable(field[step, *window], PRECIPITATION, label)
+        if previous[step] < 0:
+            return total
+        before = fields.read_variable(field[previous[step], *window], PRECIPITATION, label)
+        if (before - total > DIP + DIP_SHARE * before).any():
+            raise InputError(
+                f"{label} falls by {np.nanmax(before - total):.3g} mm at "
+                f"{times.dates_of(field)[step]}, which a running total cannot. Check ",
+                Option("running_total"),
+                ", or give the file time bounds that say when each total starts.",
+            )
+        return total - before
+
+    timeline = times.with_spans(field[steps], begins[steps], ends[steps])
+    amounts = derived(read, field, timeline, field)
+    amounts.attrs |= {"units": "mm", "cell_methods": "time: sum", fields.DIFFERENCED: 1}
+    return amounts
+
+
+def from_running_totals(field: xr.DataArray, restart: str, label: str) -> xr.DataArray:
+    """Each step's own amount. Totals restart each 'day' at 00 UTC, every '6h', or at a 'start'."""
+    if fields.DIFFERENCED in field.attrs:  # the file stated its intervals
+        return field
+    if not times.is_dated(field):
+        raise InputError(f"{label} needs dates to hold running totals.")
+    field = field if "time" in field.dims else fields.as_series(field)
+    ends = times.spans_of(field)[1] if times.has_bounds(field) else times.seconds_of(field)
+    if restart != "start":
+        cycle = DAY if restart == "day" else times.duration(restart, Option("running_total"))
+        begins = (ends - 1) // cycle * cycle
+    elif times.is_forecast(field):
+        begins = times.runs_of(field)
+    else:
+        begins = np.full_like(ends, ends.min())
+    amounts = differenced(times.with_spans(field, begins, ends), label)
+    # A total that lacks the ones before it is longer than a step, and serves only as a baseline.
+    begins, ends = times.spans_of(amounts)
+    gaps = np.diff(ends, append=2 * ends[-1] - ends[-2]) if len(ends) > 1 else np.inf
+    follows = np.isin(begins, ends)
+    kept = (ends > begins) & (follows | (ends - begins <= gaps))
+    if not kept.any():
+        raise InputError(f"{label} needs several times to hold running totals.")
+    amounts = amounts[fields.indexer(np.flatnonzero(kept))]
+    if left_out := len(field) - len(amounts):
+        note = f"{label}: {left_out} of {len(field)} times serve only to start a running total."
+        amounts = amounts.assign_attrs(note=note)
+    return amounts
+
+
+def look_running(field: xr.DataArray, window: Window, label: str) -> bool:
+    """Whether wet maps keep all their rain, but at one point of a cycle that divides the day.
+
+    The NetCDF files of ERA5-Land and of forecasts hold such totals, and do not say so.
+    """
+    step = times.step_of(field)
+    if step is None or is_rate(field.attrs.get("units")) or fields.DIFFERENCED in field.attrs:
+        return False
+    if step >= DAY and not times.is_forecast(field):
+        return False
+    seconds = times.seconds_of(field)
+    falls: list[int] = []  # when each step that lost rain began
+    cycle, kept, rises = DAY, 0, 0
+    for start in range(0, len(field) - 1, STEPS_PER_READ):
+        block = field[start : start + STEPS_PER_READ + 1, *window]
+        maps = np.nan_to_num(fields.read_values(block, "mm", label)).clip(0)
+        for index, (before, after) in enumerate(itertools.pairwise(maps), start):
+            is_wet, noise = before.max() > fields.ROUNDING, DIP_SHARE * before.sum()
+            if is_wet and (before - after).clip(0).sum() > noise:
+                falls.append(int(seconds[index]))
+                cycle = math.gcd(cycle, falls[-1] - falls[0])
+                if cycle <= step:
+                    return False
+                continue
+            kept += is_wet
+            at_midnight = step < DAY and not (seconds[index : index + 2] % DAY).all()
+            rises += (after - before).sum() > noise + fields.ROUNDING and not at_midnight
+        if kept >= CERTAIN_STEPS:
+            break
+    # One wet hour that stays until midnight is enough, unless bounds speak against it.
+    like_era5_land = all(fall % DAY == 0 for fall in falls) and not times.has_bounds(field)
+    return kept >= SUSPICIOUS_STEPS and rises >= (1 if like_era5_land else 3)
+
+
+def _lacks_its_period(field: xr.DataArray) -> bool:
+    """ECMWF's totals a day or more apart may cover an hour, the day before, or their own date."""
+    attrs = field.attrs
+    is_ecmwf = (attrs.get("long_name"), attrs.get("units")) == ("Total precipitation", "m")
+    if not times.is_dated(field) or is_rate(attrs.get("units")):
+        return False
+    if attrs.get("GRIB_stepType") in times.MONTHLY_MEANS:
+        return True
+    if times.is_stated(field) or "cell_methods" in attrs:
+        return False
+    step = times.step_of(field)
+    is_sparse = step >= DAY if step else times.seconds_of(field)[0] % DAY == 0
+    return is_sparse and (is_ecmwf or attrs.get("GRIB_stepType") == "accum")
+
+
+def check_amounts(field: xr.DataArray, window: Window, label: str) -> None:
+    """Refuses precipitation that may not be each step's own amount."""
+    role = fields.role_of(field)
+    if _lacks_its_period(field):
+        raise InputError(
+            f"{label} does not say what its totals cover. For ERA5-Land at 00 UTC, which holds the "
+            "day before, give ",
+            Option("running_total", value="day"),
+            "; for a forecast, ",
+            Option("running_total", value="start"),
+            "; for each date's own total, ",
+            Option("step", role, "1D"),
+            "; for ERA5's monthly means, ",
+            Option("units", role, "m/day"),
+            ".",
+        )
+    if look_running(field, window, label):
+        raise InputError(
+            f"{label} keeps its rain from step to step, so it holds running totals. Give ",
+            Option("running_total", value="day"),
+            " if they restart at 00 UTC, as in ERA5-Land; 6h if every six hours, as in GFS; start "
+            "if never; or no if each value is its own step's amount.",
+        )
