@@ -1,13 +1,14 @@
 """The server's CPU time to update six linked maps: python benchmarks/maps.py
 
-It compares the dashboard's Bokeh maps with the HoloViews definition, in a DynamicMap that also
-updates in place. Each update gives every map new values, a title and limits, and ends when its
-message to the browser is made. The Bokeh maps have more layers, and the HoloViews ones fewer.
+It compares the dashboard's Bokeh maps with HoloViews' DynamicMaps, which also update in place:
+of the project's own map, and of a bare image, the least that HoloViews can draw. Each update gives
+every map new values, a title and limits, and ends when its message to the browser is made.
 """
 
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 import holoviews as hv
 import numpy as np
@@ -47,10 +48,16 @@ def with_bokeh(document: Document) -> Update:
     return update
 
 
-def with_holoviews(document: Document) -> Update:
-    def draw(data: Picture) -> hv.Overlay:
-        return field_map(CHART, data.shown(DISPLAY), data.title, data.colouring(DISPLAY))
+def whole_map(data: Picture) -> hv.Overlay:
+    return field_map(CHART, data.shown(DISPLAY), data.title, data.colouring(DISPLAY))
 
+
+def bare_image(data: Picture) -> hv.Image:
+    image = hv.Image(data.shown(DISPLAY), bounds=CHART.extent(CHART.whole))
+    return image.opts(title=data.title, clim=data.automatic, colorbar=True)
+
+
+def with_holoviews(draw: Callable[[Picture], object], document: Document) -> Update:
     pipe = hv.streams.Pipe(data=picture(0))
     layout = hv.Layout([hv.DynamicMap(draw, streams=[pipe]) for _ in range(MAPS)])
     renderer = hv.renderer("bokeh").instance(mode="server", webgl=False)
@@ -78,7 +85,12 @@ def measure(build: Callable[[Document], Update]) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
-    for name, build in {"Bokeh": with_bokeh, "HoloViews": with_holoviews}.items():
+    builders = {
+        "Bokeh": with_bokeh,
+        "HoloViews": partial(with_holoviews, whole_map),
+        "HoloViews, bare": partial(with_holoviews, bare_image),
+    }
+    for name, build in builders.items():
         measure(build)  # fills caches
         built, updated = measure(build)
-        print(f"{name:10} build {1000 * built:4.0f} ms   update {1000 * updated:4.0f} ms")
+        print(f"{name:16} build {1000 * built:4.0f} ms   update {1000 * updated:4.0f} ms")

@@ -12,7 +12,7 @@ from finefield.app.plots.geography import Chart, Extent
 from finefield.app.plots.palette import Colouring
 from finefield.core.observations import Window
 
-MOST_PIXELS = 600  # along a side; datashader averages a larger field
+MOST_PIXELS = 600, 600  # datashader averages a larger field
 STRIP_PIXELS = 256  # along a side of a small map; a larger field is thinned
 LONGER_SIDE = 300  # screen pixels of a map in a notebook
 
@@ -72,11 +72,11 @@ def field_map(
     """
     window = window or chart.whole
     view = view or chart.extent(window)
-    values, seen = chart.raster(values, window, view, (MOST_PIXELS, MOST_PIXELS))
-    outlines = line(*chart.outlines(view).values(), palette.OUTLINE, 0.7)
+    values, seen = chart.raster(values, window, view, MOST_PIXELS)
+    x, y = chart.outlines(view).values()
     xlabel, ylabel = ("Longitude (°E)", "Latitude (°N)") if chart.in_degrees else ("km", "km")
     return _true_to_scale(
-        [image(values, chart.extent(seen), colouring), *marks, outlines],
+        [image(values, chart.extent(seen), colouring), *marks, line(x, y, palette.OUTLINE, 0.7)],
         view,
         chart.narrowing(view),
         title=f"{title} ({colouring.units})",

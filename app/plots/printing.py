@@ -23,7 +23,7 @@ def print_graphs(
     columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     figure = Figure((size[0] * columns, size[1] * rows + 0.5), layout="compressed")
-    entries = {}
+    entries: dict[str, dict] = {}  # by label, its markers and its line
     for place, panel in enumerate(panels, start=1):
         axis = figure.add_subplot(rows, columns, place)
         renderer = hv.Store.renderers["matplotlib"].instance()
@@ -38,8 +38,9 @@ def print_graphs(
         for side in (axis.xaxis, axis.yaxis):
             side.set_minor_formatter(ticker.NullFormatter())
     if entries:
+        handles: list = [tuple(artists.values()) for artists in entries.values()]
         figure.legend(
-            [tuple(artists.values()) for artists in entries.values()],
+            handles,
             [f" {label}" for label in entries],  # a leading underscore would hide the entry
             loc="outside lower center",
             ncols=min(2 * columns + 1, 6),

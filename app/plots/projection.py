@@ -38,8 +38,7 @@ class ProjectionFigures:
         return dict(zip(names, (palette.GUIDE, *later), strict=True))
 
     def _units(self, quantity: str) -> str:
-        difference = quantity == "difference"
-        return tables.units(self.assessment, difference=difference, fahrenheit=self.fahrenheit)
+        return tables.units(self.assessment, quantity, self.fahrenheit)
 
     @property
     def _display(self) -> Display:
@@ -48,10 +47,8 @@ class ProjectionFigures:
     def _change_colouring(self, values: np.ndarray) -> palette.Colouring:
         """Red is warmer or drier. A change of one sign gets only that half of the colours."""
         colours = palette.DIVERGING[::-1] if self.assessment.is_amount else palette.DIVERGING
-        span, middle = (
-            palette.spanning(values, colours, self._units("difference")),
-            len(colours) // 2,
-        )
+        span = palette.spanning(values, colours, self._units("difference"))
+        middle = len(colours) // 2
         if span.low > 0:
             return span._replace(colours=colours[middle:])
         if span.high < 0:
@@ -140,6 +137,4 @@ class ProjectionFigures:
         layers = drawing.curves(dict(offsets.items()), colours)
         layers.append(drawing.line([-0.5, len(offsets) - 0.5], [0, 0], palette.GUIDE))
         places = drawing.named_places(list(offsets.index), len(offsets))
-        return drawing.graph(
-            layers, "", "", f"Offset ({tables.offset_units(self.assessment)})", **places
-        )
+        return drawing.graph(layers, "", "", f"Offset ({self._units('offset')})", **places)

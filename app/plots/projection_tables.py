@@ -30,15 +30,12 @@ def highest_title(assessment: Assessment) -> str:
     return f"The {word} {assessment.time_step}: {date}"
 
 
-def units(assessment: Assessment, *, difference: bool = False, fahrenheit: bool = False) -> str:
-    own = Display(assessment.variable, fahrenheit).units("difference" if difference else "value")
-    return f"{own}/{assessment.time_step}" if assessment.is_amount else own
-
-
-def offset_units(assessment: Assessment, fahrenheit: bool = False) -> str:
-    if assessment.is_amount:
-        return "%"
-    return units(assessment, difference=True, fahrenheit=fahrenheit)
+def units(assessment: Assessment, quantity: str, fahrenheit: bool = False) -> str:
+    """Of a "value", a "difference" or an "offset", which for an amount is relative."""
+    own = Display(assessment.variable, fahrenheit).units(quantity.replace("offset", "difference"))
+    if not assessment.is_amount:
+        return own
+    return "%" if quantity == "offset" else f"{own}/{assessment.time_step}"
 
 
 def as_html(table: pd.DataFrame, digits: int = 2, sign: str = "") -> str:
@@ -48,7 +45,7 @@ def as_html(table: pd.DataFrame, digits: int = 2, sign: str = "") -> str:
 
 
 def periods_table(assessment: Assessment) -> str:
-    noise = f"sampling noise ({units(assessment, difference=True)})"
+    noise = f"sampling noise ({units(assessment, 'difference')})"
     rows = {
         period.name: {
             "years": period.years,
@@ -63,12 +60,13 @@ def periods_table(assessment: Assessment) -> str:
 
 def mean_tables(assessment: Assessment, fahrenheit: bool = False) -> dict[str, str]:
     shown = Display(assessment.variable, fahrenheit).shown
-    level, change = (units(assessment, difference=d, fahrenheit=fahrenheit) for d in (False, True))
+    quantities = "value", "difference", "offset"
+    level, change, offset = (units(assessment, quantity, fahrenheit) for quantity in quantities)
     offsets = as_html(shown(assessment.offsets(), "difference"), 4, "+")
     tables = {
         f"Domain mean ({level})": as_html(shown(assessment.domain_means(), "value"), 3),
         f"Its change ({change})": as_html(shown(assessment.signals(), "difference"), 4, "+"),
-        f"Downscaled minus each other field ({offset_units(assessment, fahrenheit)})": offsets,
+        f"Downscaled minus each other field ({offset})": offsets,
     }
     if assessment.is_amount:
         tables[f"Mass (Gt/{assessment.time_step})"] = as_html(assessment.masses(), 4)

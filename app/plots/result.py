@@ -21,7 +21,6 @@ def plot(result: xr.Dataset) -> hv.Layout:
 
     A result with several dates gets a menu, and only the date on show is read. Datashader
     averages a grid that has more cells than the map has pixels; zooming brings the detail back.
-    `holoviews.save(finefield.plot(result), "maps.html")` writes the maps to a file.
     """
     if not isinstance(result, xr.Dataset) or not TITLES.keys() <= result.keys():
         raise InputError(f"Only a result of `downscale` can be plotted, with {', '.join(TITLES)}.")
@@ -48,12 +47,18 @@ def plot(result: xr.Dataset) -> hv.Layout:
     def draw(
         name: str, date: str = dates[0], x_range: tuple | None = None, y_range: tuple | None = None
     ) -> hv.Overlay:
-        view = (x_range[0], y_range[0], x_range[1], y_range[1]) if x_range and y_range else None
+        whole = view = chart.extent(chart.whole)
+        if x_range and y_range:
+            view = x_range[0], y_range[0], x_range[1], y_range[1]
+        values, window = chart.raster(read(name, date), chart.whole, view, maps.MOST_PIXELS)
         words = TITLES[name], date, "diverged" if diverged[dates.index(date)] else ""
         title = ", ".join(word for word in words if word)
-        return maps.field_map(chart, read(name, date), title, colouring(name, date), view=view)
+        # The limits stay those of the whole grid, so that a reset returns to it.
+        return maps.field_map(
+            chart, values, title, colouring(name, date), window=window, view=whole
+        )
 
-    is_large = max(chart.grid.shape) > maps.MOST_PIXELS
+    is_large = max(chart.grid.shape) > max(maps.MOST_PIXELS)
     menu = [hv.Dimension("date", values=dates)] if len(dates) > 1 else []
 
     def panel(name: str) -> hv.Overlay | hv.DynamicMap:

@@ -147,7 +147,7 @@ def test_each_date_of_a_large_result_is_averaged_and_sharpens_on_zoom():
     hv.render(layout)
     mean = layout[0, 0]
     second = mean["2020-01-02"]
-    assert second.get(0).data.shape == (maps.MOST_PIXELS, maps.MOST_PIXELS)
+    assert second.get(0).data.shape == maps.MOST_PIXELS
     assert second.get(0)[3.0, 45.0] == pytest.approx(46, abs=0.02)
     assert "2020-01-02, diverged" in second.opts.get().kwargs["title"]
     mean.event(x_range=(1, 2), y_range=(44, 45))

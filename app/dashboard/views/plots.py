@@ -83,6 +83,5 @@ class Canvas:
 
     def say(self, text: str = "") -> None:
         """Show a line of text in place of the figure."""
-        if text != self._token or not text:
-            note = models.Div(text=text, render_as_text=True, styles={"color": "var(--quiet)"})
-            self.box.children, self._token = [note], text
+        note = models.Div(text=text, render_as_text=True, styles={"color": "var(--quiet)"})
+        self.box.children, self._token = [note], ""
