@@ -75,8 +75,6 @@ def exposure(service: Service, question: Question, errand: Errand) -> Iterator[E
         present = np.isfinite(first.heights)
         if len(truths) == len(outcomes) and np.isfinite(np.array(truths)[:, present]).all():
             others["Truth"] = truths
-        if "duration" in found:
-            found.attrs["time_unit"] = found["duration"].attrs["units"]
         hazards = {"Members": found}
         for name, maps in others.items():
             hazards[name] = hazard(as_result(maps, [m[None] for m in maps]), threshold, **options)

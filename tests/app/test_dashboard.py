@@ -133,7 +133,7 @@ def test_the_sweep_fills_in_cancels_and_opens_a_cell(visitor):
     visitor.until("heat-kalman-sda", "data.x.length == 48")
     visitor.settle()
     assert "✕" not in visitor.column("heat-kalman-sda", "text")
-    assert len(visitor.column("strip-error", "x", "field")) == 8
+    assert len(visitor.read("strip-error", "below[0].ticker.ticks")) == 8
 
     visitor.click("heat-kalman-sda", 6, 4)
     visitor.settle(re.compile("λ = 20.*4 members"))

@@ -16,6 +16,7 @@ from finefield.app.dashboard.runner import Errand
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.sources import Source
 from finefield.app.dashboard.state import OVERVIEW, State
+from finefield.app.dashboard.views.figure import maps_figure
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.widgets import explained, toolbar
 from finefield.app.dashboard.visit import Visit
@@ -75,8 +76,6 @@ def _scores(service: Service, request: Request, state: State) -> bytes:
 
 
 def _figure(service: Service, request: Request, state: State) -> bytes:
-    from finefield.app.dashboard.views.figure import maps_figure  # matplotlib is slow to import
-
     source, display, buffer = service.source, state.display, io.BytesIO()
     outcome = service.outcome(request, Errand())
     keys = overview(source.has_truth) if state.layer == OVERVIEW else [state.layer]
