@@ -60,7 +60,6 @@ class Source:
     stations: Table | None = None
     population: xr.DataArray | None = None  # people per cell
     humidity: xr.DataArray | None = None
-    seconds: object = None  # to be deleted once `serve` no longer passes it
     scenes: dict[str, Lesson] = field(default_factory=dict)
 
     @property
