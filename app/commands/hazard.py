@@ -8,7 +8,9 @@ import netCDF4
 import numpy as np
 
 from finefield.app.commands import flags, inputs
+from finefield.data import fields, times
 from finefield.data.axes import layout_of
+from finefield.data.description import describe
 from finefield.data.input_files import HAZARD_ROLES, open_files
 from finefield.data.stored import open_result
 from finefield.files import check_writable, replacing
@@ -30,20 +32,18 @@ def run(arguments: argparse.Namespace) -> None:
     check_writable(arguments.out, overwrite=arguments.overwrite)
     result = open_result(arguments.result)
     options = open_files(inputs.files(arguments), variable_of(result))
-    named = {"result": result["ensemble"], **options}
-    read_as = {
-        role: f"{Path(field.encoding['source']).name}: {field.name} in {field.attrs.get('units')}."
-        for role, field in named.items()
-    }
+    ensemble = times.with_bounds(result["ensemble"], result)
+    first_member = fields.canonical(ensemble.isel(member=0), "The result")
+    read_as = {"result": describe(ensemble, values=first_member)}
+    read_as |= {role: describe(field) for role, field in options.items()}
     inputs.print_read_as(read_as)
     options |= {name: getattr(arguments, name) for name in ("threshold", "percentile", "below")}
-    mean = result["posterior_mean"]
     with replacing(arguments.out) as draft:
         with netCDF4.Dataset(draft, "w") as file:
-            if "time" in mean.dims:
-                dims = "time", *layout_of(mean, "The result").dims
+            if "time" in ensemble.dims:
+                dims = "time", *layout_of(ensemble, "The result").dims
                 for dim in dims:
-                    file.createDimension(dim, mean.sizes[dim])
+                    file.createDimension(dim, ensemble.sizes[dim])
                 options["chance_out"] = file.createVariable("chance", "f4", dims, fill_value=np.nan)
             found = hazard(result, **options)
         found.assign_attrs(read_as=json.dumps(read_as)).to_netcdf(draft, "a", engine="netcdf4")

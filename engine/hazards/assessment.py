@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import xarray as xr
 
-from finefield.data.times import DAY, HOUR
+from finefield.data.times import DAY, HOUR, SHORTEST_DAY
 
 QUANTILES = (0.1, 0.9)
 STATISTICS = ["mean", "low", "high"]
@@ -26,7 +26,7 @@ def _lengths(begins: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, str]:
     seconds = ends - begins
     if (begins[1:] < ends[:-1]).any() or seconds.min() <= 0 or seconds.max() > DAY + HOUR:
         return np.zeros(len(seconds)), ""
-    if seconds.min() >= DAY - HOUR:  # a local day has 23 or 25 hours when the clocks change
+    if seconds.min() >= SHORTEST_DAY:  # a local day has 23 or 25 hours when the clocks change
         return np.ones(len(seconds)), "days"
     return seconds / HOUR, "hours"
 

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from finefield.data import fields, times
+from finefield.data import daily, fields, times
 from finefield.data.axes import layout_of
 from finefield.data.inputs import Inputs
-from finefield.data.resampling import onto
+from finefield.data.resampling import variable_onto
 from finefield.errors import InputError, Option
 from finefield.hazards.assessment import assess
 from finefield.hazards.chance import Level, chance_beyond
 from finefield.hazards.indices import heat_index, local_percentile
-from finefield.settings import check_number
+from finefield.settings import Preparation, check_number
 from finefield.variables import TEMPERATURE, VARIABLES, Variable
 
 FORMAT_VERSION = 1
@@ -29,24 +29,35 @@ def variable_of(result: xr.Dataset) -> Variable:
     raise InputError("Hazards need a result of `downscale`, with its ensemble and its units.")
 
 
-def _intervals(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+def _intervals(field: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
     """When each time begins and ends. A value at an instant stands for the shortest step."""
-    if "time_bounds" in result.variables:
-        begins, ends = times.to_seconds(result["time_bounds"].values).reshape(-1, 2).T
-        return begins, ends
-    if "period" in result.coords:
-        return times.spans_of(result["posterior_mean"])
-    seconds = times.seconds_of(result["posterior_mean"])
+    if "period" in field.coords:
+        return times.spans_of(field)
+    seconds = times.seconds_of(field)
     return seconds, seconds + min(np.diff(seconds), default=0)
 
 
 def _threshold(given: Any, terrain: xr.DataArray, variable: Variable) -> Level:
     """One value, or a map on the canonical grid of `terrain`."""
     if isinstance(given, xr.DataArray):
-        placed = fields.static(onto(given, terrain, "The threshold"), "The threshold")
+        placed = fields.static(
+            variable_onto(given, terrain, variable, "The threshold"), "The threshold"
+        )
         return fields.read_variable(placed, variable, "The threshold")
     check_number(f"threshold, in {variable.units},", given, *variable.plausible)
     return float(given)
+
+
+def _archive(given: xr.DataArray, inputs: Inputs) -> xr.DataArray:
+    """On the result's grid. A percentile of hours is no threshold for days."""
+    archive = variable_onto(given, inputs.terrain, inputs.variable, "The archive")
+    begins, ends = _intervals(inputs.coarse)
+    if daily.is_hourly(archive) and (ends - begins).min() >= times.SHORTEST_DAY:
+        raise InputError(
+            "The archive has several values a day, and the result does not. Give days."
+        )
+    times.check_same_length(times.with_periods(archive), inputs.coarse, "The archive")
+    return archive
 
 
 def _people(population: xr.DataArray, inputs: Inputs) -> np.ndarray:
@@ -117,15 +128,17 @@ def hazard(
             f"The chances of this result are {mean.size:,} values, and {fields.MOST_READ:,} may "
             "be held in memory. Select fewer times, or use the command `finefield hazard`."
         )
-    inputs = Inputs.of(mean, mean.isel(time=0, drop=True, missing_dims="ignore"), variable=variable)
+    series = times.with_periods(fields.canonical(times.with_bounds(mean, result), "The result"))
+    ground = fields.static(series.isel(time=0, missing_dims="ignore"), "The result")
+    inputs = Inputs(variable, series, ground, ground, Preparation(), sources={}, read_as={})
     layout = layout_of(mean, "The result")
     own_order = np.ix_(*map(np.argsort, layout.order))  # from the canonical order to the result's
 
     level: Level
     if archive is not None and percentile is not None:
-        level = local_percentile(onto(archive, inputs.terrain, "The archive"), percentile, variable)
+        level = local_percentile(_archive(archive, inputs), percentile, variable)
     else:
-        level = _threshold(threshold, inputs.terrain, variable)
+        level = _threshold(threshold, ground, variable)
     if isinstance(level, np.ndarray):
         level = level[own_order]
     weights = {"area": inputs.grid.areas()[own_order]}
@@ -155,7 +168,7 @@ def hazard(
             )
             yield level - members if below else members - level
 
-    found = assess(excesses(), _intervals(result), weights)
+    found = assess(excesses(), _intervals(series), weights)
     found["threshold"] = ("y", "x") if np.ndim(level) else (), level
     if chance_out is None:
         found["chance"] = ("time", "y", "x"), chance

@@ -30,6 +30,7 @@ def assessed(members, times, threshold=0.0, lengths=None, **options):
     if lengths:
         ends = times + pd.to_timedelta(lengths, unit="h")
         result["time_bounds"] = ("time", "bounds"), np.stack([times, ends], axis=1)
+        result["time"].attrs["bounds"] = "time_bounds"
     return finefield.hazard(result, threshold, **options).isel(lat=0, lon=0)
 
 
@@ -179,6 +180,12 @@ def test_people_and_percentiles_land_on_the_results_own_cells(days):
     )
 
 
+def test_a_percentile_of_hours_is_refused_for_days(days):
+    hours = days.posterior_mean.assign_coords(time=pd.date_range("2011", periods=4, freq="h"))
+    with pytest.raises(InputError, match="several values a day"):
+        finefield.hazard(days, percentile=90, archive=hours)
+
+
 def test_the_command_writes_the_heat_index_hazard(days, tmp_path, capsys):
     days.to_netcdf(tmp_path / "result.nc")
     humidity = xr.full_like(days.posterior_mean[:, ::8, ::8], 0.9).rename("hurs")
@@ -209,7 +216,7 @@ def test_the_command_writes_what_python_returns_and_says_what_it_read(days, tmp_
     expected = finefield.hazard(days.isel(time=time), 25, population=population)
     xr.testing.assert_allclose(written, expected)
     assert written.chance.attrs == expected.chance.attrs
-    said = capsys.readouterr().err
+    said = capsys.readouterr().out
     assert "result.nc" in said and "degC" in said and "people.nc" in said and "km-2" in said
     for path in (result, people):
         before = path.read_bytes()
