@@ -1,6 +1,7 @@
 """The page of `finefield serve --result`: one map that pans across a result of any size."""
 
 import html
+import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,7 +50,6 @@ class ResultPage:
         state.param.member.bounds = 1, result.sizes["member"]
         self.complaint = tabs.begin(state)
         self.chart, self.status = Chart.of(grid_of(mean)), status_pane()
-        self.whole = slice(0, mean.shape[-2]), slice(0, mean.shape[-1])
         self.viewport = Viewport(self.chart, state, (970, 650), self._moved)
         self.map = MapPlot("result", self.viewport.shared)
         self.viewport.watch(self.map.plot)
@@ -93,12 +93,12 @@ class ResultPage:
         return fields.canonical(field, "The result")
 
     def _moved(self, *_: object) -> None:
-        self.viewport.place(self.chart.extent(self.whole))
+        self.viewport.place(self.chart.extent(self.chart.whole))
         self.reader.follow()
 
     def _selection(self) -> Selection:
         """About one cell per pixel, on a fixed lattice, so that panning does not shimmer."""
-        state, window = self.state, self.chart.cells_seen(self.viewport.view, self.whole)
+        state, window = self.state, self.chart.cells_seen(self.viewport.view, self.chart.whole)
         down, across = (axis.stop - axis.start for axis in window)
         width, height = self.viewport.frame
         skip = math.ceil(max(down / height, across / width))
@@ -134,8 +134,9 @@ class ResultPage:
         self.map.show(picture, display, image)
 
     def _report(self, *_: object) -> None:
-        name, (rows, columns) = Path(self.result.encoding["source"]).name, self.whole
+        name, (rows, columns) = Path(self.result.encoding["source"]).name, self.chart.whole
         size = f"{rows.stop:,} × {columns.stop:,} cells"
         headline = f"<b>{html.escape(name)}</b> &nbsp;·&nbsp; {size}"
         banners = {self.complaint: "complaint", str(self.reader.failure or ""): "failure"}
-        self.status.object = status_text(headline, [self.reader], {}, banners)
+        read_as = json.loads(self.result.attrs.get("read_as", "{}"))
+        self.status.object = status_text(headline, [self.reader], read_as, banners)

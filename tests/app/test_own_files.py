@@ -1,5 +1,6 @@
 """`finefield serve` on a user's files, and opened to a room."""
 
+import re
 import socket
 
 import numpy as np
@@ -16,6 +17,8 @@ from finefield.app.dashboard.runner import Runner
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.state import State
 from finefield.app.dashboard.views.export import snippet
+from finefield.app.dashboard.views.status import worded
+from finefield.errors import InputError, Option
 
 UTM = "EPSG:32613"
 
@@ -65,7 +68,9 @@ def test_without_a_truth_the_views_say_so_and_scores_leave_stations_out(arrive, 
     expect(page.locator(".headline")).to_contain_text("no truth")
     expect(page.locator(".stations")).to_contain_text("41 stations")
     expect(page.locator(".stations")).to_contain_text("1 implausible value")
-    expect(page.get_by_text("terrain: dem.tif")).to_be_visible()
+    for said in ("coarse.nc", "dem.tif", "stations.csv", "degC"):
+        expect(page.locator(".read-as")).to_contain_text(said)
+    assert str(folder) not in page.locator(".read-as").inner_text()
     assert visitor.image("terrain").shape == (60, 70)
     visitor.page.mouse.move(
         *visitor.pixel("mean", *(visitor.column("mean", a, "stations")[20] for a in "xy"))
@@ -108,6 +113,48 @@ def test_an_upload_is_used_by_its_visitor_alone(arrive, room):
     expect(other.page.locator(".stations")).to_have_text("No stations")
 
 
+def test_a_message_names_the_control_that_answers_it(arrive, room):
+    visitor = arrive(room).open(members=2, stations="Uploaded", day=1)
+    page = visitor.page
+
+    def upload(name, content):
+        file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}
+        visitor.control("upload", "input").set_input_files(file)
+
+    expect(visitor.control("upload-date_order")).to_be_hidden()
+    upload("mine.csv", b"lon,lat,date,tmax (degC)\n-106.5,39,01/10/2011,15\n")
+    expect(page.locator(".complaint")).to_contain_text("“Date order”")
+    visitor.choose("upload-date_order", "dmy")
+    expect(page.locator(".stations")).to_have_text("1 station")
+    expect(page.locator(".read-as")).to_contain_text("mine.csv")
+    rows = pd.DataFrame({"lon": [-106.5, -106], "lat": [39, 38.5], "tmax (degF)": [59, 68]})
+    upload("more.parquet", rows.to_parquet())
+    expect(page.locator(".stations")).to_contain_text("2 stations")
+    expect(page.locator(".read-as")).to_contain_text(re.compile("more.parquet.*degF"))
+    upload("bare.csv", b"name,tmax (degC)\nGarden,15\n")
+    expect(page.locator(".complaint")).to_contain_text("“Table of places”")
+    expect(page.locator(".stations")).to_have_text("No stations")
+    visitor.control("upload-at", "input").fill("-106.5 39")
+    visitor.control("upload-at", "input").press("Enter")
+    expect(page.locator(".stations")).to_have_text("1 station")
+
+
+@pytest.mark.parametrize(
+    ("option", "stations", "expected"),
+    [
+        (Option("guidance"), "Synthetic", "Set “Guidance strength λ”."),
+        (Option("totals", "stations", "running"), "Uploaded", "Set “Totals” as running."),
+        (Option("time_zone", "stations"), "Synthetic", "Only whoever starts the server"),
+        (Option("units", "coarse"), "Uploaded", "the server can set “coarse units”."),
+        (Option("statistic"), "Uploaded", "Only whoever starts the server"),
+    ],
+)
+def test_an_option_is_worded_as_a_control_or_left_to_the_server(source, option, stations, expected):
+    state = State(source)
+    state.stations = stations
+    assert expected in worded(InputError("Set ", option, "."), state)
+
+
 def test_only_the_room_flag_opens_the_server_beyond_its_loopback_address(room, tmp_path):
     socket.create_connection(("127.0.0.2", room.port)).close()
     assert "The room can open http://" in room.log.read_text()
@@ -135,6 +182,7 @@ def test_a_finished_run_is_read_sparsely_until_zoomed(arrive, model, sample, tmp
     with serving(tmp_path, "finefield.app", "serve", f"--result={tmp_path / 'run.nc'}") as server:
         visitor = arrive(server).open()
         np.testing.assert_allclose(visitor.image("result"), field[::2, ::2], atol=1e-4)
+        expect(visitor.page.locator(".read-as")).to_contain_text(re.compile("Coarse.*Terrain"))
         visitor.open(zoom=[-90, 35, -86, 38], fahrenheit=True)
         image = visitor.image("result")
         (left,), (bottom,) = (visitor.column("result", axis) for axis in "xy")

@@ -10,6 +10,7 @@ from finefield.app.dashboard.state import State
 from finefield.app.dashboard.views.stations import label_of
 from finefield.app.dashboard.visit import Visit
 from finefield.errors import InputError, Option
+from finefield.experiments.trial import Table
 from finefield.methods import METHODS
 from finefield.runs.result import DIVERGED
 
@@ -111,6 +112,11 @@ def status_bar(visit: Visit) -> pn.pane.HTML:
     state, pane = visit.state, status_pane()
 
     def draw(*_: object) -> None:
+        read_as = {} if state.source.is_sample else dict(state.source.inputs.read_as)
+        if isinstance(table := state.network, Table):
+            read_as["stations"] = " ".join(
+                [table.rows.attrs["read_as"], *table.rows.attrs["notes"]]
+            )
         banners = {}
         if state.scene:
             banners[state.source.scenes[state.scene].point] = "scene"
@@ -121,7 +127,7 @@ def status_bar(visit: Visit) -> pn.pane.HTML:
         if visit.shown and visit.shown.outcome.estimate.diverged:
             banners[DIVERGED] = "warning"
         followers = [follower for follower in visit.followers if follower.visible]
-        pane.object = status_text(_headline(visit), followers, {}, banners)
+        pane.object = status_text(_headline(visit), followers, read_as, banners)
 
     visit.param.watch(draw, ["work", "complaint"])
     visit.session.param.watch(draw, "result")
