@@ -44,13 +44,13 @@ class FineFields:
         if "time" not in series.dims or not times.is_dated(series):
             raise InputError(f"{self.label} needs several dated fields, to be split by date.")
         try:
-            opened.setdefault("coarse", series)
+            opened.setdefault("coarse", opened["truth"])
             self.inputs = Inputs.of(variable=variable, preparation=source.preparation, **opened)
         except InputError as error:
             raise error if source.coarse else InputError(*map(_of_truth, error.args)) from None
         assert self.inputs.truth is not None
         self.truth = self.inputs.truth
-        self.terrain = fields.read_values(self.inputs.terrain, "m", "The terrain")
+        self.terrain = fields.read_heights(self.inputs.terrain, "The terrain")
         self.hours = self.inputs.seconds / times.HOUR
         self.days = np.array([date[:10] for date in self.inputs.dates])
         has_truth = np.isin(times.days_of(self.truth), times.days_of(times.with_periods(series)))
@@ -123,9 +123,7 @@ class FineFields:
     def read_as(self) -> str:
         """How each file was read, a line for each."""
         lines = self.inputs.read_as
-        return "\n".join(
-            f"Read {role.replace('_', ' ')}: {lines[role]}" for role in self.files if role in lines
-        )
+        return "\n".join(f"Read {role.replace('_', ' ')}: {lines[role]}" for role in self.files)
 
     def describe(self) -> str:
         """With a checksum of every file, so that training never resumes on other data."""

@@ -15,7 +15,7 @@ from finefield.core.geometry import Place
 from finefield.core.observations import Window
 from finefield.core.regrid import CoarseMap
 from finefield.errors import InputError
-from finefield.training.climatologies import CLIMATOLOGIES, NoClimatology
+from finefield.training.climatologies import ClimatologyReader, climatology_reader
 from finefield.training.coarse import RealCoarse, coarsened
 from finefield.training.fine import FineFields
 from finefield.training.recipe import Box, Recipe
@@ -32,7 +32,7 @@ class PairSource(NamedTuple):
     """One source of a recipe, opened."""
 
     fine: FineFields
-    climatology: NoClimatology
+    climatology: ClimatologyReader
     coarse: RealCoarse | None
 
 
@@ -49,7 +49,8 @@ def open_sources(recipe: Recipe, folder: Path) -> list[PairSource]:
     for source in recipe.sources:
         fine = FineFields(source, folder, VARIABLES[recipe.variable], splits)
         coarse = RealCoarse(fine, recipe) if source.coarse else None
-        sources.append(PairSource(fine, CLIMATOLOGIES[recipe.climatology_of(source)](fine), coarse))
+        climatology = climatology_reader(recipe.climatology_of(source), fine)
+        sources.append(PairSource(fine, climatology, coarse))
     return sources
 
 
@@ -105,7 +106,7 @@ class Patches:
             return None
         usual = {}
         if recipe.needs_climatology or rng.random() < recipe.pairs.with_climatology:
-            usual = source.climatology.at(index, piece, rng)
+            usual = source.climatology(index, piece, rng)
         if recipe.needs_climatology and not usual:
             return None
         if source.coarse:

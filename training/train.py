@@ -10,12 +10,12 @@ from finefield.core.checkpoint import Model, save_checkpoint
 from finefield.core.config import Design, ModelConfig, Range
 from finefield.core.networks.background import BackgroundNetwork
 from finefield.core.runtime import best_device, reuse_freed_memory
+from finefield.data.climatology import build_climatology
 from finefield.data.input_files import check_apart
 from finefield.downscaler import load_model, model_path
 from finefield.files import check_writable, replacing, resumable
 from finefield.training import processes
 from finefield.training.batches import MARGIN
-from finefield.training.climatologies import MonthHour
 from finefield.training.loop import run_stage
 from finefield.training.pairs import PairSource, Patches, Split, open_sources
 from finefield.training.recipe import Recipe
@@ -78,15 +78,17 @@ def _calibrate(model: Model, recipe: Recipe, validation: Validation) -> list[str
     return [f"To match its errors on these days, its spread was multiplied by {factor:.2f}."]
 
 
-def _report(
-    model: Model, sources: Sequence[PairSource], validation: Validation, notes: list[str], out: Path
-) -> None:
-    for number, (_, climatology, _) in enumerate(sources, start=1):
-        if isinstance(climatology, MonthHour):
-            with replacing(run_folder(out) / f"climatology{number}.nc") as draft:
-                climatology.table.to_netcdf(draft)
+def _write_climatologies(recipe: Recipe, sources: Sequence[PairSource], folder: Path) -> None:
+    for number, (fine, *_) in enumerate(sources, start=1):
+        if recipe.climatology_of(fine.source) == "month-hour":
+            table = build_climatology(fine.truth[fine.training], fine.variable)
+            with replacing(folder / f"climatology{number}.nc") as draft:
+                table.to_netcdf(draft)
+
+
+def _write_verdict(model: Model, validation: Validation, notes: list[str], folder: Path) -> None:
     text = "\n".join([verdict(validation.compare(model), model.variable.difference_units), *notes])
-    with replacing(run_folder(out) / "verdict.txt") as draft:
+    with replacing(folder / "verdict.txt") as draft:
         draft.write_text(text + "\n", "utf-8")
     print(text)
 
@@ -135,8 +137,9 @@ def train(recipe: Recipe, data: Path, out: Path, *, overwrite: bool = False) -> 
         model.config = model.config.model_copy(update={"guidance": recipe.guidance})
         if not leads:
             return model
+        _write_climatologies(recipe, sources, run_folder(out))
         notes = _calibrate(model, recipe, validation)
         save_checkpoint(model, out)
     with resumable(f"{out} is whole, but its verdict was not written."):
-        _report(model, sources, validation, notes, out)
+        _write_verdict(model, validation, notes, run_folder(out))
     return model

@@ -9,6 +9,7 @@ from typing import Any
 from finefield.app.commands import flags, inputs, station_flags
 from finefield.app.dashboard import limits
 from finefield.app.dashboard.sources import Source, sample_source
+from finefield.data.description import describe
 from finefield.data.input_files import HAZARD_ROLES, ROLES, open_files
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand
@@ -79,9 +80,10 @@ def open_source(**options: Any) -> Source:
     if arguments.statistic:
         coarse = data.coarse.assign_attrs(cell_methods=f"time: {arguments.statistic}")
         data = replace(data, coarse=coarse)
-    inputs.print_read_as(data.read_as)
     files = {role: file for role, file in inputs.files(arguments).items() if role in HAZARD_ROLES}
     rasters = open_files(files, data.variable)
+    read_as = data.read_as | {role: describe(raster) for role, raster in rasters.items()}
+    inputs.print_read_as(read_as)
 
     regions, downscaler.name = _regions(data), Path(downscaler.name).name
     first = Trial(downscaler, data, 0, next(iter(regions.values())))
@@ -93,7 +95,7 @@ def open_source(**options: Any) -> Source:
     placed = {n: data.on_grid(f, f"The {n}", amount=n == "population") for n, f in rasters.items()}
     return Source(
         downscaler,
-        replace(data, sources=names),
+        replace(data, sources=names, read_as=read_as),
         identity=identity.of_files(paths, (downscaler.identity, chosen, paths)),
         code=CODE.format(", ".join(f"{name}={_spelled(value)}" for name, value in chosen.items())),
         about=" ".join(first.job.notes),

@@ -36,13 +36,14 @@ def test_validation_days_and_a_held_out_box_never_reach_training(folder, fine, c
 
 
 def test_a_month_by_hour_climatology_leaves_out_a_pairs_own_weather(folder, fine):
-    stamps = np.datetime64("2021-12-01", "ns") + np.arange(10) * np.timedelta64(12, "h")
+    fine = xr.concat([fine, fine.copy(data=fine.values + 10)], "time")
+    stamps = np.datetime64("2021-12-01", "ns") + np.arange(20) * np.timedelta64(12, "h")
     fine.assign_coords(time=stamps).to_netcdf(folder / "hourly.nc")
     denoiser = [{"network": "denoiser", "steps": 1}]
     source = {"truth": "hourly.nc"}
     for patch in patches_of(folder, 5, source=source, target="anomaly", stages=denoiser):
-        (own,) = [n for n in range(8) if np.allclose(fine[n], patch.truth, atol=1e-4)]
-        others = [n for n in range(own % 2, 8, 2) if abs(n - own) > 2]
+        (own,) = [n for n in range(16) if np.allclose(fine[n], patch.truth, atol=1e-4)]
+        others = [n for n in range(own % 2, 16, 2) if abs(n - own) > 4]
         np.testing.assert_allclose(patch.conditioning.base, fine[others].mean("time"), atol=1e-3)
 
 
