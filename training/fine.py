@@ -53,7 +53,7 @@ class FineFields:
         self.terrain = fields.read_heights(self.inputs.terrain, "The terrain")
         self.hours = self.inputs.seconds / times.HOUR
         self.days = np.array([date[:10] for date in self.inputs.dates])
-        has_truth = np.isin(times.days_of(self.truth), times.days_of(times.with_periods(series)))
+        has_truth = np.isin(times.days_of(self.truth), times.days_of(times.dated_by_start(series)))
         self.training, self.validation = self._split(has_truth, splits)
         self._whole = functools.cache(lambda index: self._read(index, (slice(None),) * 2))
 
@@ -123,7 +123,8 @@ class FineFields:
     def read_as(self) -> str:
         """How each file was read, a line for each."""
         lines = self.inputs.read_as
-        return "\n".join(f"Read {role.replace('_', ' ')}: {lines[role]}" for role in self.files)
+        roles = [role for role in lines if self.source.coarse or role != "coarse"]
+        return "\n".join(f"Read {role.replace('_', ' ')}: {lines[role]}" for role in roles)
 
     def describe(self) -> str:
         """With a checksum of every file, so that training never resumes on other data."""

@@ -6,14 +6,16 @@ import os
 from contextlib import contextmanager
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import xarray as xr
 
 from finefield import InputError
 from finefield.app import cli
-from finefield.app.commands import downscale
+from finefield.app.commands import downscale, own_files
 from finefield.data.input_files import FACTS, ROLES
 from finefield.errors import Option
+from finefield.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 RUN = "downscale --coarse coarse.nc --terrain terrain.nc --method bilinear --overwrite"
@@ -165,3 +167,25 @@ def test_a_message_names_only_flags_of_the_running_command(monkeypatch, capsys, 
     monkeypatch.setattr(downscale, "run", refuse)
     assert run("--out out.nc") == 2
     assert capsys.readouterr().err == f"finefield: Give {words}.\n"
+
+
+def test_serve_takes_the_statistic_that_it_asks_for(sample):
+    days = xr.concat(map(sample.coarse, range(2)), "time")
+    del days.attrs["cell_methods"]
+    days.to_netcdf("days.nc")
+    hours = pd.date_range("2011-09-30", periods=48, freq="h", tz="UTC")
+    pd.DataFrame({"time": hours, "lon": -107, "lat": 39, "value": 15 + hours.hour / 4}).to_csv(
+        "hours.csv", index=False
+    )
+    files = {"coarse": [Path("days.nc")], "terrain": [Path("terrain.nc")]}
+    files |= {"stations": Path("hours.csv"), "station_units": "degC"}
+
+    def readings(**flags):
+        source = own_files.open_source(**files, **flags)
+        result = source.downscaler.run(source.data, Settings("nearest"), source.stations.table)
+        return result.posterior_mean.sel(lon=-107, lat=39, method="nearest").values
+
+    with pytest.raises(InputError) as refusal:
+        readings()
+    assert "statistic" in [option.name for option in refusal.value.options]
+    assert readings(statistic="maximum") == pytest.approx([20.75, 20.75], abs=0.01)

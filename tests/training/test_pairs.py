@@ -72,3 +72,13 @@ def test_real_pairs_are_matched_by_date_not_by_position(folder):
     for patch in patches_of(folder, 4, source={"coarse": "later.nc"}):
         error = patch.conditioning.coarse - patch.grid.block_mean(patch.truth)
         torch.testing.assert_close(error, torch.full_like(error, -2), atol=1e-3, rtol=0)
+
+
+def test_days_that_are_stamped_at_their_end_are_all_used(folder, fine):
+    ends = fine.time.values + np.timedelta64(1, "D")
+    stamped = fine.assign_coords(time=ends).to_dataset(name="tasmax")
+    stamped["bounds"] = ("time", "edge"), np.column_stack([fine.time.values, ends])
+    stamped["time"].attrs["bounds"] = "bounds"
+    stamped.to_netcdf(folder / "fine.nc", encoding={"time": {"units": "days since 2021-01-01"}})
+    (source,) = open_sources(load_recipe(str(folder / "recipe.toml")), folder)
+    assert "8 fields, 2021-12-24 to 2021-12-31" in source.fine.describe()
