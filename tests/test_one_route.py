@@ -195,3 +195,12 @@ def test_no_command_writes_over_its_input(testbed, capsys):
     assert main([*STUDY.split(), "--terrain=study/scores.csv"]) == 2
     assert main(["project", *FILES, "--out=a.html", "--maps=coarse.nc", "--overwrite"]) == 2
     assert capsys.readouterr().err.count("holds an input") == 2
+
+
+def test_the_time_bounds_are_those_of_the_coarse_values(model, coarse, terrain):
+    ends = pd.to_datetime(["2011-09-30 06:00", "2011-10-01 06:00"])
+    bounds = np.stack([ends - pd.Timedelta("1D"), ends], axis=1)
+    days = xr.concat([coarse, coarse], "time").assign_coords(time=("time", ends, {"bounds": "b"}))
+    dataset = days.to_dataset().assign(b=(("time", "end"), bounds))
+    result = model.downscale(dataset, terrain, method="bilinear")
+    np.testing.assert_array_equal(result.time_bounds, bounds)

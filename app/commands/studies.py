@@ -9,6 +9,8 @@ from typing import Any
 import pandas as pd
 
 from finefield.app.commands import flags, inputs
+from finefield.data import fields, times
+from finefield.data.description import describe
 from finefield.data.input_files import open_files
 from finefield.data.reading import expand, open_grid
 from finefield.downscaler import load_model
@@ -88,12 +90,15 @@ def _testbed(arguments: argparse.Namespace, variable: Variable, word: str | None
         raise InputError("--truth and --terrain go together. Give both, or neither for the sample.")
     truth = files.pop("truth", None)
     opened = open_files(files, variable)
+    inputs.print_read_as({role: describe(field) for role, field in opened.items()})
     if truth:
         paths = expand(truth.paths)
         distinct = len({path.stem for path in paths}) == len(paths)
         series = {}
         for path in paths:  # each file is a series of its own
             field = open_grid(replace(truth, paths=(path,)), variable.name, "truth")
+            values = times.with_periods(fields.canonical(field, str(path)))
+            inputs.print_read_as({"truth": describe(field, values=values)})
             series[path.stem if distinct else str(path)] = field
         testbed = Testbed.of(series, opened["terrain"], variable=variable)
     else:
@@ -145,8 +150,6 @@ def run_study(arguments: argparse.Namespace, output: str) -> tuple[Study, pd.Dat
     testbed = _testbed(
         arguments, downscaler.model.variable, None if arguments.climatology else word
     )
-    read_as = testbed.inputs(0).read_as
-    inputs.print_read_as({role: text for role, text in read_as.items() if role != "coarse"})
     study = Study(downscaler, testbed, flags.read_fields(arguments, Protocol), arguments.out)
     regions = _regions(arguments.regions) if arguments.regions else testbed.tiles()
     table = study.run(
