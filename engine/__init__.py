@@ -1,6 +1,7 @@
 """Finefield turns a coarse field, terrain and a few stations into a kilometre-scale ensemble."""
 
 import importlib
+from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from finefield.errors import InputError
@@ -22,6 +23,7 @@ __all__ = [
     "load_sample",
     "open_field",
     "open_result",
+    "plot",
 ]
 
 # Importing torch takes seconds, which `finefield --help` should not wait for.
@@ -32,10 +34,17 @@ _LAZY = {
     "open_field": "data.reading",
     "open_result": "data.stored",
     "hazard": "hazards.results",
+    "plot": "app.plots.result",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return metadata.version("finefield")
     if name not in _LAZY:
         raise AttributeError(f"module 'finefield' has no attribute '{name}'")
     return getattr(importlib.import_module(f"finefield.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,4 +1,4 @@
-"""The door between labelled arrays and the numerical core."""
+"""Loading a model, and downscaling with it from Python."""
 
 from collections.abc import Sequence
 from importlib import resources
@@ -9,13 +9,20 @@ import pandas as pd
 import xarray as xr
 
 from finefield.core.checkpoint import load_checkpoint
+from finefield.data.grid_file import GridFile
+from finefield.data.input_files import OWN, ROLES
 from finefield.data.inputs import Inputs
+from finefield.data.reading import expand, from_dataset, open_grid
+from finefield.data.tables import read_stations
 from finefield.errors import InputError
 from finefield.progress import Progress, no_progress
 from finefield.runs.job import Job, LoadedModel
 from finefield.runs.memory import in_memory
 from finefield.runs.tiling.layout import TILE
 from finefield.settings import Preparation, Region, Settings
+from finefield.variables import Variable
+
+Field = xr.DataArray | xr.Dataset | str | Path | list[str | Path]
 
 
 def asset(name: str) -> Path:
@@ -35,22 +42,38 @@ def load_model(name: str | Path = "temperature") -> "Downscaler":
     return Downscaler(load_checkpoint(model_path(name)), str(name))
 
 
+def _field(given: Field, role: str, variable: Variable) -> xr.DataArray:
+    quantity = variable.name if ROLES[role].quantity == OWN else ROLES[role].quantity
+    if isinstance(given, xr.Dataset):
+        return from_dataset(given, quantity, role)
+    if isinstance(given, str | Path | list):
+        return open_grid(GridFile(tuple(expand(given))), quantity, role)
+    return given
+
+
 class Downscaler(LoadedModel):
-    """A model, from `load_model`."""
+    """A model that is ready to downscale, as `load_model` returns it."""
+
+    def __repr__(self) -> str:
+        return f"<Downscaler {self.name!r}: {self.model.variable.name}, weights {self.fingerprint}>"
 
     def downscale(
         self,
-        coarse: xr.DataArray,
-        terrain: xr.DataArray,
+        coarse: Field,
+        terrain: Field,
         region: Region | None = None,
-        observations: pd.DataFrame | None = None,
-        climatology: xr.DataArray | None = None,
-        coarse_terrain: xr.DataArray | None = None,
+        observations: pd.DataFrame | str | Path | None = None,
+        climatology: Field | None = None,
+        coarse_terrain: Field | None = None,
         *,
-        archive: xr.DataArray | None = None,
-        land: xr.DataArray | None = None,
-        coarse_land: xr.DataArray | None = None,
-        covariates: Sequence[xr.DataArray] = (),
+        method: str = Settings.method,
+        members: int = Settings.members,
+        seed: int = Settings.seed,
+        obs_error: float = Settings.obs_error,
+        archive: Field | None = None,
+        land: Field | None = None,
+        coarse_land: Field | None = None,
+        covariates: Sequence[Field] = (),
         scores: bool = False,
         tile: int = TILE,
         progress: Progress = no_progress,
@@ -58,16 +81,21 @@ class Downscaler(LoadedModel):
     ) -> xr.Dataset:
         """An ensemble on the terrain's grid: `ensemble`, `posterior_mean` and `spread`.
 
-        Every field may be on a grid of its own: regular, projected, rotated or curvilinear.
+        Every field is a DataArray, a Dataset, a path or a list of paths, and may be on a grid of
+        its own: regular, projected, rotated or curvilinear.
 
         Args:
             coarse: the model's variable, with units, at one time or many.
             terrain: heights, with units. Its missing cells stay missing.
             region: (west, south, east, north) in degrees; the cells whose centres lie inside.
-            observations: columns lon, lat and value (degC or mm), and optionally time,
-                elevation (m), error and name.
+            observations: a file of stations, or a table with the columns lon, lat and value
+                (degC or mm), and optionally time, elevation (m), error and name.
             climatology: the usual fine field: one map, twelve months, or one per coarse time.
             coarse_terrain: the coarse model's own orography; by default the terrain's block means.
+            method: how the fine field is made; see `finefield.methods.METHODS`.
+            members: how many equally likely fields to draw.
+            seed: the same seed gives the same members.
+            obs_error: the standard deviation of a station's error, in K or mm.
             archive: fine fields of other dates, to build the climatology from.
             land: 1 on land and 0 at sea, which is left out.
             coarse_land: the coarse model's own share of land.
@@ -75,7 +103,7 @@ class Downscaler(LoadedModel):
             scores: whether to add leave-one-out scores at the stations, as an attribute.
             tile: the most cells along a side of the tiles that a large domain is computed in.
             progress: is called with the share of the work that is done.
-            options: any field of `Settings` or `Preparation`.
+            options: any other field of `Settings` or `Preparation`.
 
         Raises:
             InputError: with the cause and the remedy.
@@ -86,19 +114,29 @@ class Downscaler(LoadedModel):
                 f"There is no setting {min(unknown)!r}. The settings are {', '.join(known)}."
             )
         steps = {n: options.pop(n) for n in Preparation.__dataclass_fields__ if n in options}
-        settings = Settings(region=region, **options)
-        inputs = Inputs.of(
-            coarse,
-            terrain,
-            variable=self.model.variable,
-            preparation=Preparation(**steps),
-            climatology=climatology,
-            archive=archive,
-            coarse_terrain=coarse_terrain,
-            coarse_land=coarse_land,
-            land=land,
-            covariates=covariates,
+        options |= {"method": method, "members": members, "seed": seed, "obs_error": obs_error}
+        settings, variable = Settings(region=region, **options), self.model.variable
+        given = {
+            "coarse": coarse,
+            "terrain": terrain,
+            "climatology": climatology,
+            "archive": archive,
+            "coarse_terrain": coarse_terrain,
+            "coarse_land": coarse_land,
+            "land": land,
+        }
+        grids: dict[str, Any] = {
+            role: _field(field, role, variable)
+            for role, field in given.items()
+            if field is not None
+        }
+        rasters: Sequence[Any] = (
+            covariates if isinstance(covariates, list | tuple) else [covariates]
         )
+        grids["covariates"] = [_field(raster, "covariates", variable) for raster in rasters]
+        inputs = Inputs.of(variable=variable, preparation=Preparation(**steps), **grids)
+        if isinstance(observations, str | Path):
+            observations = read_stations(Path(observations), variable=variable)
         return self.run(inputs, settings, observations, scores=scores, tile=tile, progress=progress)
 
     def run(

@@ -19,7 +19,7 @@ def check_finished(dataset: xr.Dataset, path: Path) -> xr.Dataset:
 
 
 def open_result(path: str | Path) -> xr.Dataset:
-    """What `finefield downscale` wrote. Values are read only where they are indexed."""
+    """Opens a NetCDF or Zarr result. Values are read only where they are indexed."""
     if not (path := Path(path)).exists():
         raise InputError(f"There is no file {path}.")
     how = {"engine": "zarr", "consolidated": True} if path.is_dir() else {"engine": "netcdf4"}

@@ -44,7 +44,7 @@ SAMPLES = {"temperature": _temperature, "precipitation": _precipitation}
 
 
 def load_sample(name: str = "temperature") -> Testbed:
-    """`terrain`, and by the number of a date `truth`, `coarse` and any `climatology`."""
+    """An embedded sample, with `terrain`, and `truth(i)`, `coarse(i)` and `climatology(i)`."""
     if name not in SAMPLES:
         raise InputError(f"There is no sample {name!r}. Choose {' or '.join(SAMPLES)}.")
     return SAMPLES[name]()

@@ -54,6 +54,11 @@ class Testbed:
         check_number("factor", self.factor, 2, 256, whole=True)
         check_number("coarse_error", self.coarse_error, 0, 10)
 
+    def __repr__(self) -> str:
+        rows, columns = self.terrain.shape
+        truths = f"{len(self.truths)} fields of {self.variable.name}"
+        return f"<Testbed: {truths}, {rows} x {columns} cells>"
+
     @classmethod
     def of(
         cls,

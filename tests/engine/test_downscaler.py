@@ -245,3 +245,20 @@ def test_cuda_agrees_with_the_cpu(model, coarse, terrain, stations, method):
     options = {"method": method, "members": 2, "guidance": 0.5}
     results = [m.downscale(coarse, terrain, SMALL, stations, **options) for m in (model, on_cpu)]
     assert rmse(results[0].ensemble, results[1].ensemble) < 0.1
+
+
+def test_paths_and_datasets_give_what_arrays_give(model, coarse, terrain, stations, tmp_path):
+    both = xr.Dataset({"tasmax": coarse, "wind": coarse.drop_attrs(deep=False)})
+    both.to_netcdf(tmp_path / "coarse.nc")
+    terrain.to_netcdf(tmp_path / "terrain.nc")
+    stations.rename(columns={"value": "tmax (degC)"}).to_csv(tmp_path / "s.csv", index=False)
+    expected, *others = (
+        model.downscale(c, t, SMALL, s, method="nearest").posterior_mean
+        for c, t, s in [
+            (coarse, terrain, stations),
+            (both, terrain.to_dataset(), stations),
+            (str(tmp_path / "coarse.nc"), tmp_path / "terrain.nc", tmp_path / "s.csv"),
+        ]
+    )
+    for other in others:
+        np.testing.assert_allclose(other, expected, atol=1e-4)
