@@ -5,7 +5,12 @@ import argparse
 from finefield.app.commands import studies
 from finefield.app.reports.figures import sweep_figure
 from finefield.diagnostics.comparison import best_guidance, macro_scores
-from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS
+from finefield.experiments.study import (
+    SWEEP_BASELINES,
+    SWEEP_DENSITIES,
+    SWEEP_METHODS,
+    SWEEP_STRENGTHS,
+)
 from finefield.files import replacing, resumable
 from finefield.settings import Settings
 
@@ -13,7 +18,7 @@ from finefield.settings import Settings
 def configure(parser: argparse.ArgumentParser) -> None:
     studies.add_flags(
         parser,
-        methods=[*SWEEP_METHODS, "drift-kriging", "nearest"],
+        methods=[*SWEEP_METHODS, *SWEEP_BASELINES],
         densities=SWEEP_DENSITIES,
         strengths=SWEEP_STRENGTHS,
         noise=Settings.obs_error,

@@ -15,11 +15,11 @@ from finefield.app.dashboard.sources import Source
 from finefield.app.dashboard.state import State
 from finefield.downscaler import asset
 from finefield.errors import InputError
+from finefield.experiments import study
 from finefield.experiments.outcome import Outcome
 from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS, Protocol
 from finefield.experiments.trial import Network
 
-CURVES = ("drift-kriging", "nearest", "first-guess")
 RUNS = len(SWEEP_DENSITIES) * len(SWEEP_STRENGTHS)
 Cell = tuple[str, float, float | str]  # method, density, λ
 
@@ -46,7 +46,7 @@ class Plan:
     view: Request
     strip: tuple[str, float]  # the method and density whose maps are shown
     quick: bool  # whether closed forms give the score
-    sda_presses: int  # sda waits to be asked, and can be asked again
+    sda_presses: int  # how often the button for the slow sampler was pressed
 
     @classmethod
     def of(cls, state: State, sda_presses: int) -> "Plan":
@@ -69,13 +69,8 @@ def sweep(service: Service, plan: Plan, errand: Errand) -> Iterator[Sweep]:
         slow = plan.view.with_(method="sda").settings
         limits.check_work(service.cells(plan.view), slow, RUNS, limits.MOST_SLOW_SWEEP)
     strip: list[Cell] = [(*plan.strip, strength) for strength in SWEEP_STRENGTHS]
-    grid: list[Cell] = [
-        (m, d, s) for m in SWEEP_METHODS for d in SWEEP_DENSITIES for s in SWEEP_STRENGTHS
-    ]
-    curves: list[Cell] = [
-        (method, density, "auto") for method in CURVES for density in SWEEP_DENSITIES
-    ]
-    ordered = sorted([*strip, *grid, *curves], key=lambda cell: limits.is_slow(cell[0]))
+    grid = [(run.method, run.density, run.guidance) for run in study.plan()]
+    ordered = sorted([*strip, *grid], key=lambda cell: limits.is_slow(cell[0]))
     cells = {request_of(plan.view, cell): cell for cell in ordered}
     shipped = {cells[r]: row for r, row in shipped_scores(service.source).items() if r in cells}
     wanted = [

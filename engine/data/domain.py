@@ -51,7 +51,7 @@ def _factor(coarse: Grid, fine: Grid, window: Window) -> tuple[float, float]:
 
 
 def _reach(factor: tuple[float, float]) -> float:
-    """A coarse cell far larger than any that a model is trained on must not drag in a continent."""
+    """A coarse cell's side in fine cells, capped so that halos stay small."""
     return min(max(factor), 256)
 
 

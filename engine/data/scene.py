@@ -25,21 +25,14 @@ from finefield.errors import InputError
 from finefield.settings import Region, Settings
 
 MOST_CELLS = 4_000_000  # in one piece
-HEIGHTS = (-11_000.0, 9_000.0)  # m: the deepest sea and the highest peak
 
 
 class EmptyError(InputError):
-    """There is nothing to downscale here, which for one tile of many is no fault."""
+    """There is nothing to downscale here. A tiled run skips such a tile."""
 
 
 def _heights(field: xr.DataArray, label: str) -> Tensor:
-    values = fields.read_values(field, "m", label)
-    if ((values < HEIGHTS[0]) | (values > HEIGHTS[1])).any() or (values == -9999).any():
-        raise InputError(
-            f"{label} runs from {np.nanmin(values):.0f} to {np.nanmax(values):.0f} m. Check its "
-            "units, and its value for missing cells."
-        )
-    return torch.from_numpy(values)
+    return torch.from_numpy(fields.read_heights(field, label))
 
 
 def _coarse_map(
@@ -130,7 +123,8 @@ class Scene(Domain):
         if self.inputs.coarse_land is None or self.inputs.variable.accumulates:
             return None
         share = self._on_coarse_grid(self.inputs.coarse_land, "The coarse land mask").values
-        is_land = ((self.heights > 0) | self.inputs.all_land) + 0 * self.heights
+        is_land = ((self.heights > 0) | self.inputs.all_land).float()
+        is_land[self.heights.isnan()] = torch.nan
         return torch.tensor(share, dtype=torch.float32), self.grid.block_mean(is_land)
 
     @cached_property

@@ -37,8 +37,8 @@ def measure(estimate: Estimate, task: Task, thresholds: Sequence[float]) -> dict
     arrays = {"names": np.array(list(scores)), "scores": np.array(list(scores.values()), float)}
     if len(members) == 1:
         return arrays
-    aspect, missing = task.problem.case.aspect, 0 * error
-    maps = truth + missing, members + missing, estimate.mean.numpy() + missing
+    aspect, missing = task.problem.case.aspect, np.isnan(error)
+    maps = (np.where(missing, np.nan, each) for each in (truth, members, estimate.mean.numpy()))
     return arrays | {
         "spread": calibration.spread_sums(*cells),
         "ranks": calibration.rank_counts(*cells),

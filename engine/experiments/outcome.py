@@ -32,13 +32,9 @@ class Backdrop:
     @classmethod
     def of(cls, trial: Trial) -> "Backdrop":
         case = trial.case
+        fields = case.grid.repeat(case.conditioning.coarse), case.bilinear, case.conditioning.guess
         coarse, bilinear, guess = (
-            case.finish(field.to(case.device)).numpy() + 0 * trial.heights
-            for field in (
-                case.grid.repeat(case.conditioning.coarse),
-                case.bilinear,
-                case.conditioning.guess,
-            )
+            np.where(np.isnan(trial.heights), np.nan, field[case.region].cpu()) for field in fields
         )
         truth = None if trial.known_truth is None else trial.known_truth.values
         errors = case.prediction.deviation.cpu().numpy() if truth is None else guess - truth

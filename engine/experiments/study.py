@@ -30,6 +30,7 @@ from finefield.settings import Region, Settings
 FORMAT_VERSION = 1
 DENSITIES = (0.01, 0.1, 1.0, 5.0, 10.0)  # percent; those of Avireddy et al. (2026)
 SWEEP_METHODS = ("sda", "kalman-sda")
+SWEEP_BASELINES = ("drift-kriging", "nearest", "first-guess")
 SWEEP_DENSITIES = (0.01, 0.1, 0.5, 1.0, 5.0, 10.0)
 SWEEP_STRENGTHS = (0.2, 0.5, 1.0, 2.0, 4.0, 8.0, 20.0, 50.0)
 EXACT_OBS_ERROR = 0.05  # what the methods assume of observations without noise
@@ -69,12 +70,12 @@ class Run:
 
 
 def plan(
-    methods: Sequence[str],
-    densities: Sequence[float],
-    strengths: Sequence[float | Literal["auto"]],
-    mask_seeds: Sequence[int],
+    methods: Sequence[str] = (*SWEEP_METHODS, *SWEEP_BASELINES),
+    densities: Sequence[float] = SWEEP_DENSITIES,
+    strengths: Sequence[float | Literal["auto"]] = SWEEP_STRENGTHS,
+    mask_seeds: Sequence[int] = (0,),
 ) -> list[Run]:
-    """Every combination, but one run only for a method that has no λ."""
+    """Every combination, but one run only for a method that has no λ. By default, the sweep."""
     runs = (
         Run(seed, density, method, strength if method_named(method).guided else "auto")
         for seed in mask_seeds

@@ -1,11 +1,9 @@
 """The table of methods."""
 
-from torch import Tensor
-
-from finefield.core.problem import Posterior, Problem
+from finefield.core.problem import Problem
 from finefield.errors import InputError
 from finefield.methods import baselines, kalman, sda
-from finefield.methods.base import Estimate, Method, PosedProblem, krige_first
+from finefield.methods.base import Estimate, Method, PosedProblem
 from finefield.methods.drift_kriging import DRIFT_KRIGING
 from finefield.progress import Progress, no_progress
 from finefield.settings import Settings

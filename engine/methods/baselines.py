@@ -93,17 +93,19 @@ def pointwise(summary: str, fill: Rule, left_out: Rule) -> Method:
 def inverse_distance(summary: str, count: int) -> Method:
     """The mean of the nearest `count` residuals, weighted by inverse squared distance."""
 
-    def mean(
-        stations: np.ndarray, values: np.ndarray, targets: np.ndarray, skip: int
-    ) -> np.ndarray:
-        ranks = list(range(1 + skip, min(count + skip, len(values)) + 1))
+    def mean(values: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        return np.average(values, axis=1, weights=1 / (distances**2 + 1e-12))
+
+    def fill(stations: np.ndarray, values: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        ranks = list(range(1, min(count, len(values)) + 1))
         distances, found = KDTree(stations).query(targets, ranks)
-        return np.average(values[found], axis=1, weights=1 / (distances**2 + 1e-12))
+        return mean(values[found], distances)
 
     def left_out(stations: np.ndarray, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        return mean(stations, values, stations[groups[:, 0]], skip=1)
+        own, others = groups[:, :1], groups[:, 1 : count + 1]
+        return mean(values[others], np.linalg.norm(stations[others] - stations[own], axis=-1))
 
-    return pointwise(summary, partial(mean, skip=0), left_out)
+    return pointwise(summary, fill, left_out)
 
 
 def _variogram(stations: np.ndarray, values: np.ndarray) -> Any:

@@ -42,7 +42,7 @@ class Assessment:
         return sum(tally.nbytes for tally in self.tallies.values()) + 3 * self.area.nbytes
 
     def change(self, period: Period) -> dict[str, np.ndarray]:
-        """Maps of a period's mean less the reference's."""
+        """Maps of a period's mean minus the reference's."""
         _, interpolated, downscaled = (
             self.tallies[period].means - self.tallies[self.periods[0]].means
         )
@@ -68,7 +68,7 @@ class Assessment:
         return (means - means.iloc[0]).iloc[1:]
 
     def offsets(self) -> pd.DataFrame:
-        """The downscaled domain mean less each other field's; for an amount, in percent of it."""
+        """The downscaled domain mean minus each other field's; for an amount, in percent of it."""
         means = self.domain_means()
         others = means.drop(columns="downscaled")
         offsets = others.rsub(means["downscaled"], axis=0)
@@ -127,7 +127,7 @@ class Assessment:
         return pd.DataFrame(rows, ["lower quartile", "median", "upper quartile"]).T
 
     def sampling_noise(self, period: Period) -> float:
-        """How far a cell of a period's mean map typically is from what endless members give."""
+        """The standard error of a cell of a period's mean map, due to the finite ensemble."""
         tally = self.tallies[period]
         if self.settings.members < 2:
             return np.nan

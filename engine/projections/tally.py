@@ -1,7 +1,7 @@
 """Sums that take one time after another, so that memory does not grow with the dates."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,9 +97,9 @@ class Tally:
 
     def save(self, path: Path) -> None:
         assert self.highest
-        numbers = {"steps": self.steps, "highest_mean": self.highest_mean}
+        numbers: dict[str, Any] = {"steps": self.steps, "highest_mean": self.highest_mean}
         with replacing(path) as draft:
-            np.savez(draft, **self._totals, **self.highest._asdict(), **numbers)
+            np.savez(draft, **numbers | self._totals | self.highest._asdict())
 
     def load(self, path: Path) -> None:
         with np.load(path) as saved:
