@@ -182,7 +182,7 @@ def test_serve_takes_the_statistic_that_it_asks_for(sample):
 
     def readings(**flags):
         source = own_files.open_source(**files, **flags)
-        result = source.downscaler.run(source.data, Settings("nearest"), source.stations.table)
+        result = source.downscaler.run(source.data, Settings("nearest"), source.stations.rows)
         return result.posterior_mean.sel(lon=-107, lat=39, method="nearest").values
 
     with pytest.raises(InputError) as refusal:

@@ -279,13 +279,18 @@ def test_training_does_not_resume_once_any_value_has_changed(folder, run, capsys
     assert "other data" in capsys.readouterr().err
 
 
-def test_a_model_tuned_on_minima_alone_records_that(folder, fine, run, capsys):
+def test_a_model_tuned_on_minima_alone_refuses_maxima(folder, fine, run, capsys):
     fine.assign_attrs(cell_methods="time: minimum").to_netcdf(folder / "fine.nc")
     assert run("model", "--steps", "1") == 0
     assert load_checkpoint(folder / "model.safetensors").config.statistics == ("minimum",)
     said = capsys.readouterr().out
     assert "Read truth: " in said
     assert "Read terrain: " in said
+    tuned = finefield.load_model(folder / "model.safetensors")
+    maxima, terrain = (xr.load_dataarray(folder / name) for name in ("coarse.nc", "terrain.nc"))
+    with pytest.raises(finefield.InputError, match="minimum"):
+        tuned.downscale(maxima[0], terrain)
+    tuned.downscale(maxima[0].assign_attrs(cell_methods="time: minimum"), terrain, members=1)
 
 
 @pytest.mark.parametrize(
