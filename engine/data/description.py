@@ -12,16 +12,20 @@ from finefield.data.units import is_precipitation, is_rate
 
 def _meaning(field: xr.DataArray) -> str:
     """What each value of a canonical field is, and what it covers."""
-    statistic = times.statistic_of(field)
+    field, statistic = times.with_periods(field), times.statistic_of(field)
     if is_precipitation(field):
-        statistic = "rate" if is_rate(field.attrs.get("units")) else "total"
-    if statistic == "point":
-        return "values of a moment" if times.is_instant(field) else "no statistic stated"
-    field = times.with_periods(field)
+        statistic = "mean rate" if is_rate(field.attrs.get("units")) else "total"
     if "period" not in field.coords:
-        return f"each a {statistic}, over a period that is not stated"
-    lengths = dict.fromkeys(map(times.length_text, np.unique(field["period"].values)))
-    meaning = f"each the {statistic} over {' or '.join(list(lengths)[:3])}"
+        length = "a period that is not stated"
+    else:
+        lengths = dict.fromkeys(map(times.length_text, np.unique(field["period"].values)))
+        length = " or ".join(list(lengths)[:3])
+    if statistic == "point":
+        meaning = "values of a moment" if times.is_instant(field) else "no statistic stated"
+        return f"{meaning}, at steps of {length}" if "period" in field.coords else meaning
+    meaning = f"each the {statistic} over {length}"
+    if "period" not in field.coords:
+        return meaning
     if (field["elapsed"] == field["period"]).all():
         meaning += " up to its time"
     if fields.DIFFERENCED in field.attrs:
@@ -44,5 +48,6 @@ def describe(field: xr.DataArray, *, values: xr.DataArray | None = None) -> str:
         sentence += f" ({select})"
     if source := field.encoding.get("source"):
         sentence += f" in {Path(source).name}"
-    sentence += f", in {units}" if (units := field.attrs.get("units")) else ", without units"
+    units = (field if values is None else values).attrs.get("units")
+    sentence += f", in {units}" if units else ", without units"
     return f"{sentence}." if values is None else f"{sentence}; {_meaning(values)}."

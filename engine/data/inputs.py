@@ -14,6 +14,7 @@ from finefield.data.description import describe
 from finefield.data.grids import grid_of
 from finefield.data.lazy import derived, map_at
 from finefield.data.places import Grid
+from finefield.data.reading import with_lost_bounds
 from finefield.data.resampling import centred, checked, coarsen, covering, onto, variable_onto
 from finefield.data.selection import check_is_ground
 from finefield.data.units import is_precipitation, scale_between
@@ -93,7 +94,7 @@ def _own_values(
     field: xr.DataArray, terrain: xr.DataArray, variable: Variable, how: Preparation, label: str
 ) -> xr.DataArray:
     """A canonical series in which each value is that of its own interval alone."""
-    field = series.along_time(field, label)
+    field = series.along_time(with_lost_bounds(field), label)
     # A plain array may repeat a time, as long as its maps are not combined.
     if how.daily or how.running_total or times.has_bounds(field) or times.is_forecast(field):
         field = series.resolved(field, label, {})
@@ -102,7 +103,9 @@ def _own_values(
     if how.running_total is None:
         totals.check_amounts(*_probe(field, terrain), label)
     elif label == COARSE or totals.look_running(*_probe(field, terrain), label):
-        field = times.dated_by_start(totals.from_running_totals(field, how.running_total, label))
+        field = times.dated_by_intervals(
+            totals.from_running_totals(field, how.running_total, label)
+        )
     return field
 
 
@@ -213,7 +216,8 @@ class Inputs:
             values = _own_values(given(field, role), heights, variable, how, label)
             read_as[role] = describe(field, values=values)
             if how.daily is not None and daily.is_hourly(values):
-                read_as[role] += f" Reduced to each day's {how.daily} in {how.time_zone}."
+                start = f"{how.day_start:g} h {how.time_zone}"
+                read_as[role] += f" Reduced to the {how.daily} of days that start at {start}."
             return _by_day(values, variable, how, label)
 
         coarse = given(coarse, "coarse")

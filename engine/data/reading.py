@@ -119,7 +119,9 @@ def _timed(field: xr.DataArray, file: GridFile, frequency: str, label: str) -> x
     field = series.resolved(field, label, selection.parse(file.select, role))
     if step is None and "period" not in times.with_periods(field).coords and times.is_dated(field):
         step = FREQUENCIES.get(frequency)
-    if step is not None and not times.bounds_agree(field, step):
+    # Only NetCDF's bounds are wrong often enough, after averaging, to be replaced by a step.
+    is_certain = times.has_bounds(field) and {"GRIB_stepType", fields.DIFFERENCED} & {*field.attrs}
+    if step is not None and not is_certain and not times.bounds_agree(field, step):
         field = times.with_periods(field, step)
     if is_rate(field.attrs.get("units")) and "period" not in fields.canonical(field, label).coords:
         raise InputError(
@@ -190,6 +192,20 @@ def from_dataset(dataset: xr.Dataset, quantity: str | None, role: str) -> xr.Dat
     """As `open_grid`, from a dataset that is already open."""
     label = dataset.encoding.get("source", "the dataset")
     return _field([(label, [dataset])], GridFile(()), quantity, role)
+
+
+def with_lost_bounds(field: xr.DataArray) -> xr.DataArray:
+    """An array that xarray opened names its time bounds but cannot hold them. Its file has them."""
+    linked = [name for name, c in field.coords.items() if "bounds" in {*c.attrs, *c.encoding}]
+    names = [name for name in linked if times.is_time(field[name])]
+    path = Path(field.encoding.get("source", ""))
+    if "period" in field.coords or not names or not path.is_file():
+        return field
+    try:
+        dataset = open_datasets(path)[0].sel({names[0]: field[names[0]].values})
+    except (KeyError, ValueError):  # its times have been changed since
+        return field
+    return times.with_bounds(field, dataset)
 
 
 def find_field(path: Path, quantity: str, crs: str | None = None) -> xr.DataArray | None:

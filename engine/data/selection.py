@@ -36,6 +36,7 @@ LOOKALIKES = re.compile(
     r"\b(d2m|skt|sst|dew ?point|skin|soil|sea surface|wet bulb|potential temperature|anomaly"
     r"|convective|snowfall|snow depth|evaporation|runoff|boundary layer)\b"
 )
+SURFACE_NAMES = re.compile(r"(?<!\d)2m|^(2t|tas|tp$|orog|elevation|lsm)")
 PRESSURE_UNITS = ("pa", "hpa", "mb", "mbar", "millibar", "millibars")
 PRESSURE_LEVELS = ("plev", "pressure_level", "isobaric", "isobaricInhPa")
 MODEL_LEVELS = ("hybrid", "model_level", "lev", "bottom_top")
@@ -52,7 +53,7 @@ def _listed(coordinate: xr.DataArray) -> str:
     return f"{coordinate.item():g}" if coordinate.size == 1 else "several"
 
 
-def level_of(field: xr.DataArray) -> Level:
+def _stated_level(field: xr.DataArray) -> Level:
     """From GRIB's keys, a vertical coordinate, or a pressure in the variable's name."""
     kind = field.attrs.get("GRIB_typeOfLevel", "")
     for name in map(str, (*field.coords, *field.dims)):
@@ -60,7 +61,8 @@ def level_of(field: xr.DataArray) -> Level:
         meaning = kind if kind and name == "level" else name
         if values.dtype.kind not in "iuf" or values.ndim > 1:
             continue
-        if units.lower() in PRESSURE_UNITS or meaning in PRESSURE_LEVELS:
+        is_bare_pressure = meaning == "level" and not units and values.min() >= 200
+        if units.lower() in PRESSURE_UNITS or meaning in PRESSURE_LEVELS or is_bare_pressure:
             return Level(f"{_listed(values)} {units or 'hPa'}", True, name)
         if meaning in ("height", "heightAboveGround"):
             return Level(f"{_listed(values)} m", bool(values.min() > HIGHEST_SCREEN), name)
@@ -71,6 +73,13 @@ def level_of(field: xr.DataArray) -> Level:
     words = f"{field.name} {field.attrs.get('long_name')} {field.attrs.get('level')}"
     pressure = re.search(r"(?i)(\d{2,4}) ?(?:hpa|mb)\b|^(?:t|ta|z|zg|gh)_?([1-9]\d[05])\b", words)
     return Level(f"{pressure[1] or pressure[2]} hPa", True) if pressure else Level()
+
+
+def level_of(field: xr.DataArray) -> Level:
+    """xarray gives a scalar level to every variable of a dataset, even to those of the surface."""
+    level, name = _stated_level(field), str(field.name).lower()
+    at_surface = field.attrs.get("GRIB_typeOfLevel") == "surface" or SURFACE_NAMES.search(name)
+    return Level() if level.is_aloft and at_surface else level
 
 
 def name_and_level(field: xr.DataArray) -> str:

@@ -146,4 +146,4 @@ def resolved(field: xr.DataArray, label: str, select: dict[str, str]) -> xr.Data
             field = field if lasts.all() else field[lasts]
         field = _with_choices(field, select, label)
         _check_one_at_a_time(field, label)
-    return times.dated_by_start(field)
+    return times.dated_by_intervals(field)

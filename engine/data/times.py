@@ -214,24 +214,29 @@ def with_spans(field: xr.DataArray, begins: np.ndarray, ends: np.ndarray) -> xr.
     )
 
 
-def dated_by_start(field: xr.DataArray) -> xr.DataArray:
-    """With each day or month that is stamped at its end moved to the date that it covers.
+def dated_by_intervals(field: xr.DataArray) -> xr.DataArray:
+    """With days and months that are stamped at an edge moved to the dates that they cover.
 
     A day that lies on two dates takes the one that holds its middle.
     """
     if not has_bounds(field) or not is_dated(field):
         return field
     (begins, ends), seconds = spans_of(field), seconds_of(field)
-    if (ends - begins).min() < SHORTEST_DAY or (seconds != ends).any():
+    if min((ends - begins).min(), step_of(field) or DAY) < SHORTEST_DAY:
         return field
-    middle_date = (begins + ends) // 2 // DAY * DAY
-    seconds = np.where(ends - begins < 2 * DAY, np.maximum(begins, middle_date), begins)
-    if (step_of(field) or DAY) < SHORTEST_DAY:  # intervals that overlap would share their dates
+    if (seconds == ends).all():
+        middles = (begins + ends) // 2
+    elif (seconds == begins).all():
+        middles = (begins + ends - 1) // 2  # a day from noon to noon keeps its stamp's date
+    else:
         return field
-    stamps, shape = to_stamps(seconds, field), field["time"].shape
+    moved = np.where(ends - begins < 2 * DAY, np.maximum(begins, middles // DAY * DAY), begins)
+    if (moved == seconds).all():
+        return field
+    dims, shape = field["time"].dims, field["time"].shape
     return field.assign_coords(
-        time=(field["time"].dims, stamps.reshape(shape)),
-        elapsed=(field["time"].dims, (seconds - begins).reshape(shape)),
+        time=(dims, to_stamps(moved, field).reshape(shape)),
+        elapsed=(dims, (moved - begins).reshape(shape)),
     )
 
 

@@ -18,6 +18,7 @@ from finefield.variables import PRECIPITATION
 DIP, DIP_SHARE = 0.5, 0.02
 # Steps in which a wet map loses no rain. Real rain moves on or weakens long before the first.
 SUSPICIOUS_STEPS, CERTAIN_STEPS = 7, 48
+FEWEST_STEPS = 2  # in a forecast with steps of several hours, where running totals are the rule
 STEPS_PER_READ = 24
 
 
@@ -118,9 +119,12 @@ def look_running(field: xr.DataArray, window: Window, label: str) -> bool:
             rises += (after - before).sum() > noise + fields.ROUNDING and not at_midnight
         if kept >= CERTAIN_STEPS:
             break
+    is_total = times.is_forecast(field) or field.attrs.get("GRIB_stepType") == "accum"
+    is_likely = is_total and step > times.HOUR and not times.has_bounds(field)
     # One wet hour that stays until midnight is enough, unless bounds speak against it.
     like_era5_land = all(fall % DAY == 0 for fall in falls) and not times.has_bounds(field)
-    return kept >= SUSPICIOUS_STEPS and rises >= (1 if like_era5_land else 3)
+    enough_steps = FEWEST_STEPS if is_likely else SUSPICIOUS_STEPS
+    return kept >= enough_steps and rises >= (1 if like_era5_land else 3)
 
 
 def _lacks_its_period(field: xr.DataArray) -> bool:

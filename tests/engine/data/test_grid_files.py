@@ -234,6 +234,29 @@ def test_months_stamped_at_their_end_are_chosen_dated_and_bounded_as_months(save
     assert result.time_bounds.values.tolist() == [[edges[1], edges[2]]]
 
 
+def test_an_array_opened_by_xarray_keeps_the_bounds_of_its_file(save):
+    edges = pd.date_range("2020-01-01", periods=4, freq="MS")
+    path = save(with_bounds(maps([0, 5, 10], edges[1:], "degC"), edges[:-1], edges[1:]))
+    with xr.open_dataset(path) as dataset:
+        assert read(dataset["field"][1:]) == {"2020-02-01": 5, "2020-03-01": 10}
+
+
+@pytest.mark.parametrize("edge", [0, 1])
+def test_a_local_day_stamped_at_either_edge_takes_the_date_of_its_middle(save, edge):
+    edges = pd.date_range("2020-06-30 22:00", periods=3)
+    field = maps([1, 2], edges[edge : edge + 2], "mm")
+    found = rain(save(with_bounds(field, edges[:-1], edges[1:])))
+    assert found == {"2020-07-01": 1, "2020-07-02": 2}
+
+
+def test_a_short_forecast_in_netcdf_is_noticed_and_counted_from_its_run(save):
+    field = maps([6, 12, 18, 24], HOUR.to_numpy() * [6, 12, 18, 24], "mm", dim="step")
+    path = save(field.assign_coords(time=JULY))
+    with pytest.raises(InputError, match="running totals"):
+        rain(path)
+    assert rain(path, running_total="start", daily="sum") == {"2020-07-01": 24}
+
+
 def test_a_date_takes_the_hourly_totals_that_cover_it():
     field = maps(np.arange(72) % 2, pd.date_range(JULY, periods=72, freq="h"), "mm")
     found = read(field, PRECIPITATION, dates=("2020-07-02",) * 2, running_total="no")
@@ -317,6 +340,13 @@ def test_the_air_near_the_ground_is_preferred_and_another_level_must_be_named(sa
     for content in (upper, in_netcdf, maps([280], [JULY], "K", "d2m")):
         with pytest.raises(InputError, match="no temperature near the ground"):
             open_field(save(content))
+
+
+def test_a_level_that_belongs_to_another_variable_is_ignored(save):
+    upper = maps([270], [JULY], "K", standard_name="air_temperature")
+    upper = upper.assign_coords(pressure_level=850)
+    field = open_field(save(xr.Dataset({"t": upper, "t2m": maps([288], [JULY], "K")})))
+    assert field[0, 0, 0] == 288
 
 
 def test_the_height_of_a_pressure_level_is_no_terrain(save):
@@ -463,7 +493,7 @@ def test_each_input_says_how_it_was_read(save):
     field = open_field(path, "precipitation")
     assert Inputs.of(field, TERRAIN, variable=PRECIPITATION, preparation=how).read_as == {
         "coarse": "tp in run.grib, in mm; each the total over 6 h up to its time, from running "
-        "totals. Reduced to each day's sum in UTC.",
+        "totals. Reduced to the sum of days that start at 0 h UTC.",
         "terrain": "elevation, in m.",
     }
     field = open_field(save([message(288.0, shortName="2t")], "now.grib"))
