@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 
 Region = tuple[float, float, float, float]
 STATISTICS = ("mean", "maximum", "minimum", "point", "sum")
@@ -39,54 +39,41 @@ def _checked_region(region: Any) -> Region:
     return west, south, east, north
 
 
+def _option(default: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
 @dataclass(frozen=True)
 class Settings:
-    method: str = field(default="kalman-sda", metadata={"help": "How the fine field is made."})
-    members: int = field(default=8, metadata={"help": "How many equally likely fields to draw."})
-    guidance: float | Literal["auto"] = field(
-        default="auto",
-        metadata={
-            "help": "λ: 0 ignores the stations and 1 is Bayes' rule. auto is 1, but for sda and "
-            "edm it suits the stations' density."
-        },
+    """How a prepared coarse field is downscaled. The method's name is checked when it runs."""
+
+    method: str = _option("kalman-sda", "How the fine field is made.")
+    members: int = _option(8, "How many equally likely fields to draw.")
+    guidance: float | Literal["auto"] = _option(
+        "auto",
+        "λ: 0 ignores the stations and 1 is Bayes' rule. auto is 1, but for sda and "
+        "edm it suits the stations' density.",
     )
-    seed: int = field(default=0, metadata={"help": "The same seed gives the same members."})
-    obs_error: float = field(
-        default=0.5,
-        metadata={"help": "The assumed standard deviation of a station's error, in K or mm."},
+    seed: int = _option(0, "The same seed gives the same members.")
+    obs_error: float = _option(
+        0.5, "The assumed standard deviation of a station's error, in K or mm."
     )
-    coarse_error: float | None = field(
-        default=None,
-        metadata={"help": "That of the coarse field: 0 is exact. Estimated by default."},
+    coarse_error: float | None = _option(
+        None, "The coarse field's error, as a standard deviation: 0 is exact. Default: estimated."
     )
-    statistic: str | None = field(
-        default=None,
-        metadata={
-            "help": "mean, maximum, minimum or point. By default it comes from cell_methods."
-        },
+    statistic: str | None = _option(
+        None, "mean, maximum, minimum or point. By default it comes from cell_methods."
     )
-    region: Region | None = field(
-        default=None, metadata={"help": "West, south, east and north, in degrees."}
+    region: Region | None = _option(None, "West, south, east and north, in degrees.")
+    persistence: float | None = _option(
+        None,
+        "The members' correlation from one day to the next: 0 is none. "
+        "Default: as measured in training.",
     )
-    persistence: float | None = field(
-        default=None,
-        metadata={
-            "help": "The members' correlation from one day to the next: 0 is none. "
-            "Default: as measured in training."
-        },
-    )
-    time_window: float = field(
-        default=30.0, metadata={"help": "How many minutes a reading may lie from a field's time."}
-    )
-    check_stations: bool = field(
-        default=True, metadata={"help": "Set aside readings that the others show to be far off."}
-    )
+    time_window: float = _option(30.0, "How many minutes a reading may lie from a field's time.")
+    check_stations: bool = _option(True, "Leave out outliers among the readings.")
 
     def __post_init__(self) -> None:
-        from finefield.methods import METHODS  # the methods' own signatures name Settings
-
-        if self.method not in METHODS:
-            raise InputError(f"There is no method {self.method!r}. Choose {', '.join(METHODS)}.")
         check_number("members", self.members, 1, MOST_MEMBERS, whole=True)
         check_number("seed", self.seed, 0, 2**32 - 1, whole=True)
         check_number("obs_error", self.obs_error, 0, 100)
@@ -103,10 +90,6 @@ class Settings:
             object.__setattr__(self, "region", _checked_region(self.region))
 
 
-def _option(default: Any, meaning: str) -> Any:
-    return field(default=default, metadata={"help": meaning})
-
-
 @dataclass(frozen=True)
 class Preparation:
     """What is done to the inputs before any region is cut from them."""
@@ -114,7 +97,7 @@ class Preparation:
     resolution: float | None = _option(None, "Average the terrain to cells of about this many km.")
     dates: tuple[str, str] | None = _option(None, "The first and last date, such as 2018-05-01.")
     daily: str | None = _option(None, "Reduce hours to each day's mean, maximum, minimum or sum.")
-    time_zone: str = _option("UTC", "That of the days, such as Europe/Zurich or UTC-5.")
+    time_zone: str = _option("UTC", "The days' time zone, such as Europe/Zurich or UTC-5.")
     day_start: float = _option(0.0, "The hour at which a day starts; negative for the day before.")
     running_total: str | None = _option(
         None,
@@ -130,7 +113,8 @@ class Preparation:
             if (value := getattr(self, name)) not in (None, *choices):
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
         if self.daily is None and (self.time_zone != "UTC" or self.day_start):
-            raise InputError("time_zone and day_start say where days begin. Give daily too.")
+            given = Option("day_start" if self.day_start else "time_zone")
+            raise InputError(given, " says where days begin. Give ", Option("daily"), " too.")
         if self.dates is not None:
             dates = tuple(map(str, self.dates)) if isinstance(self.dates, tuple | list) else ()
             if len(dates) != 2 or not all(re.fullmatch(DATE, date) for date in dates):
