@@ -64,7 +64,9 @@ class Settings:
     statistic: str | None = _option(
         None, "mean, maximum, minimum or point. By default it comes from cell_methods."
     )
-    region: Region | None = _option(None, "West, south, east and north, in degrees.")
+    region: Region | None = field(
+        default=None, metadata={"help": "West, south, east and north, in degrees."}
+    )
     persistence: float | None = _option(
         None,
         "The members' correlation from one day to the next: 0 is none. "

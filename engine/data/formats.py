@@ -11,6 +11,7 @@ import warnings
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import cftime
 import numpy as np
@@ -24,7 +25,7 @@ from finefield.errors import InputError
 RASTERS = (".tif", ".tiff", ".bil", ".bip", ".bsq", ".asc", ".img", ".hgt", ".vrt")
 LARGEST_METADATA = 256 << 20
 LARGEST_UNPACKED = 8 << 30
-COMPRESSIONS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open}
+COMPRESSIONS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open}
 
 
 def _months_as_seconds(counts: np.ndarray, year: int, month: int, calendar: str) -> np.ndarray:
@@ -47,8 +48,9 @@ def _decoded(raw: xr.Dataset) -> list[xr.Dataset]:
         if origin := re.match(r"months? since (\d+)-(\d+)", units):
             calendar = str(array.attrs.get("calendar", "standard"))
             calendar = {"360": "360_day", "365": "noleap"}.get(calendar, calendar)
+            year, month = map(int, origin.groups())
             for key in {name, array.attrs.get("bounds")} & set(raw.variables):
-                seconds = _months_as_seconds(raw[key].values, *map(int, origin.groups()), calendar)
+                seconds = _months_as_seconds(raw[key].values, year, month, calendar)
                 attrs = raw[key].attrs | {"units": times.EPOCH, "calendar": calendar}
                 raw[key] = raw[key].dims, seconds, attrs
             raw.attrs.setdefault("frequency", "mon")

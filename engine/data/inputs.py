@@ -245,7 +245,7 @@ class Inputs:
             coarse_terrain = fields.static(coarse_terrain, "The coarse terrain")
         if coarse_land is not None:
             coarse_land = _as_fraction(given(coarse_land, "coarse_land"), "The coarse land mask")
-        rasters = []
+        rasters: list[xr.DataArray] = []
         for raster in [covariates] if isinstance(covariates, xr.DataArray) else covariates:
             raster = given(raster, "covariates", f"covariate {len(rasters) + 1}")
             label = f"The covariate {raster.name or len(rasters) + 1}"

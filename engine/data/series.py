@@ -72,10 +72,10 @@ def along_time(field: xr.DataArray, label: str) -> xr.DataArray:
     return join(runs, [label] * len(runs))
 
 
-def _one_of_each_time(field: xr.DataArray, preference: np.ndarray) -> xr.DataArray:
-    """Of the values that have one stamp, that with the lowest preference number."""
-    order = np.argsort(preference, kind="stable")
-    return field[order[np.unique(times.seconds_of(field)[order], return_index=True)[1]]]
+def _least(field: xr.DataArray, cost: np.ndarray, *keys: np.ndarray) -> xr.DataArray:
+    """Of each group of steps that share all `keys`, the one with the least cost."""
+    order = np.argsort(cost, kind="stable")
+    return field[order[np.unique(np.column_stack(keys)[order], axis=0, return_index=True)[1]]]
 
 
 def _with_choices(field: xr.DataArray, select: dict[str, str], label: str) -> xr.DataArray:
@@ -86,16 +86,15 @@ def _with_choices(field: xr.DataArray, select: dict[str, str], label: str) -> xr
             "The period in ", Option("select", role), " is the shortest or longest of those stated."
         )
     if run not in (None, "latest"):
-        found = selection.matches(field[times.RUN], run) if times.RUN in field.coords else []
-        if not np.any(found):
+        if times.RUN not in field.coords or not selection.matches(field[times.RUN], run).any():
             raise InputError(f"{label} has no run of {run}. Check ", Option("select", role), ".")
-        field = field[np.flatnonzero(found)]
+        field = field[selection.matches(field[times.RUN], run)]
     if period is not None:
         length = field["period"].values * (1 if period == "shortest" else -1)
-        stamps = np.column_stack([times.seconds_of(field), times.runs_of(field)])
-        order = np.argsort(length, kind="stable")
-        field = field[order[np.unique(stamps[order], axis=0, return_index=True)[1]]]
-    return _one_of_each_time(field, -times.runs_of(field)) if run == "latest" else field
+        field = _least(field, length, times.seconds_of(field), times.runs_of(field))
+    if run == "latest":
+        field = _least(field, -times.runs_of(field), times.seconds_of(field))
+    return field
 
 
 def _check_distinct(field: xr.DataArray, label: str) -> None:

@@ -31,7 +31,7 @@ _GRIB_STEPS |= dict.fromkeys(MONTHLY_MEANS, "mean")
 
 def is_time(coordinate: xr.DataArray) -> bool:
     if coordinate.dtype.kind == "O" and coordinate.size:
-        return hasattr(coordinate.variable[(0,) * coordinate.ndim].item(), "calendar")
+        return hasattr(coordinate.variable[(0,) * coordinate.ndim].values.item(), "calendar")
     return coordinate.dtype.kind == "M"
 
 

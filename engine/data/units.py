@@ -1,5 +1,6 @@
 """Units are checked and converted once, here."""
 
+import functools
 import re
 
 import cf_units
@@ -63,6 +64,7 @@ def _fraction_of(text: str) -> tuple[float, str]:
     return 1.0, text
 
 
+@functools.lru_cache(maxsize=256)
 def _unit(text: str, target: str, *, rate: bool = False) -> cf_units.Unit | None:
     """The unit, or what it amounts to in a second, in a form that converts to `target`."""
     try:
@@ -80,7 +82,7 @@ def _unit(text: str, target: str, *, rate: bool = False) -> cf_units.Unit | None
 
 def scale_between(units: str, target: str) -> float | None:
     """How many of `target` make one of `units`; None if they measure different things."""
-    unit = _unit(units, target)
+    unit = _unit(str(units), target)
     return None if unit is None else float(unit.convert(1.0, target))
 
 

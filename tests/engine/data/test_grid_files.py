@@ -250,7 +250,7 @@ def test_a_local_day_stamped_at_either_edge_takes_the_date_of_its_middle(save, e
 
 
 def test_a_short_forecast_in_netcdf_is_noticed_and_counted_from_its_run(save):
-    field = maps([6, 12, 18, 24], HOUR.to_numpy() * [6, 12, 18, 24], "mm", dim="step")
+    field = maps([6, 12, 18, 24], pd.to_timedelta([6, 12, 18, 24], "h"), "mm", dim="step")
     path = save(field.assign_coords(time=JULY))
     with pytest.raises(InputError, match="running totals"):
         rain(path)
