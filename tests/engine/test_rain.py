@@ -97,6 +97,18 @@ def test_without_gauges_the_expected_total_is_that_of_the_coarse_field(
     assert totals.std() > 0.2 * totals.mean()
 
 
+def test_a_peaked_storm_on_an_unaligned_grid_keeps_its_rain(rain, ground, monkeypatch):
+    monkeypatch.setitem(BATCH_CELLS, "cpu", 1 << 17)
+    ground, steps = ground[:16, :20], np.arange(-4, 5)
+    places = {axis: float(ground[axis].mean()) + 0.26 * steps for axis in ("lat", "lon")}
+    storm = xr.DataArray(100 * np.exp(-(steps[:, None] ** 2 + steps**2) / 30), places, attrs=MM)
+    totals = [
+        rain.downscale(storm, ground, members=250, seed=seed).posterior_mean.mean()
+        for seed in range(4)
+    ]
+    assert np.mean(totals) == pytest.approx(float(storm.interp_like(ground).mean()), rel=0.05)
+
+
 @pytest.mark.parametrize("method", ["sda", "edm"])
 def test_without_gauges_the_papers_samplers_have_the_amounts_of_the_gaussian_prior(
     rain, ground, method
