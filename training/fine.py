@@ -53,7 +53,8 @@ class FineFields:
         self.terrain = fields.read_heights(self.inputs.terrain, "The terrain")
         self.hours = self.inputs.seconds / times.HOUR
         self.days = np.array([date[:10] for date in self.inputs.dates])
-        has_truth = np.isin(times.days_of(self.truth), times.days_of(times.dated_by_start(series)))
+        own_days = times.days_of(times.dated_by_intervals(series))
+        has_truth = np.isin(times.days_of(self.truth), own_days)
         self.training, self.validation = self._split(has_truth, splits)
         self._whole = functools.cache(lambda index: self._read(index, (slice(None),) * 2))
 
