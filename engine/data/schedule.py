@@ -139,16 +139,15 @@ def _check_lengths(rows: pd.DataFrame, period: float, steps: int) -> None:
         )
 
 
-def _day_served(
-    rows: pd.DataFrame, days: np.ndarray, ends: np.ndarray, window: float, zone: str
+def _day_just_ended(
+    rows: pd.DataFrame, steps: np.ndarray, ends: np.ndarray, window: float, zone: str
 ) -> np.ndarray:
-    """The step of one reading a day: that of its date, unless it was read as a day ended."""
+    """`steps`, except that a reading taken as one of the field's days ends serves that day."""
     clock, moments = rows["clock"].to_numpy(), rows["moment"].to_numpy()
     local, ends = np.where(rows["unzoned"], moments, _in_zone(moments, zone)), _in_zone(ends, zone)
     at_a_days_end = (local - np.nanmin(ends) + window) % DAY <= 2 * window
     stands_for_a_date = clock % DAY < HOUR
-    closed, dated = _nearest(local, ends, window), _containing(clock, days, days + DAY)
-    return np.where(at_a_days_end & ~stands_for_a_date, closed, dated)
+    return np.where(at_a_days_end & ~stands_for_a_date, _nearest(local, ends, window), steps)
 
 
 def _covered(parts: pd.DataFrame, shortest: float) -> pd.Series:
@@ -270,7 +269,10 @@ def schedule(
     step = np.where(rows["part"] | rows["by_date"], containing, nearest)
     if rows["by_date"].any() and not over_a_day:
         _check_not_monthly(rows, days)
-        step = np.where(rows["by_date"], _day_served(rows, days, ends, window, zone), step)
+        daily = _containing(rows["clock"].to_numpy(), days, days + DAY)
+        if times.has_bounds(coarse):
+            daily = _day_just_ended(rows, daily, ends, window, zone)
+        step = np.where(rows["by_date"], daily, step)
     rows = rows.assign(step=step, begin=begins[step], end=ends[step], target=targets[step])
     return rows[["step", "length", "part"]].assign(
         fate=_fates(rows, period, statistic), group=rows["at"] // (DAY if over_a_day else HOUR)

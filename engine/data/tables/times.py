@@ -230,7 +230,7 @@ def read_times(sheet: Sheet, hints: Hints, notes: list[str]) -> tuple[pd.DataFra
     if months is not None:
         return table.assign(period=pd.to_timedelta(table["time"].dt.days_in_month, "D")), "by month"
     if hints.period:
-        table["period"] = pd.Timedelta(seconds=times.duration(hints.period, "A reading's period"))
+        table["period"] = pd.Timedelta(seconds=times.duration(hints.period, hint("period")))
     elif (periods := _periods(sheet)) is not None:
         table["period"] = periods.to_numpy()
     if "clock_time" in table:

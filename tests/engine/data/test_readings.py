@@ -86,6 +86,11 @@ def test_a_gauge_read_as_a_day_ends_serves_that_day():
     assert served(table, rain_days(time_zone="Europe/London", day_start=9)) == [2, 3, 4]
 
 
+def test_a_field_that_does_not_say_when_its_days_end_takes_readings_by_date():
+    rows = [f"2020-07-0{day}T09:00+09:00,{day}" for day in (1, 2, 3)]
+    assert served(read("time,tmax", rows), domain(DAYS, "time: maximum")) == [1, 2, 3]
+
+
 def test_the_guard_for_unzoned_times_survives_merge_and_concat():
     table = read("time,temp", [f"{stamp},5" for stamp in HOURS])
     plain = pd.DataFrame({"lon": 8.1, "lat": 47, "value": 5.0, "time": HOURS})
