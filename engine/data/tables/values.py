@@ -27,13 +27,9 @@ def _choices(variable: Variable) -> str:
 
 
 def _converted(values: np.ndarray, units: str, variable: Variable, label: str) -> np.ndarray:
-    plain, tenths = re.subn(
-        r"^(0[.,]1|1/10|tenths?([ _-]of)?( a)?)[ _*-]*", "", units.strip().lower()
-    )
-    spellings = {"l/m2": "mm"} | {usual.lower(): usual for usual in variable.station_units}
-    plain = spellings.get(plain, plain)
+    plain = units.replace(",", ".").replace("_", " ")
     try:
-        return convert(values / 10 if tenths else values, plain, variable.units, label=label)
+        return convert(values, plain, variable.units, label=label)
     except InputError:
         raise InputError(
             f"{label} cannot hold {variable.name} in {units[:40]!r}. ",
