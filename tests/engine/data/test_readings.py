@@ -338,3 +338,10 @@ def test_an_upload_is_limited_by_its_decoded_size():
     for content in (packed.getvalue(), gzip.compress(b"1" * (17 << 20), 1)):
         with pytest.raises(InputError, match="Cut it to"):
             read_stations(Upload("mine", content), "degC")
+
+
+def test_a_tiled_run_stops_at_elevations_in_feet(model, coarse, terrain, stations):
+    at = {axis: xr.DataArray(stations[axis].to_numpy()) for axis in ("lon", "lat")}
+    feet = terrain.sel(at, method="nearest").to_numpy() / 0.3048
+    with pytest.raises(InputError, match="fit as feet"):
+        model.downscale(coarse, terrain, None, stations.assign(elevation=feet), tile=32)
