@@ -34,8 +34,8 @@ ROLES = {
     "minute": "minute",
     "start": r"(?:\w+ )?(?:start|begin|from)(?: ?(?:date|time|date ?time))?" + _ZONE,
     "end": r"(?:\w+ )?(?:end|to|until)(?: ?(?:date|time|date ?time))?" + _ZONE,
-    "period": r"(?:(?:accum|measur)\w* )?(?:period|interval)(?! ?(?:start|begin|end|from|to))(?: .*)?"
-    + "|dapr|(?:n|number of)? ?days"
+    "period": r"(?:(?:accum|measur)\w* )?(?:period|interval)"
+    + "(?! ?(?:start|begin|end|from|to))(?: .*)?|dapr|(?:n|number of)? ?days"
     + r"|(?:number of )?(?:days|hours) (?:of )?(?:accum|measur).*|accum\w* (?:days|hours)",
     "error": "(?:obs ?)?(?:error|sigma|uncertainty)"
     + _UNITS.format("|".join(variable.heading_units for variable in VARIABLES.values())),
