@@ -1,6 +1,8 @@
 """The design's rules: imports run one way, and a new thing is one entry in one table."""
 
 import ast
+import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -44,6 +46,47 @@ def test_imports_run_one_way(paths, banned):
     names = set(imports_of(paths))
     assert "torch" in names
     assert not [name for name in names if name.startswith(banned)]
+
+
+def sources(*folders):
+    """Each module's name, and its file."""
+    for folder in folders:
+        for path in (ROOT / folder).rglob("*.py"):
+            parts = path.relative_to(ROOT).with_suffix("").parts
+            name = ".".join(["finefield", *(parts[1:] if folder == "engine" else parts)])
+            yield name.removesuffix(".__init__"), path
+
+
+def test_no_imports_run_in_a_circle():
+    """Those inside functions and under TYPE_CHECKING count too."""
+    modules = dict(sources("engine", "training", "app"))
+
+    def module_of(name):
+        return name if name in modules else name.rpartition(".")[0]
+
+    graph = {name: set(map(module_of, imports_of([path]))) for name, path in modules.items()}
+    assert "finefield.runs.job" in graph["finefield.downscaler"]
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError, with the circle
+
+
+def flags_in(source):
+    """In any string but a docstring."""
+    nodes = list(ast.walk(ast.parse(source)))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    strings = [
+        n for n in nodes if isinstance(n, ast.Constant | ast.JoinedStr) and n not in docstrings
+    ]
+    return {
+        flag for n in strings for flag in re.findall(r"(?<![\w-])--[a-z{][\w-]*", ast.unparse(n))
+    }
+
+
+def test_the_engine_and_training_spell_no_flags():
+    assert flags_in('"""See --help."""; a = f"Pass --units or --{name}."') == {"--units", "--{name"}
+    found = {
+        name: flags_in(path.read_text("utf-8")) for name, path in sources("engine", "training")
+    }
+    assert not {name: flags for name, flags in found.items() if flags}
 
 
 def test_help_imports_nothing_slow():
