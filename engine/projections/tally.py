@@ -99,7 +99,7 @@ class Tally:
         assert self.highest
         numbers: dict[str, Any] = {"steps": self.steps, "highest_mean": self.highest_mean}
         with replacing(path) as draft:
-            np.savez(draft, **numbers | self._totals | self.highest._asdict())
+            np.savez(draft, allow_pickle=False, **numbers, **self._totals, **self.highest._asdict())
 
     def load(self, path: Path) -> None:
         with np.load(path) as saved:
