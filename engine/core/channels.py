@@ -93,7 +93,7 @@ CHANNELS: dict[str, Callable[[ChannelInputs], Tensor | float]] = {
     "climatology_deviation": lambda c: c.climatology_spread / c.variable.typical[1],
     "interpolated": lambda c: c.standardised(c.bilinear),
     "correction": lambda c: (c.guess.plain - c.grid.interpolate(c.coarse)) / (1.5 * c.guess.unit),
-    "lapse": lambda c: (c.grid.interpolate(c.guess.coarse_lapse) - USUAL_LAPSE) / 2.5,
+    "lapse": lambda c: (c.grid.interpolate(c.guess.apparent_lapse) - USUAL_LAPSE) / 2.5,
     "coarse_detail": lambda c: c.grid.interpolate(detail(c.coarse)) / c.guess.unit,
     "unexplained_detail": _unexplained_detail,
     "guess_detail": lambda c: torch.asinh(detail(c.guess.plain) / (0.1 * c.guess.unit)),

@@ -29,6 +29,7 @@ class Guess:
     coarse: Tensor  # in the variable's units, at the block-mean height of the terrain
     coarse_height: Tensor
     coarse_lapse: Tensor  # K/km
+    apparent_lapse: Tensor  # the same without regard to water, as the networks were trained on it
     terrain: Tensor  # (y, x)
     relief: Tensor  # (y, x), above the interpolated coarse terrain
 
@@ -94,7 +95,7 @@ def _amount_guess(
     plain, departure = space.encode(uniform), space.forward(field) - space.forward(uniform)
     unit, lapse = AMOUNT_CONTRAST * error_scale(plain), torch.zeros_like(coarse)
     field = grid.scale_to(field, coarse)
-    return Guess(field, plain, departure, unit, coarse, height, lapse, terrain, relief)
+    return Guess(field, plain, departure, unit, coarse, height, lapse, lapse, terrain, relief)
 
 
 def first_guess(
@@ -112,6 +113,7 @@ def first_guess(
     own_height = block_height if coarse_terrain is None else coarse_terrain
     water = water_share(grid, terrain, own_height)
     lapse = lapse_rate(coarse, own_height, water)
+    apparent = lapse_rate(coarse, own_height, torch.zeros_like(water))
     coarse = coarse + lapse * (block_height - own_height)
     height, terrain, relief = _heights(grid, coarse, terrain)
     plain, departure = _with_relief(grid, coarse, lapse, relief), torch.zeros_like(relief)
@@ -120,4 +122,5 @@ def first_guess(
         usual = grid.block_mean(masked_like(climatology, relief))
         usual_guess = _with_relief(grid, usual, lapse_rate(usual, height, water), relief)
         departure = (climatology - usual_guess).nan_to_num()
-    return Guess(plain + departure, plain, departure, 1.0, coarse, height, lapse, terrain, relief)
+    field = plain + departure
+    return Guess(field, plain, departure, 1.0, coarse, height, lapse, apparent, terrain, relief)

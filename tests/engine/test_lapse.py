@@ -70,9 +70,13 @@ def test_maxima_over_cornwall_fall_with_height_on_every_day(shared, model, sourc
         options["coarse_terrain"] = open_field(next(folder.glob("orog_*.nc")), "height")
     inputs = Inputs.of(open_field(path).load(), terrain.fillna(sea), **options)
     scene = Scene.of(inputs, region=None, stride=8)
+    means = []
     for step in range(scene.steps):
-        lapse = scene.case(model.model, Settings(), step).conditioning.lapse
-        assert lapse[scene.heights > 0].mean() < -2
+        case = scene.case(model.model, Settings(), step)
+        assert case.conditioning.lapse[scene.heights > 0].mean() < -2
+        means.append(case.mean)
+    heights, mean = (x.where(scene.heights > 0, torch.nan) for x in (scene.heights, sum(means)))
+    assert ((heights - blur(heights, 3)) * (mean - blur(mean, 3))).nanmean() < 0
 
 
 def test_a_real_alpine_inversion_comes_through(shared):
