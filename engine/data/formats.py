@@ -100,7 +100,11 @@ def _unpacked(path: Path, modified: int) -> Path:
 
 
 def _compressed(path: Path) -> list[xr.Dataset]:
-    return open_datasets(_unpacked(path.resolve(), path.stat().st_mtime_ns))
+    copy = _unpacked(path.resolve(), path.stat().st_mtime_ns)
+    try:
+        return open_datasets(copy)
+    except InputError as error:
+        raise InputError(str(error).replace(str(copy), f"{path}, once unpacked,")) from None
 
 
 def _raster(path: Path | str) -> list[xr.Dataset]:

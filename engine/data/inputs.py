@@ -102,7 +102,7 @@ def _own_values(
         return field
     if how.running_total is None:
         totals.check_amounts(*_probe(field, terrain), label)
-    elif label == COARSE or totals.look_running(*_probe(field, terrain), label):
+    elif label == COARSE or totals.apparent_restart(*_probe(field, terrain), label):
         field = times.dated_by_intervals(
             totals.from_running_totals(field, how.running_total, label)
         )

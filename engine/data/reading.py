@@ -34,7 +34,7 @@ def _grids(datasets: list[xr.Dataset]) -> list[xr.DataArray]:
                 continue
             if mappings and mapping_of(grid) is None:
                 grid = grid.assign_coords({mappings[0]: dataset[mappings[0]].variable})
-            grids.append(times.with_bounds(grid, dataset))
+            grids.append(times.with_valid_times(times.with_bounds(grid, dataset)))
     return grids
 
 

@@ -114,17 +114,26 @@ def _as_timedelta(lead: xr.DataArray) -> xr.DataArray | None:
     return lead * pd.Timedelta(1, unit).to_timedelta64()
 
 
+def _numbers_as_dates(numbers: np.ndarray) -> np.ndarray | None:
+    """From 202007, 20200701 or CDO's 20200701.5; None if they are no such dates."""
+    days, fractions = np.divmod(np.nan_to_num(numbers.ravel()), 1)
+    days = np.where((days > 180_000) & (days < 230_100), 100 * days + 1, days).astype(np.int64)
+    dates = pd.to_datetime(days.astype(str), format="%Y%m%d", errors="coerce")
+    if dates.isna().any() or days.min() < 10_000_000:
+        return None
+    hours = pd.to_timedelta(fractions, "D").round("min")
+    return (dates + hours).to_numpy().reshape(numbers.shape)
+
+
 def with_valid_times(field: xr.DataArray) -> xr.DataArray:
-    """With the dates that integers such as 20200101, or runs and their lead times, stand for."""
+    """With the dates that numbers such as 20200101, or runs and their lead times, stand for."""
     if "valid_time" in field.coords:
         return field
     for name in {"date", "time"} & set(field.coords):
-        if field[name].dtype.kind in "iuf" and field[name].ndim < 2:
-            texts = np.atleast_1d(field[name].values).astype(np.int64).astype(str)
-            dates = pd.to_datetime(texts, format="%Y%m%d", errors="coerce")
-            if dates.notna().all() and all(len(text) == 8 for text in texts):
-                stamps = dates.to_numpy().reshape(field[name].shape)
-                return field.assign_coords({name: (field[name].dims, stamps)})
+        stamps = field[name]
+        is_numeric = stamps.dtype.kind in "iuf" and "since" not in str(stamps.attrs.get("units"))
+        if is_numeric and (dates := _numbers_as_dates(stamps.values)) is not None:
+            return field.assign_coords({name: (stamps.dims, dates)})
     leads = [_as_timedelta(field[name]) for name in LEAD_TIMES if name in field.coords]
     starts = [field[n] for n in (RUN, "init_time", "reftime", "time") if n in field.coords]
     if not leads or leads[0] is None or not starts or starts[0].dtype.kind != "M":

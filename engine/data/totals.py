@@ -8,9 +8,9 @@ import xarray as xr
 
 from finefield.core.observations import Window
 from finefield.data import fields, times
-from finefield.data.lazy import derived
-from finefield.data.times import DAY
-from finefield.data.units import is_rate
+from finefield.data.lazy import derived, map_at
+from finefield.data.times import DAY, HOUR
+from finefield.data.units import convert, is_rate
 from finefield.errors import InputError, Option
 from finefield.variables import PRECIPITATION
 
@@ -20,6 +20,7 @@ DIP, DIP_SHARE = 0.5, 0.02
 SUSPICIOUS_STEPS, CERTAIN_STEPS = 7, 48
 FEWEST_STEPS = 2  # in a forecast with steps of several hours, where running totals are the rule
 STEPS_PER_READ = 24
+CYCLES = {"day": DAY, "12h": 12 * HOUR, "6h": 6 * HOUR, "3h": 3 * HOUR}  # from 00 UTC
 
 
 def differenced(field: xr.DataArray, label: str) -> xr.DataArray:
@@ -39,12 +40,22 @@ def differenced(field: xr.DataArray, label: str) -> xr.DataArray:
     steps = np.unique(np.column_stack([ends, begins, runs]), axis=0, return_index=True)[1]
     steps = steps[ends[steps] > begins[steps]]
 
+    units, periods = field.attrs.get("units"), field["period"].values
+    low, high = PRECIPITATION.plausible
+
+    def total_at(step: int, window: Window) -> np.ndarray:
+        # Indexing a DataArray takes far longer than reading a small map, so only errors do it.
+        mm = convert(map_at(field, step, window), units, "mm", label=label, period=periods[step])
+        if ((mm < low - fields.ROUNDING) | (mm > high)).any():
+            return fields.read_variable(field[step, *window], PRECIPITATION, label)
+        return mm
+
     def read(index: int, window: Window) -> np.ndarray:
         step = steps[index]
-        total = fields.read_variable(field[step, *window], PRECIPITATION, label)
+        total = total_at(step, window)
         if previous[step] < 0:
             return total
-        before = fields.read_variable(field[previous[step], *window], PRECIPITATION, label)
+        before = total_at(previous[step], window)
         if (before - total > DIP + DIP_SHARE * before).any():
             raise InputError(
                 f"{label} falls by {np.nanmax(before - total):.3g} mm at "
@@ -69,8 +80,7 @@ def from_running_totals(field: xr.DataArray, restart: str, label: str) -> xr.Dat
     field = field if "time" in field.dims else fields.as_series(field)
     ends = times.spans_of(field)[1] if times.has_bounds(field) else times.seconds_of(field)
     if restart != "start":
-        cycle = DAY if restart == "day" else times.duration(restart, Option("running_total"))
-        begins = (ends - 1) // cycle * cycle
+        begins = (ends - 1) // CYCLES[restart] * CYCLES[restart]
     elif times.is_forecast(field):
         begins = times.runs_of(field)
     else:
@@ -90,16 +100,17 @@ def from_running_totals(field: xr.DataArray, restart: str, label: str) -> xr.Dat
     return amounts
 
 
-def look_running(field: xr.DataArray, window: Window, label: str) -> bool:
-    """Whether wet maps keep all their rain, but at one point of a cycle that divides the day.
+def apparent_restart(field: xr.DataArray, window: Window, label: str) -> str | None:
+    """When the values restart, if they look like running totals; empty if at no usual hour.
 
-    The NetCDF files of ERA5-Land and of forecasts hold such totals, and do not say so.
+    They do if wet maps keep all their rain, but at one point of a cycle that divides the day. The
+    files of ERA5-Land and of many forecasts hold such totals, and do not say so.
     """
     step = times.step_of(field)
     if step is None or is_rate(field.attrs.get("units")) or fields.DIFFERENCED in field.attrs:
-        return False
+        return None
     if step >= DAY and not times.is_forecast(field):
-        return False
+        return None
     seconds = times.seconds_of(field)
     falls: list[int] = []  # when each step that lost rain began
     cycle, kept, rises = DAY, 0, 0
@@ -112,7 +123,7 @@ def look_running(field: xr.DataArray, window: Window, label: str) -> bool:
                 falls.append(int(seconds[index]))
                 cycle = math.gcd(cycle, falls[-1] - falls[0])
                 if cycle <= step:
-                    return False
+                    return None
                 continue
             kept += is_wet
             at_midnight = step < DAY and not (seconds[index : index + 2] % DAY).all()
@@ -120,11 +131,14 @@ def look_running(field: xr.DataArray, window: Window, label: str) -> bool:
         if kept >= CERTAIN_STEPS:
             break
     is_total = times.is_forecast(field) or field.attrs.get("GRIB_stepType") == "accum"
-    is_likely = is_total and step > times.HOUR and not times.has_bounds(field)
+    is_likely = is_total and step > HOUR and not times.has_bounds(field)
     # One wet hour that stays until midnight is enough, unless bounds speak against it.
     like_era5_land = all(fall % DAY == 0 for fall in falls) and not times.has_bounds(field)
     enough_steps = FEWEST_STEPS if is_likely else SUSPICIOUS_STEPS
-    return kept >= enough_steps and rises >= (1 if like_era5_land else 3)
+    if kept < enough_steps or rises < (1 if like_era5_land else 3):
+        return None
+    fitting = (name for name, cycle in CYCLES.items() if all(t % cycle == 0 for t in falls))
+    return next(fitting, "") if falls else "start"
 
 
 def _lacks_its_period(field: xr.DataArray) -> bool:
@@ -158,10 +172,12 @@ def check_amounts(field: xr.DataArray, window: Window, label: str) -> None:
             Option("units", role, "m/day"),
             ".",
         )
-    if look_running(field, window, label):
+    if (restart := apparent_restart(field, window, label)) is not None:
+        remedy = Option("running_total", value=restart) if restart else "the file time bounds"
         raise InputError(
             f"{label} keeps its rain from step to step, so it holds running totals. Give ",
-            Option("running_total", value="day"),
-            " if they restart at 00 UTC, as in ERA5-Land; 6h if every six hours, as in GFS; start "
-            "if never; or no if each value is its own step's amount.",
+            remedy,
+            " to say when they restart or, if each value is its own step's amount, ",
+            Option("running_total", value="no"),
+            ".",
         )

@@ -55,6 +55,7 @@ def _respelled(text: str) -> str:
     return temperature_unit(text) or text
 
 
+@functools.lru_cache(maxsize=256)
 def _fraction_of(text: str) -> tuple[float, str]:
     """0.1 and degC from tenths of a degree, which UDUNITS would count from absolute zero."""
     for fraction, pattern in _FRACTIONS.items():

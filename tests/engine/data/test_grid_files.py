@@ -140,7 +140,7 @@ def test_every_form_of_one_series_gives_its_daily_totals_or_is_refused(
 
     facts, how = {"step": f"{step}h"}, {"daily": "sum", "time_zone": zone}
     if stating == "nothing" and form in RESTARTS:
-        with pytest.raises(InputError, match="running totals"):
+        with pytest.raises(InputError, match=f"running totals.*'{RESTARTS[form]}'"):
             rain(path, facts, **how)
         how["running_total"] = RESTARTS[form]
         if form == "since the start" and zone == "UTC":  # nothing says when the first total began
@@ -212,6 +212,7 @@ def test_runs_and_lead_times_become_one_series(save):
     for field in (table, table.assign_coords(valid_time=table.time + table.step)):
         assert rain(save(field), daily="sum") == {"2020-07-01": 24}
         assert read(field, PRECIPITATION, daily="sum") == {"2020-07-01": 24}
+    assert min(rain(save(table), {"select": "step=6"})) == "2020-07-01"
     with pytest.raises(InputError, match="runs that overlap"):
         read(table.assign_coords(time=runs[0] + (runs - runs[0]) / 2), PRECIPITATION)
 
@@ -294,6 +295,8 @@ def test_months_since_and_integer_dates_are_dates(save):
     assert rain(save(maps([1, 1], counted, "mm/day"))) == {"2023-05-01": 31, "2023-06-01": 30}
     field = open_field(save(maps([5, 10], [20200101, 20200201], "degC", dim="date")))
     assert read(field) == {"2020-01-01": 5, "2020-02-01": 10}
+    assert list(read(maps([5], [202002], "degC", dim="date"))) == ["2020-02-01"]
+    assert list(read(maps([5], [20200701.25], "degC"))) == ["2020-07-01 06:00"]
 
 
 def test_a_truth_is_matched_by_what_it_covers():
