@@ -43,8 +43,8 @@ def line(x: Any, y: Any, colour: str, width: float = 1.0) -> hv.Curve:
 
 def band(x: Any, low: Any, high: Any, colour: str) -> hv.Area:
     area = hv.Area((x, low, high), vdims=["y", "high"])
-    bokeh, matplotlib = {"color": colour, "line_width": 0}, {"facecolor": colour, "linewidth": 0}
-    return styled(area, bokeh, matplotlib, alpha=0.18)
+    bokeh, matplotlib = {"line_width": 0}, {"facecolor": colour, "linewidth": 0}
+    return styled(area, bokeh, matplotlib, color=colour, alpha=0.18)
 
 
 def dots(
