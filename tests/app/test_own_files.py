@@ -117,9 +117,9 @@ def test_a_message_names_the_control_that_answers_it(arrive, room):
     visitor = arrive(room).open(members=2, stations="Uploaded", day=1)
     page = visitor.page
 
-    def upload(name, content):
+    def upload(name, content, control="upload"):
         file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}
-        visitor.control("upload", "input").set_input_files(file)
+        visitor.control(control, "input").set_input_files(file)
 
     expect(visitor.control("upload-date_order")).to_be_hidden()
     upload("mine.csv", b"lon,lat,date,tmax (degC)\n-106.5,39,01/10/2011,15\n")
@@ -133,6 +133,10 @@ def test_a_message_names_the_control_that_answers_it(arrive, room):
     expect(page.locator(".read-as")).to_contain_text(re.compile("more.parquet.*degF"))
     upload("bare.csv", b"name,tmax (degC)\nGarden,15\n")
     expect(page.locator(".complaint")).to_contain_text("“Table of places”")
+    expect(page.locator(".stations")).to_have_text("No stations")
+    upload("places.csv", b"name,lon,lat\nGarden,-106.5,39\n", "upload-places")
+    expect(page.locator(".stations")).to_have_text("1 station")
+    visitor.press("Clear")
     expect(page.locator(".stations")).to_have_text("No stations")
     visitor.control("upload-at", "input").fill("-106.5 39")
     visitor.control("upload-at", "input").press("Enter")

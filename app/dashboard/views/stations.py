@@ -44,7 +44,10 @@ class UploadView(pn.viewable.Viewer):
                 self.hints[hint.name] = widgets.TextInput(**options)
         for widget in (self.table, self.places, *self.hints.values()):
             widget.param.watch(self._read, "value")
-        places = pn.Column(small_print(label_of("places")), self.places)
+        clear = button(
+            "upload-clear", "Clear", "Stop using the table of places.", self.places.clear
+        )
+        places = pn.Column(toolbar(small_print(label_of("places")), clear), self.places)
         self.controls, self.asked = self.hints | {"places": places}, set(USUAL_HINTS)
         more = explained("upload-more", "Show all that you can say about the table.", width=125)
         self.more = widgets.Checkbox(label="More options", align="end", **more)
