@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-import xarray as xr
 
 from finefield.data.times import DAY, HOUR, SHORTEST_DAY
 
@@ -35,8 +34,10 @@ def assess(
     excesses: Iterable[np.ndarray],
     intervals: tuple[np.ndarray, np.ndarray],
     weights: Mapping[str, np.ndarray],
-) -> xr.Dataset:
-    """Each of `weights` summed over the cells affected, and maps of sums over time.
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], str]:
+    """Sums of `weights` over the cells affected, maps of sums over time, and their unit of time.
+
+    The first are (STATISTICS, time). The maps are (STATISTICS, y, x), if there is a unit.
 
     Args:
         excesses: for each time, how far the members are beyond the threshold, (member, y, x).
@@ -58,10 +59,6 @@ def assess(
         duration = duration + beyond * length
         summed = summed + beyond * length * excess
 
-    found = xr.Dataset(coords={"statistic": STATISTICS})
-    for name, total in zip(weights, np.transpose(totals, (2, 1, 0)), strict=True):
-        found[name] = ("statistic", "time"), total
-    if unit:
-        for name, sums in (("duration", duration), ("longest_spell", longest), ("excess", summed)):
-            found[name] = ("statistic", "y", "x"), mean_and_interval(sums), {"units": unit}
-    return found
+    series = dict(zip(weights, np.transpose(totals, (2, 1, 0)), strict=True))
+    sums = {"duration": duration, "longest_spell": longest, "excess": summed} if unit else {}
+    return series, {name: mean_and_interval(members) for name, members in sums.items()}, unit

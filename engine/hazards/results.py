@@ -11,7 +11,7 @@ from finefield.data.axes import layout_of
 from finefield.data.inputs import Inputs
 from finefield.data.resampling import variable_onto
 from finefield.errors import InputError, Option
-from finefield.hazards.assessment import assess
+from finefield.hazards.assessment import STATISTICS, assess
 from finefield.hazards.chance import Level, chance_beyond
 from finefield.hazards.indices import heat_index, local_percentile
 from finefield.settings import Preparation, check_number
@@ -69,9 +69,8 @@ def _people(population: xr.DataArray, inputs: Inputs) -> np.ndarray:
     return people
 
 
-def _attributes(found: xr.Dataset, variable: Variable, below: bool, is_heat_index: bool) -> dict:
+def _attributes(variable: Variable, time: str, below: bool, is_heat_index: bool) -> dict:
     side = "below" if below else "above"
-    time = found["duration"].attrs["units"] if "duration" in found else ""
     summed = f"{variable.difference_units} {time}"
     level = "threshold of the heat index" if is_heat_index else "threshold"
     return {
@@ -129,7 +128,9 @@ def hazard(
             "be held in memory. Select fewer times, or use the command `finefield hazard`."
         )
     series = times.with_periods(fields.canonical(times.with_bounds(mean, result), "The result"))
-    ground = fields.static(series.isel(time=0, missing_dims="ignore"), "The result")
+    ground = series.isel(time=0, missing_dims="ignore").drop_vars(
+        times.COORDINATES, errors="ignore"
+    )
     inputs = Inputs(variable, series, ground, ground, Preparation(), sources={}, read_as={})
     layout = layout_of(mean, "The result")
     own_order = np.ix_(*map(np.argsort, layout.order))  # from the canonical order to the result's
@@ -151,8 +152,9 @@ def hazard(
     def read(name: str, step: int) -> np.ndarray:
         # Transposing a lazy array would build an index larger than its values, so that comes last.
         maps = result[name].variable.isel(time=step, missing_dims="ignore")
-        maps = xr.Variable(maps.dims, fields.raw_values(maps, "The result"))
-        values = maps.transpose(..., *layout.dims).values.reshape(-1, *shape[1:])
+        axes = maps.get_axis_num(layout.dims)
+        values = np.moveaxis(fields.raw_values(maps, "The result"), axes, (-2, -1))
+        values = values.reshape(-1, *shape[1:])
         if humid is None:
             return values
         now = humid.isel(time=step, missing_dims="ignore")
@@ -168,22 +170,24 @@ def hazard(
             )
             yield level - members if below else members - level
 
-    found = assess(excesses(), _intervals(series), weights)
-    found["threshold"] = ("y", "x") if np.ndim(level) else (), level
-    if chance_out is None:
-        found["chance"] = ("time", "y", "x"), chance
-    found = found.rename(dict(zip("yx", layout.dims, strict=True)) if "y" in found.dims else {})
-    found = (found if is_series else found.isel(time=0)).assign_coords(mean.coords)
-    if "time" in found.coords:
-        found = found.assign_coords(time=(found["time"].dims, found["time"].values))  # no bounds
-    described = _attributes(found, variable, below, humid is not None)
-    if "crs" in mean.coords:
-        for name in ("chance", *(name for name in found if layout.dims[0] in found[name].dims)):
-            described[name]["grid_mapping"] = "crs"
-    for name in [*found, "statistic"]:
-        found[name].attrs = described[name]
+    totals, sums, time_unit = assess(excesses(), _intervals(series), weights)
+    arrays: dict[str, tuple] = {"chance": (("time", *layout.dims), chance)}
+    arrays |= {name: (("statistic", "time"), values) for name, values in totals.items()}
+    arrays |= {name: (("statistic", *layout.dims), values) for name, values in sums.items()}
+    arrays["threshold"] = layout.dims if np.ndim(level) else (), level
+    arrays["statistic"] = ("statistic",), STATISTICS
+    attrs = _attributes(variable, time_unit, below, humid is not None)
+    for name, (dims, _) in arrays.items():
+        if layout.dims[0] in dims and "crs" in mean.coords:
+            attrs[name]["grid_mapping"] = "crs"
     if chance_out is not None:
+        del arrays["chance"]
         auxiliary = " ".join(str(name) for name in mean.coords if name not in mean.dims)
-        chance_out.setncatts(described["chance"] | {"coordinates": auxiliary})
+        chance_out.setncatts(attrs["chance"] | {"coordinates": auxiliary})
+    found = xr.Dataset({name: (*array, attrs[name]) for name, array in arrays.items()})
+    coords = dict(mean.coords.variables)
+    if "time" in coords:  # without its link to the bounds, which are not copied
+        coords["time"] = xr.Variable(coords["time"].dims, coords["time"].values)
+    found = (found if is_series else found.isel(time=0)).assign_coords(coords)
     inherited = {key: result.attrs[key] for key in INHERITED if key in result.attrs}
     return found.assign_attrs(inherited, finefield_hazard_format=np.int32(FORMAT_VERSION))
