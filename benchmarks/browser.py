@@ -39,7 +39,8 @@ LINK = """window.WebSocket = class extends WebSocket {
         })
     }
 }"""
-MODEL = "(name => Bokeh.documents[0]?.get_model_by_name(name))"
+# Bokeh keeps a replaced plot for a while, so the newest of that name is the one on show.
+MODEL = "(name => [...Bokeh.documents[0]?.all_models ?? []].findLast(m => m.name == name))"
 DATA = f"""((plot, part) =>
     {MODEL}(plot)?.renderers.find(r => !part || r.name == part).data_source.data)"""
 # What Panel logs when a tab closes while a message is on its way to it.
