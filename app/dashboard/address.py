@@ -37,7 +37,7 @@ TYPES: dict[str, Any] = {
     "cell": tuple[Index, Index],
     "added": Annotated[tuple[tuple[Index, Index, Offset], ...], Field(max_length=MOST_EDITS)],
     "removed": Annotated[tuple[tuple[Index, Index], ...], Field(max_length=MOST_EDITS)],
-    "limits": dict[Literal[*SCALES], Interval],  # type: ignore[valid-type, misc]
+    "limits": dict[Literal[*SCALES], Interval],  # type: ignore[valid-type]
 }
 
 

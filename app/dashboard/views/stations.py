@@ -31,8 +31,8 @@ class UploadView(pn.viewable.Viewer):
         super().__init__()
         self.visit, self.variable = visit, visit.state.source.variable
         self.table = widgets.FileInput(**explained("upload", TABLE_HELP, width=260))
-        places = explained("upload-places", "The stations' names and coordinates.", width=260)
-        self.places = widgets.FileInput(**places)
+        options = explained("upload-places", "The stations' names and coordinates.", width=260)
+        self.places = widgets.FileInput(**options)
         self.hints: dict[str, Any] = {}
         for hint in fields(Hints):
             options = explained(f"upload-{hint.name}", hint.metadata["help"], width=125)

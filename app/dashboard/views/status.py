@@ -40,7 +40,7 @@ def worded(error: InputError, state: State) -> str:
         if option.input == "stations" and state.stations == "Uploaded":
             label = label_of(option.name)
         elif not option.input and option.name in CONTROLS:
-            label = state.param[option.name].label
+            label = str(state.param[option.name].label)
         else:
             label = f"{option.input} {option.name}".replace("_", " ").strip()
             absent.append(f"“{label}”")
