@@ -110,10 +110,21 @@ def log_axis(axis: str, values: Any) -> dict[str, Any]:
 
 
 def graph(
-    layers: Sequence[hv.Element], title: str, xlabel: str, ylabel: str, **options: Any
+    layers: Sequence[hv.Element],
+    title: str,
+    xlabel: str,
+    ylabel: str,
+    legend_columns: int = 4,
+    **options: Any,
 ) -> hv.Overlay:
     defaults = {"show_grid": True, "padding": 0.05}
-    legend = {"location": "center", "margin": 0, "padding": 2, "spacing": 6, "ncols": 3}
+    legend = {
+        "location": "center",
+        "margin": 0,
+        "padding": 2,
+        "spacing": 6,
+        "ncols": legend_columns,
+    }
     return styled(
         hv.Overlay(list(layers)),
         {"legend_position": "bottom", "legend_opts": legend, "toolbar": None},

@@ -34,7 +34,7 @@ def score_curves(
         bokeh, matplotlib = {"marker": "x", "size": 11, "line_width": 2}, {"marker": "X", "s": 55}
         layers.append(styled(crosses, bokeh, matplotlib, color=palette.DIVERGED))
     axes = drawing.log_axis("x", rows.index) | drawing.log_axis("y", scores)
-    return graph(layers, title, xlabel, ylabel, **axes)
+    return graph(layers, title, xlabel, ylabel, legend_columns=3, **axes)
 
 
 def heat_map(

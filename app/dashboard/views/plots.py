@@ -10,7 +10,7 @@ from bokeh import events, models
 from bokeh.document import Document
 from dask.base import tokenize
 
-REDRAW_INTERVAL = 0.8  # seconds between drawings of work in progress, which cost more than a run
+REDRAW_INTERVAL = 1.5  # seconds between drawings of work in progress, which cost more than a run
 
 
 def source(*columns: str) -> models.ColumnDataSource:
