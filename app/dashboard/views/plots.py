@@ -11,6 +11,8 @@ from bokeh.document import Document
 from dask.base import tokenize
 
 REDRAW_INTERVAL = 1.5  # seconds between drawings of work in progress, which cost more than a run
+# A click is reported through the box, as the server may have replaced the plot by then.
+TAP = "box.tags = [cb_obj.x, cb_obj.y, Date.now()]"
 
 
 def source(*columns: str) -> models.ColumnDataSource:
@@ -67,6 +69,8 @@ class Canvas:
         self.name, self.on_tap = name, on_tap
         self.box = models.Column(sizing_mode="stretch_both", margin=0)
         self._token = ""
+        if on_tap:
+            self.box.on_change("tags", lambda attr, old, new: on_tap(*new[:2]))
 
     def draw(self, define: Callable[..., hv.Overlay], *data: object) -> None:
         """Show `define(*data)`, unless that is on show already."""
@@ -77,8 +81,8 @@ class Canvas:
     def show(self, figure: hv.Overlay) -> None:
         plot = to_bokeh(figure)
         plot.name = self.name
-        if on_tap := self.on_tap:
-            plot.on_event(events.Tap, lambda event: on_tap(event.x, event.y))
+        if self.on_tap:
+            plot.js_on_event(events.Tap, models.CustomJS(code=TAP, args={"box": self.box}))
         self.box.children, self._token = [plot], ""
 
     def say(self, text: str = "") -> None:
