@@ -13,6 +13,7 @@ from finefield.data.grid_file import GridFile
 from finefield.data.input_files import OWN, ROLES
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand, from_dataset, open_grid
+from finefield.data.stations_alone import inputs_from_stations
 from finefield.data.tables import read_stations
 from finefield.errors import InputError
 from finefield.progress import Progress, no_progress
@@ -59,7 +60,7 @@ class Downscaler(LoadedModel):
 
     def downscale(
         self,
-        coarse: Field,
+        coarse: Field | None,
         terrain: Field,
         region: Region | None = None,
         observations: pd.DataFrame | str | Path | None = None,
@@ -69,7 +70,9 @@ class Downscaler(LoadedModel):
         method: str = Settings.method,
         members: int = Settings.members,
         seed: int = Settings.seed,
-        obs_error: float = Settings.obs_error,
+        obs_error: float | None = None,
+        represents: str = Settings.represents,
+        points: pd.DataFrame | None = None,
         archive: Field | None = None,
         land: Field | None = None,
         coarse_land: Field | None = None,
@@ -85,7 +88,8 @@ class Downscaler(LoadedModel):
         its own: regular, projected, rotated or curvilinear.
 
         Args:
-            coarse: the model's variable, with units, at one time or many.
+            coarse: the model's variable, with units, at one time or many. With None,
+                temperature is mapped from the stations alone, at each of their times.
             terrain: heights, with units. Its missing cells stay missing.
             region: (west, south, east, north) in degrees; the cells whose centres lie inside.
             observations: a file of stations, or a table with the columns lon, lat and value
@@ -95,7 +99,10 @@ class Downscaler(LoadedModel):
             method: how the fine field is made; see `finefield.methods.METHODS`.
             members: how many equally likely fields to draw.
             seed: the same seed gives the same members.
-            obs_error: the standard deviation of a station's error, in K or mm.
+            obs_error: a station's own error, as a deviation in K or mm; by default estimated.
+            represents: "air", which thermometers read, or "analysis", which is smoother.
+            points: places, as lon, lat, and optionally elevation (m) and name. The result gains
+                `point_mean`, `point_spread` and `point_ensemble`: what a thermometer would read.
             archive: fine fields of other dates, to build the climatology from.
             land: 1 on land and 0 at sea, which is left out.
             coarse_land: the coarse model's own share of land.
@@ -115,7 +122,10 @@ class Downscaler(LoadedModel):
             )
         steps = {n: options.pop(n) for n in Preparation.__dataclass_fields__ if n in options}
         options |= {"method": method, "members": members, "seed": seed, "obs_error": obs_error}
-        settings, variable = Settings(region=region, **options), self.model.variable
+        settings, variable = (
+            Settings(region=region, represents=represents, **options),
+            self.model.variable,
+        )
         given = {
             "coarse": coarse,
             "terrain": terrain,
@@ -134,10 +144,14 @@ class Downscaler(LoadedModel):
             covariates if isinstance(covariates, list | tuple) else [covariates]
         )
         grids["covariates"] = [_field(raster, "covariates", variable) for raster in rasters]
-        inputs = Inputs.of(variable=variable, preparation=Preparation(**steps), **grids)
+        grids |= {"variable": variable, "preparation": Preparation(**steps)}
         if isinstance(observations, str | Path):
             observations = read_stations(Path(observations), variable=variable)
-        return self.run(inputs, settings, observations, scores=scores, tile=tile, progress=progress)
+        if coarse is None:
+            inputs = inputs_from_stations(observations, settings, **grids)
+        else:
+            inputs = Inputs.of(**grids)
+        return in_memory(Job(self, inputs, settings, tile, scores, points), observations, progress)
 
     def run(
         self,

@@ -9,6 +9,7 @@ from finefield.errors import InputError, Option
 
 Region = tuple[float, float, float, float]
 STATISTICS = ("mean", "maximum", "minimum", "point", "sum")
+REPRESENTS = ("air", "analysis")
 MOST_MEMBERS = 1024
 CHOICES = {
     "daily": ("mean", "maximum", "minimum", "sum"),
@@ -55,8 +56,10 @@ class Settings:
         "edm it suits the stations' density.",
     )
     seed: int = _option(0, "The same seed gives the same members.")
-    obs_error: float = _option(
-        0.5, "The assumed standard deviation of a station's error, in K or mm."
+    obs_error: float | None = _option(
+        None,
+        "The standard deviation of a station's own error, in K or mm. Default: estimated for "
+        "temperature, and 0.5 for rain.",
     )
     coarse_error: float | None = _option(
         None, "The coarse field's error, as a standard deviation: 0 is exact. Default: estimated."
@@ -73,12 +76,18 @@ class Settings:
         "Default: as measured in training.",
     )
     time_window: float = _option(30.0, "How many minutes a reading may lie from a field's time.")
-    check_stations: bool = _option(True, "Leave out outliers among the readings.")
+    check_stations: bool = _option(True, "Let outliers among the readings lose their weight.")
+    represents: str = _option(
+        "air", "air: what thermometers read. analysis: a gridded analysis, which is smoother."
+    )
 
     def __post_init__(self) -> None:
         check_number("members", self.members, 1, MOST_MEMBERS, whole=True)
         check_number("seed", self.seed, 0, 2**32 - 1, whole=True)
-        check_number("obs_error", self.obs_error, 0, 100)
+        if self.obs_error is not None:
+            check_number("obs_error", self.obs_error, 0, 100)
+        if self.represents not in REPRESENTS:
+            raise InputError(f"represents must be air or analysis, not {self.represents!r}.")
         if self.guidance != "auto":
             check_number("guidance, unless 'auto',", self.guidance, 0, 1e6)
         if self.coarse_error is not None:

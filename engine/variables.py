@@ -19,7 +19,8 @@ class Variable:
     heading_units: str  # one for the units that such a heading may end in
     station_units: tuple[str, ...]  # those that users are offered
     superlative: str  # for the day with the highest value
-    gross_error: float  # a station nearer than this to the guess or its neighbours is believed
+    believed: float  # a reading this near to the first guess and its neighbours is no outlier
+    incredible: float  # one this far from the first guess is, whatever its neighbours read
     persistence: tuple[float, float]  # of errors from day to day, without and with a climatology
     cell_exponent: float = 0.0  # errors grow as this power of the cell's size, at the same factor
 
@@ -43,7 +44,8 @@ TEMPERATURE = Variable(
     heading_units="[cfk]|celsius|fahrenheit|kelvin",
     station_units=("degC", "degF", "K", "0.1 degC"),
     superlative="hottest",
-    gross_error=8.0,
+    believed=2.0,
+    incredible=20.0,
     persistence=(0.90, 0.82),
     cell_exponent=0.11,  # benchmarks/cell_size.py
 )
@@ -71,7 +73,8 @@ PRECIPITATION = Variable(
     heading_units="mm|millimet(?:re|er)s?|cm|m|in|inch|inches",
     station_units=("mm", "inch", "0.1 mm"),
     superlative="wettest",
-    gross_error=300.0,
+    believed=300.0,
+    incredible=750.0,
     persistence=(0.27, 0.17),  # of the square root: benchmarks/protocols.py
 )
 VARIABLES = {variable.name: variable for variable in (TEMPERATURE, PRECIPITATION)}

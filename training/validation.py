@@ -11,9 +11,9 @@ from torch import Tensor
 from finefield.core.case import Case
 from finefield.core.checkpoint import Model
 from finefield.core.diffusion import Diffusion
-from finefield.core.observations import Observations
 from finefield.core.problem import Problem
 from finefield.core.samplers import dpm_solver, noise_levels
+from finefield.core.stations import Stations
 from finefield.diagnostics.skill import expected_squared_error, fair_crps
 from finefield.methods import solve
 from finefield.methods.base import in_batches
@@ -37,6 +37,7 @@ def _problem(model: Model, patch: Patch, number: int, *, stations: bool) -> Prob
         conditioning=patch.conditioning.cut(whole, model.device),
         grid=patch.grid,
         bilinear=patch.grid.interpolate(patch.conditioning.coarse, "bilinear").to(model.device),
+        heights=torch.zeros_like(patch.truth, device=model.device),
         origin=(0, 0),
         region=whole,
         aspect=patch.aspect,
@@ -51,7 +52,10 @@ def _problem(model: Model, patch: Patch, number: int, *, stations: bool) -> Prob
     values = patch.truth[*cells.T]
     # As in `finefield evaluate`: the first paper's guidance needs its 0.5 to stay stable.
     error = torch.full_like(values, 0.05 if model.config.has_background else 0.5)
-    return Problem(case, Observations(*(t.to(model.device) for t in (cells, values, error**2))))
+    sites = case.sites(cells, torch.full_like(values, torch.nan), case.window)
+    values, error = (numbers.to(model.device)[sites.number] for numbers in (values, error))
+    terms = case.covariance.terms
+    return Problem(case, Stations(model.config, terms, sites, values, error, check=False))
 
 
 def _crps(members: Tensor, patch: Patch, problem: Problem) -> float:

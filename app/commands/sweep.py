@@ -4,6 +4,7 @@ import argparse
 
 from finefield.app.commands import studies
 from finefield.app.reports.figures import sweep_figure
+from finefield.core.stations import USUAL_ERROR
 from finefield.diagnostics.comparison import best_guidance, macro_scores
 from finefield.experiments.study import (
     SWEEP_BASELINES,
@@ -12,7 +13,6 @@ from finefield.experiments.study import (
     SWEEP_STRENGTHS,
 )
 from finefield.files import replacing, resumable
-from finefield.settings import Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         methods=[*SWEEP_METHODS, *SWEEP_BASELINES],
         densities=SWEEP_DENSITIES,
         strengths=SWEEP_STRENGTHS,
-        noise=Settings.obs_error,
+        noise=USUAL_ERROR,
     )
     parser.add_argument("--score", choices=["rmse", "crps", "misfit"], default="rmse")
     parser.add_argument("--format", choices=["svg", "pdf", "png"], default="svg")

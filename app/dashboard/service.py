@@ -47,7 +47,7 @@ def _lane(request: Request) -> Lane:
 def _left_out(task: Task) -> xr.Dataset:
     if len(task.problem.observations) < 2:
         raise InputError("Scores need a truth, or two stations or more to leave out in turn.")
-    return validation.scores(task.problem).rename_axis("method").to_xarray()
+    return validation.scores(task.problem.stations).rename_axis("method").to_xarray()
 
 
 @dataclass(frozen=True, eq=False)

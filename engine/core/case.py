@@ -1,20 +1,23 @@
 """One date and region as tensors: all that is known before the stations are."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from finefield.core.air import Air
 from finefield.core.checkpoint import Model
 from finefield.core.conditioning import Conditioning
-from finefield.core.covariance import Covariance
-from finefield.core.kernels import Kernel, MaternField
+from finefield.core.covariance import GridCovariance, SiteCovariance, Source, Term, add_scaled
+from finefield.core.kernels import Kernel
+from finefield.core.lattice import Lattice
 from finefield.core.networks.background import ERROR_TERMS, Prediction, predict
 from finefield.core.noise import Noise
-from finefield.core.observations import Window
+from finefield.core.observations import Window, inside
 from finefield.core.regrid import CoarseMap, masked_like
+from finefield.core.stations import USUAL_ERROR, Sites
 
 # The network's correction is too strong on some days and too weak on others, and most so on data
 # unlike its own. A first covariance term lets the stations rescale it, region by region.
@@ -52,6 +55,7 @@ class Case:
     conditioning: Conditioning
     grid: CoarseMap
     bilinear: Tensor  # (y, x): the coarse field, interpolated
+    heights: Tensor  # (y, x), km
     origin: tuple[int, int]  # of the maps, on the terrain's grid
     region: Window  # on the maps
     aspect: float
@@ -63,13 +67,42 @@ class Case:
     step: int = 0  # among the scene's times
     covariates: Tensor | None = None  # (raster, y, x): the user's own, of order one
     coast: Tensor | None = None  # (y, x): how unsure the correction for a share of sea is
+    air: Air | None = None  # if the field is to be real air, and the model knows it
+    level: float | None = None  # without a coarse field: the temperature at sea level
+    predicted: Prediction | None = None  # if the background network has run before
 
     @property
     def device(self) -> torch.device:
         return self.bilinear.device
 
+    @property
+    def has_coarse(self) -> bool:
+        return self.level is None
+
+    def raised(self, level: float | None) -> "Case":
+        """A case without a coarse field starts at 0 degC at sea level, until stations raise it."""
+        if level is None:
+            return self
+        known = self.conditioning
+        known = replace(known, guess=known.guess + level, base=known.base + level)
+        raised = {"conditioning": known, "bilinear": self.bilinear + level, "level": level}
+        return replace(self, predicted=self.prediction, **raised)  # type: ignore[arg-type]
+
+    @property
+    def rasters(self) -> Tensor:
+        """(raster, y, x): the covariates, or none."""
+        return self.bilinear[None][:0] if self.covariates is None else self.covariates
+
+    @property
+    def window(self) -> Window:
+        """The maps, on the terrain's grid."""
+        (top, left), (height, width) = self.origin, self.bilinear.shape
+        return slice(top, top + height), slice(left, left + width)
+
     @cached_property
     def prediction(self) -> Prediction:
+        if self.predicted is not None:
+            return self.predicted
         known = self.conditioning
         found = predict(self.model.background, known.channels, known.scalars)
         found.amplitudes[:, :-ERROR_TERMS] *= self.roughness
@@ -83,6 +116,9 @@ class Case:
 
     def mean_given(self, added: list[Tensor]) -> Tensor:
         """The prior mean for members that vary by the network's terms and by these `added` maps."""
+        if self.air and self.level is not None:
+            own = self.level + self.air.mean.to(self.device) + self.conditioning.departure
+            return masked_like(own, self.conditioning.guess)
         mean = self.conditioning.base + self.prediction.correction[0]
         if not self.has_uncertain_amount:
             return mean
@@ -98,8 +134,9 @@ class Case:
     @cached_property
     def added_terms(self) -> list[tuple[Tensor, float]]:
         """Maps and lengths of the terms that come before the network's own."""
-        rasters = [] if self.covariates is None else list(self.covariates)
-        terms = [(size * raster, length) for raster in rasters for size, length in COVARIATE_TERMS]
+        terms = [
+            (size * raster, length) for raster in self.rasters for size, length in COVARIATE_TERMS
+        ]
         if self.coast is not None:
             terms.append((self.coast, COAST_LENGTH * max(self.grid.factor)))
         if self.has_uncertain_amount:
@@ -108,35 +145,84 @@ class Case:
         return [*terms, (CORRECTION_SHARE * self.prediction.correction[0], CORRECTION_LENGTH)]
 
     @cached_property
-    def _fields(self) -> list[MaternField]:
-        shape = tuple(self.bilinear.shape)
-        lengths = [*(n for _, n in self.added_terms), *self.model.background.lengths.tolist()]
-        return [MaternField(n, self.origin, shape, self.aspect, self.device) for n in lengths]
+    def covariance(self) -> GridCovariance:
+        """The air's terms, the added ones, the background network's, and last its nugget."""
+        lengths, own = self.model.background.lengths.tolist(), self.prediction.amplitudes[0]
+        error: Source = "coarse error" if self.coarse_error is None else "stated coarse error"
+        found: list[tuple[Tensor, float, Source]] = [(*term, "added") for term in self.added_terms]
+        for number, (phi, length) in enumerate(zip(own, lengths, strict=True)):
+            found.append((phi, length, error if number >= len(own) - ERROR_TERMS else "background"))
+        terms = []
+        if self.air:
+            terms += self.air.terms((self.mean - self.conditioning.departure).cpu())
+        # Counted from the correction's, so that a user's raster changes no other term's noise.
+        for number, (phi, length, source) in enumerate(found, 1 - len(self.added_terms)):
+            terms.append((Term(f"term {number}", Kernel(length, self.aspect), source), phi[None]))
+        terms.append((Term("nugget", Kernel(0, self.aspect), "background"), self.prediction.nugget))
+        amplitudes = torch.cat([maps.to(self.device) for _, maps in terms])
+        return GridCovariance(tuple(term for term, _ in terms), amplitudes, self.window)
 
     @cached_property
-    def covariance(self) -> Covariance:
-        kernels = tuple(field.kernel for field in self._fields)
-        _, amplitudes, nugget = self.prediction
-        amplitudes = torch.cat([*(phi[None] for phi, _ in self.added_terms), amplitudes[0]])
-        return self.covariance_of(amplitudes, kernels, nugget[0])
+    def _lattices(self) -> list[Lattice]:
+        terms = self.covariance.terms
+        return [Lattice.for_draws(term.kernel, self.window, self.device) for term in terms]
 
-    def covariance_of(
-        self, amplitudes: Tensor, kernels: tuple[Kernel, ...], nugget: Tensor
-    ) -> Covariance:
-        return Covariance(amplitudes, kernels, nugget, self.aspect)
-
-    def places(self, cells: Tensor) -> Tensor:
-        """Rows and columns to measure distances by. A tiled domain's stations have their own."""
-        return cells
-
-    def draw(self, covariance: Covariance, noise: Noise) -> Tensor:
-        """(member, y, x) from N(0, covariance), which is this case's own or a scaling of it."""
-        total = covariance.nugget * noise.field("nugget", self.origin, covariance.nugget.shape)
-        terms = zip(covariance.amplitudes, self._fields, strict=True)
-        # Counted from the correction's, so that a user's raster changes no other term's noise.
-        for term, (phi, field) in enumerate(terms, 1 - len(self.added_terms)):
-            total.addcmul_(phi, field.draw(noise, f"term {term}"))
+    def draw(self, covariance: GridCovariance, noise: Noise, *, air: bool) -> Tensor:
+        """(member, y, x) from the air's terms or from the rest, of a scaling of its covariance."""
+        total = self.bilinear.new_zeros(len(noise.members), *self.bilinear.shape)
+        for lattice, (term, maps) in zip(self._lattices, covariance.by_term(), strict=True):
+            if (term.source == "air") == air:
+                nodes = lattice.draw(noise, term.purposes)
+                add_scaled(total, maps, lattice.to_window(nodes, self.window))
         return total
+
+    def draw_air_at(self, sites: SiteCovariance, noise: Noise) -> Tensor:
+        """(member, site): the same random fields of the air, times the sites' own amplitudes."""
+        total = self.bilinear.new_zeros(len(noise.members), len(sites.cells))
+        for lattice, (term, maps) in zip(self._lattices, sites.by_term(), strict=True):
+            if term.source == "air" and maps.any():
+                nodes = lattice.draw(noise, term.purposes)
+                add_scaled(total, maps, lattice.to_cells(nodes, lattice.stencils(sites.cells)))
+        return total
+
+    def sites(self, cells: Tensor, elevations: Tensor, window: Window) -> Sites:
+        """At those places that lie in a window and have an output.
+
+        Args:
+            cells: (n, 2), of the terrain's grid, as is the window.
+            elevations: (n,), in km; NaN for a cell's own.
+        """
+        known, cells = self.conditioning, cells.to(self.device)
+        number, local = inside(cells, window).nonzero()[:, 0], cells - cells.new_tensor(self.origin)
+        number = number[known.guess[*local[number].T].isfinite()]
+        cells, elevations, at = (
+            cells[number],
+            elevations.to(self.device)[number],
+            tuple(local[number].T),
+        )
+        climb = torch.zeros_like(self.heights[at])
+        if self.model.config.space.is_linear:
+            climb = (elevations - self.heights[at]).nan_to_num()
+        amplitudes, shift = self.covariance.at(cells).amplitudes, known.lapse[at] * climb
+        guess, noise = known.guess[at] + shift, torch.full_like(climb, USUAL_ERROR)
+        if self.air and len(cells):
+            shift, noise, change = (part.to(self.device) for part in self.air.at(cells, climb))
+            amplitudes[: len(change)] += change
+        return Sites(
+            number=number,
+            cells=cells.T,
+            height=self.heights[at] + climb,
+            climb=climb,
+            relief=known.relief[at] + climb,
+            lapse=known.lapse[at],
+            guess=guess,
+            bilinear=self.bilinear[at],
+            covariates=self.rasters[:, *at],
+            mean=self.mean[at] + shift,
+            shift=shift,
+            amplitudes=amplitudes,
+            noise=noise,
+        )
 
     def finish(self, field: Tensor) -> Tensor:
         """A map cut to the region, on the CPU, and missing where there is no output."""

@@ -12,6 +12,7 @@ from torch import nn
 from finefield.core.config import FORMAT_VERSION, ModelConfig
 from finefield.core.networks.background import BackgroundNetwork, FixedBackground
 from finefield.core.networks.denoiser import DENOISERS
+from finefield.core.networks.stations import StationNetwork
 from finefield.errors import InputError
 from finefield.files import replacing
 from finefield.variables import VARIABLES, Variable
@@ -29,6 +30,7 @@ class Model(nn.Module):
         )
         inputs = len(config.channels) + self.background.extra_inputs
         self.denoiser = DENOISERS[shape.denoiser](inputs, shape)
+        self.stations = StationNetwork(config.station_network) if config.station_network else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property

@@ -29,6 +29,7 @@ class Conditioning:
 
     guess: Tensor  # (y, x), in the variable's units; includes the climatology's departure
     base: Tensor  # (y, x), in the model's space
+    departure: Tensor  # (y, x): the climatology's part of that
     lapse: Tensor  # (y, x), K/km; zero for an amount
     relief: Tensor  # (y, x), km above the interpolated coarse terrain
     coarse: Tensor  # (coarse y, coarse x), at the block-mean height of the terrain
@@ -38,7 +39,7 @@ class Conditioning:
     def cut(self, window: tuple[slice, slice], device: torch.device) -> "Conditioning":
         maps = {
             name: getattr(self, name)[..., *window].to(device, copy=True)
-            for name in ("guess", "base", "lapse", "relief", "channels")
+            for name in ("guess", "base", "departure", "lapse", "relief", "channels")
         }
         return replace(self, scalars=self.scalars.to(device), **maps)
 
@@ -83,6 +84,7 @@ def condition(
     return Conditioning(
         guess=guess.field,
         base=masked_like(base, guess.field),
+        departure=guess.departure,
         lapse=grid.interpolate(guess.coarse_lapse),
         relief=guess.relief,
         coarse=guess.coarse,

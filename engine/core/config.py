@@ -43,6 +43,30 @@ class Architecture(Strict, frozen=True):
     blocks: PositiveInt = 2  # per level of the attention denoiser
 
 
+class StationTerm(Strict, frozen=True):
+    """One term of the station network's covariance, as training starts."""
+
+    km: PositiveFloat  # its correlation length
+    rank: int = pydantic.Field(default=1, ge=1, le=64)  # how many maps it has
+    wave_km: PositiveFloat | None = None  # the difference in height over which it turns by a radian
+
+
+class StationArchitecture(Strict, frozen=True):
+    width: int = pydantic.Field(default=32, ge=1, le=1024)
+    terms: tuple[StationTerm, ...] = pydantic.Field(
+        default=(
+            StationTerm(km=800, rank=8),
+            StationTerm(km=200, rank=2, wave_km=0.7),
+            StationTerm(km=200, wave_km=0.26),
+            StationTerm(km=55, rank=3),
+            StationTerm(km=50, wave_km=0.35),
+            StationTerm(km=4),
+        ),
+        min_length=1,
+        max_length=64,
+    )
+
+
 class Design(Strict, frozen=True):
     """What a recipe chooses. The transform and the channels default to the variable's."""
 
@@ -58,6 +82,7 @@ class Design(Strict, frozen=True):
     # or the climatology.
     target: Literal["regression", "interpolation", "anomaly"] = "regression"
     architecture: Architecture = Architecture()
+    station_network: StationArchitecture | None = None  # if it was trained on stations
     guidance: tuple[tuple[PositiveFloat, PositiveFloat], ...] = ()  # (density in %, λ for sda)
 
     @pydantic.model_validator(mode="after")
@@ -66,6 +91,8 @@ class Design(Strict, frozen=True):
             raise ValueError(f"the regression target needs the channels {BACKGROUND_CHANNELS}")
         if self.transform != "none" and not VARIABLES[self.variable].accumulates:
             raise ValueError(f"{self.variable} can be negative, so its transform must be 'none'")
+        if self.station_network and not (self.has_background and self.space.is_linear):
+            raise ValueError("stations need temperature and the regression target")
         return self
 
     @property

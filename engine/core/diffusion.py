@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from finefield.core.case import Case, widen
-from finefield.core.covariance import Covariance
+from finefield.core.covariance import GridCovariance
 from finefield.core.graphs import replayed
 from finefield.core.networks.background import Prediction
 from finefield.core.networks.unet import pad_to_multiple
@@ -46,7 +46,7 @@ def match_detail(fields: Tensor, reference: Tensor, weight: Tensor) -> Tensor:
 class Diffusion:
     """A denoiser of u = (x - mean) / deviation on a case's region; it also converts x and u."""
 
-    def __init__(self, case: Case, covariance: Covariance, mean: Tensor | None = None) -> None:
+    def __init__(self, case: Case, covariance: GridCovariance, mean: Tensor | None = None) -> None:
         """`mean` replaces the case's prior mean."""
         mean = case.mean if mean is None else mean
         self.case, self.network = case, case.model.denoiser
@@ -56,9 +56,9 @@ class Diffusion:
             n + axis.start for n, axis in zip(case.origin, self.window, strict=True)
         )
 
-        # The denoiser knows the network's own terms, which follow the added ones.
-        own = covariance.amplitudes[None, len(case.added_terms) :]
-        whole_prediction = mean[None], own, covariance.nugget[None]
+        # The denoiser knows only the background network's terms, which come last.
+        own = covariance.amplitudes[None, -1 - len(case.model.background.lengths) :]
+        whole_prediction = mean[None], own[:, :-1], own[:, -1]
         prediction = Prediction(*(part[..., *self.window] for part in whole_prediction))
         self.mean, self.deviation = mean[self.window], prediction.deviation[0]
         channels = case.conditioning.channels[None, :, *self.window]

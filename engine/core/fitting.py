@@ -5,7 +5,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from finefield.core.covariance import Covariance
 from finefield.core.vecchia import Groups, whitening
 
 MOST_GROUPS = 2000  # enough to pin a dozen parameters; their neighbours come from all stations
@@ -47,18 +46,13 @@ def maximise_likelihood(
 
 
 def fit_scales(
-    covariance: Covariance,
-    cells: Tensor,
-    groups: Groups,
-    innovations: Tensor,
-    noise: Tensor,
-    prior: Tensor,
+    terms: Tensor, groups: Groups, innovations: Tensor, noise: Tensor, prior: Tensor
 ) -> Tensor:
-    """Factors for `Covariance.scaled`. `prior` is the covariance of their squares' logarithms."""
-    groups = groups.first(MOST_GROUPS)
-    grouped = cells[groups.stations]
-    nugget = torch.diag_embed(covariance.nugget[grouped.unbind(-1)] ** 2)
-    terms = torch.stack([*covariance.terms_among(grouped), nugget])
+    """A factor on the standard deviation of each of the (term, group, n, n) covariances.
+
+    `noise` is a variance that stays as it is. `prior` is the covariance of the logarithms of the
+    factors' squares.
+    """
 
     def family(theta: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         variances = theta.exp()

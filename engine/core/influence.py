@@ -18,9 +18,10 @@ def _times_covariance(posterior: Posterior, field: Tensor) -> Tensor:
     wanted = torch.zeros_like(field)
     case = posterior.problem.case
     wanted[case.region] = case.mean[case.region].isfinite().float()
-    product = posterior.covariance.multiply((field * wanted)[None])
-    if posterior.gain is not None:
-        product = product - posterior.gain(posterior.problem.observations.pick(product))
+    stations = posterior.covariance_at(posterior.problem.stations.sites)
+    product, at_stations = posterior.covariance.multiply((field * wanted)[None], stations)
+    if posterior.strength:
+        product = product - posterior.spread(posterior.solve(at_stations))
     return product[0] * wanted
 
 
@@ -51,7 +52,8 @@ def _rough_gains(posterior: Posterior, obs_error: float, progress: Progress) -> 
         noise = Noise(0, range(probe, probe + 1), 0, case.device)
         white = noise.field("probe", case.origin, case.mean.shape)[0]
         squares += _times_covariance(posterior, white) ** 2
-        member = posterior.update(posterior.draw_prior(noise), noise)[0]
+        prior = posterior.draw_prior(noise)
+        member = posterior.update(prior, posterior.weights(prior, noise))[0]
         variance += (member - posterior.mean).nan_to_num() ** 2
     return (squares / (variance + PROBES * obs_error**2 + 1e-9))[case.region]
 

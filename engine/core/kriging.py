@@ -1,20 +1,22 @@
-"""The Kalman update C Hᵀ (H C Hᵀ + R)⁻¹ d, where H picks the stations' cells."""
+"""Solving with the stations' covariance, H C Hᵀ + R: all of it, or one neighbourhood at a time."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
-from finefield.core.covariance import Covariance
-from finefield.core.vecchia import Groups, find_groups, whitening
+from finefield.core.covariance import SiteCovariance
+from finefield.core.kernels import ground_scale
+from finefield.core.lattice import Operator
+from finefield.core.vecchia import Groups, whitening
 
 MOST_DENSE_STATIONS = 1500  # beyond, conjugate gradients are quicker than a Cholesky factor
 TOLERANCE = 1e-3  # of the misfit, whitened: far below the posterior's own spread
 MOST_ITERATIONS = 200
 SMALLEST_VARIANCE = 1e-5  # keeps the system solvable at any λ
-
-Operator = Callable[[Tensor], Tensor]
+NEIGHBOURS = 32  # that a place is predicted from, where each needs a system of its own
+GROUPS_AT_ONCE = 1024  # whose blocks stay in the CPU's cache
 
 
 def conjugate_gradients(multiply: Operator, precondition: Operator, right: Tensor) -> Tensor:
@@ -36,47 +38,72 @@ def conjugate_gradients(multiply: Operator, precondition: Operator, right: Tenso
     return solution
 
 
+def _cholesky(matrix: Tensor, noise: Tensor) -> Tensor:
+    """Of (..., n, n) plus a diagonal, in double precision."""
+    matrix = matrix.double()
+    # The entries were rounded to single precision.
+    matrix.diagonal(dim1=-2, dim2=-1).mul_(1 + 1e-5).add_(noise.clamp(min=SMALLEST_VARIANCE))
+    return torch.linalg.cholesky(matrix)
+
+
+def blocks_of(covariance: SiteCovariance, groups: Tensor) -> Tensor:
+    """(group, n) sites -> (group, n, n)."""
+    return torch.cat([covariance.among(part) for part in groups.split(GROUPS_AT_ONCE)])
+
+
+def nearest(cells: Tensor, aspect: float, targets: Tensor, count: int = NEIGHBOURS) -> Tensor:
+    """(target, count or fewer): the indices of the `cells` nearest to each of the target cells."""
+    stations, wanted = (
+        (places.cpu() * ground_scale(aspect)).numpy() for places in (cells, targets)
+    )
+    ranks = list(range(1, min(count, len(cells)) + 1))
+    return torch.from_numpy(KDTree(stations).query(wanted, ranks)[1]).to(cells.device)
+
+
+def neighbourhoods(cells: Tensor, aspect: float, chosen: Tensor) -> Tensor:
+    """(chosen, n): each chosen index, then those of its nearest other cells."""
+    found = nearest(cells, aspect, cells[chosen], NEIGHBOURS + 1)
+    # Among sites in one cell, a site need not be its own first match.
+    own_last = (found == chosen[:, None]).int().argsort(dim=1, stable=True)
+    return torch.cat([chosen[:, None], found.gather(1, own_last[:, :-1])], dim=1)
+
+
+def predict_first(blocks: Tensor, values: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and variance of each group's first site, given the rest.
+
+    `blocks` are (group, n, n). `values` and `noise` are the rest's, (group, n - 1).
+    """
+    right = torch.stack([blocks[:, 1:, 0], values], dim=-1).double()
+    factor = _cholesky(blocks[:, 1:, 1:], noise)
+    shared, whitened = torch.linalg.solve_triangular(factor, right, upper=False).unbind(-1)
+    variance = (blocks[:, 0, 0] - shared.square().sum(1)).clamp(min=0)
+    return (shared * whitened).sum(1).float(), variance.float()
+
+
 class Kriging:
-    """A covariance and the cells observed. It keeps the work that does not depend on R."""
+    """The covariance among all stations. It keeps the work that does not depend on R."""
 
-    def __init__(self, covariance: Covariance, cells: Tensor, groups: Groups | None = None) -> None:
-        self.covariance, self.cells, self._known_groups = covariance, cells, groups
-
-    def gain(self, noise: Tensor) -> Operator:
-        """For R = diag(noise): a function from misfits, (batch, station), to (batch, y, x)."""
-        solve = self.solver(noise)
-        return lambda misfit: self._spread(solve(misfit))
+    def __init__(self, covariance: SiteCovariance, groups: Groups) -> None:
+        self.covariance, self.groups = covariance, groups
 
     def solver(self, noise: Tensor) -> Operator:
-        """(H C Hᵀ + R)⁻¹, on (batch, station)."""
-        noise = noise.clamp(min=SMALLEST_VARIANCE)
-        dense = len(self.cells) <= MOST_DENSE_STATIONS
-        return self._cholesky(noise) if dense else self._iterative(noise)
-
-    def _spread(self, weights: Tensor) -> Tensor:
-        fields = weights.new_zeros(len(weights), *self.covariance.nugget.shape)
-        fields[:, *self.cells.T] = weights
-        return self.covariance.multiply(fields)
+        """(H C Hᵀ + R)⁻¹ for R = diag(noise), on (batch, station)."""
+        if len(noise) > MOST_DENSE_STATIONS:
+            return self._iterative(noise.clamp(min=SMALLEST_VARIANCE))
+        factor = _cholesky(self._matrix, noise)
+        return lambda misfit: torch.cholesky_solve(misfit.double().T, factor).T.float()
 
     @cached_property
     def _matrix(self) -> Tensor:
-        return self.covariance.among(self.cells)
+        return self.covariance.between(self.covariance)
 
     @cached_property
-    def _blocks(self) -> tuple[Groups, Tensor]:
-        groups = self._known_groups or find_groups(self.cells, self.covariance.aspect)
-        parts = self.cells[groups.stations].split(1024)  # each part stays in the CPU's cache
-        return groups, groups.masked(torch.cat([self.covariance.among(part) for part in parts]))
-
-    def _cholesky(self, noise: Tensor) -> Operator:
-        matrix = self._matrix.double()
-        matrix.diagonal().mul_(1 + 1e-5).add_(noise)  # the entries were rounded to single precision
-        factor = torch.linalg.cholesky(matrix)
-        return lambda misfit: torch.cholesky_solve(misfit.double().T, factor).T.float()
+    def _blocks(self) -> Tensor:
+        return self.groups.masked(blocks_of(self.covariance, self.groups.stations))
 
     def _iterative(self, noise: Tensor) -> Operator:
-        groups, blocks = self._blocks
-        factor = groups.factor(blocks + torch.diag_embed(noise[groups.stations]))
+        groups = self.groups
+        factor = groups.factor(self._blocks + torch.diag_embed(noise[groups.stations]))
         weights = whitening(factor).float()
 
         def precondition(values: Tensor) -> Tensor:
@@ -85,6 +112,6 @@ class Kriging:
             return torch.zeros_like(values).index_add_(1, groups.stations.flatten(), parts)
 
         def multiply(values: Tensor) -> Tensor:
-            return self._spread(values)[:, *self.cells.T] + noise * values
+            return self.covariance.multiply(values) + noise * values
 
         return lambda misfit: conjugate_gradients(multiply, precondition, misfit)

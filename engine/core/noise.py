@@ -11,11 +11,13 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 MINUTES_PER_DAY = 1440
 SPEED_BITS = 10
+REPEAT_ROWS = 1 << 32  # beyond any grid
 # Errors that are correlated by ρ from day to day keep ρ to this power for weeks, as the model is
 # wrong in the same places. It holds for ρ from 0.45 to 0.95 on the training days.
 LASTING_POWER = 1.7
@@ -37,9 +39,9 @@ def _angles(persistence: float, minute: int) -> Tensor:
     return torch.from_numpy(angles).float()
 
 
-def _line_keys(seeds: list[int], start: int, size: int) -> Tensor:
-    """(seed, size): 32 random bits for each row or column, by SplitMix64."""
-    lines = np.arange(start, start + size).astype(np.uint64)
+def _line_keys(seeds: list[int], lines: np.ndarray) -> Tensor:
+    """(seed, line): 32 random bits for each row or column, by SplitMix64."""
+    lines = lines.astype(np.uint64)
     bits = np.array(seeds, np.uint64)[:, None] + lines * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
@@ -61,22 +63,27 @@ class Noise:
     def independent(self) -> "Noise":
         return replace(self, persistence=0.0)
 
-    def _bits(self, purpose: str, origin: tuple[int, ...], shape: tuple[int, ...]) -> Tensor:
+    def _keys(self, purpose: str, axis: int, lines: np.ndarray) -> Tensor:
         time = "always" if self.persistence else self.minute
-        rows, columns = (
-            _line_keys(
-                [seed_from(self.seed, time, purpose, member, axis) for member in self.members],
-                origin[axis],
-                shape[axis],
-            ).to(self.device)
-            for axis in (0, 1)
-        )
-        # Two rounds of multiply and shift break up the pattern that rows and columns would leave.
-        return _stir((rows[:, :, None] ^ columns[:, None]).mul_(0x7FEB352D))
+        seeds = [seed_from(self.seed, time, purpose, member, axis) for member in self.members]
+        return _line_keys(seeds, lines).to(self.device)
 
     def field(self, purpose: str, origin: tuple[int, ...], shape: tuple[int, ...]) -> Tensor:
         """(member, y, x) standard normals, whose first cell is `origin` on the whole grid."""
-        bits = self._bits(purpose, origin, shape)
+        rows, columns = (
+            self._keys(purpose, axis, origin[axis] + np.arange(shape[axis])) for axis in (0, 1)
+        )
+        return self._normals(rows[:, :, None] ^ columns[:, None])
+
+    def at(self, purpose: str, cells: Tensor) -> Tensor:
+        """(member, n): `field` at (n, 2) cells. A cell that is named again gets a new number."""
+        rows, columns = cells.cpu().numpy().T
+        rows = rows + REPEAT_ROWS * pd.Series(rows).groupby([rows, columns]).cumcount().to_numpy()
+        return self._normals(self._keys(purpose, 0, rows) ^ self._keys(purpose, 1, columns))
+
+    def _normals(self, keys: Tensor) -> Tensor:
+        # Two rounds of multiply and shift break up the pattern that rows and columns would leave.
+        bits = _stir(keys.mul_(0x7FEB352D))
         radius = (bits >> 9).float().add_(2**22 + 0.5).mul_(2.0**-23).log_().mul_(-2).sqrt_()
         phase = _stir(bits).float().mul_(math.tau / 2**32)
         if self.persistence:

@@ -8,9 +8,15 @@ from torch import Tensor
 Window = tuple[slice, slice]
 
 
+def inside(cells: Tensor, window: Window) -> Tensor:
+    """(n, 2) rows and columns -> (n,): whether each lies in the window."""
+    start, stop = cells.new_tensor([[axis.start, axis.stop] for axis in window]).T
+    return ((cells >= start) & (cells < stop)).all(1)
+
+
 @dataclass(frozen=True, eq=False)
 class Observations:
-    cells: Tensor  # (station, 2): rows and columns, all distinct
+    cells: Tensor  # (station, 2): rows and columns
     values: Tensor  # (station,)
     variance: Tensor  # (station,): of each value's error
 
@@ -26,10 +32,16 @@ class Observations:
 
     def within(self, window: Window) -> "Observations":
         """Those inside a window, with their cells counted from its corner."""
-        start = torch.tensor([axis.start for axis in window]).to(self.cells)
-        stop = torch.tensor([axis.stop for axis in window]).to(self.cells)
-        inside = ((self.cells >= start) & (self.cells < stop)).all(1)
-        return Observations(self.cells[inside] - start, self.values[inside], self.variance[inside])
+        kept, corner = inside(self.cells, window), self.cells.new_tensor([a.start for a in window])
+        return Observations(self.cells[kept] - corner, self.values[kept], self.variance[kept])
+
+    def merged(self) -> "Observations":
+        """With those that share a cell averaged, each weighted by its precision."""
+        cells, owner = self.cells.unique(dim=0, return_inverse=True)
+        precision = 1 / self.variance.double().clamp(min=1e-12)
+        total = precision.new_zeros(len(cells)).index_add_(0, owner, precision)
+        means = torch.zeros_like(total).index_add_(0, owner, precision * self.values) / total
+        return Observations(cells, means.float(), (1 / total).float())
 
     def standardised(self, mean: Tensor, deviation: Tensor) -> "Observations":
         scale = self.pick(deviation)

@@ -1,4 +1,4 @@
-"""A case with its observations, and the Gaussian posterior that follows from them."""
+"""A case with its stations, and the Gaussian posterior that follows from them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,116 +7,143 @@ import torch
 from torch import Tensor
 
 from finefield.core.case import Case
-from finefield.core.covariance import Covariance
-from finefield.core.fitting import fit_scales
-from finefield.core.kriging import Kriging, Operator
-from finefield.core.networks.background import ERROR_TERMS
+from finefield.core.covariance import GridCovariance, SiteCovariance
+from finefield.core.lattice import Operator
 from finefield.core.noise import Noise
 from finefield.core.observations import Observations
-from finefield.core.vecchia import Groups, find_groups
-
-# How far a day's log variances stray from the network's, as standard deviations; chosen on the
-# validation days. The network's terms share one part, and the coarse error's terms another.
-SHARED_STRAY, OWN_STRAY = 0.4, 0.4
-ADDED_STRAY = 1.5  # for the terms of the correction, the coast and users' rasters
-STATED_ERROR_STRAY, UNKNOWN_ERROR_STRAY = 0.3, 1.5
-FULL_TRUST = 0.1  # below this λ the fit fades out too, so that λ → 0 gives the prior
-
-
-def trust(strength: float) -> float:
-    return min(strength / FULL_TRUST, 1.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """With R = obs_error² / λ. Without a gain it is the prior."""
-
-    problem: "Problem"
-    strength: float
-    covariance: Covariance  # the prior's, fitted to the innovations
-    gain: Operator | None
-
-    @cached_property
-    def mean(self) -> Tensor:
-        prior = self.problem.case.mean
-        if self.gain is None:
-            return prior
-        return prior + self.gain(self.problem.modelled.misfit(prior)[None])[0]
-
-    def update(self, members: Tensor, noise: Noise) -> Tensor:
-        """Members of the prior -> members of the posterior: x + K (y + ε - H x)."""
-        if self.gain is None:
-            return members
-        return members + self.gain(self.misfit(members, noise))
-
-    def misfit(self, members: Tensor, noise: Noise) -> Tensor:
-        """(member, station): y + ε - H x."""
-        observations = self.problem.modelled
-        white = noise.independent().field("stations", self.problem.case.origin, members.shape[1:])
-        error = observations.pick(white) * (observations.variance / self.strength).sqrt()
-        return observations.misfit(members) + error
-
-    def draw_prior(self, noise: Noise) -> Tensor:
-        return self.problem.case.mean + self.problem.case.draw(self.covariance, noise)
+from finefield.core.stations import Sites, Stations
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """It keeps the work that does not depend on λ, the method or the seed."""
+    """Its stations keep the work that does not depend on λ, the method or the seed."""
 
     case: Case
-    observations: Observations
+    stations: Stations  # for a tile, those of the whole domain
+    points: Sites | None = None  # places in the region at which readings are wanted
+    # What was found for the whole domain, if the case is a tile of it.
+    whole_density: float | None = None
+    # Its "weights" are (1 + member, station): the mean's, and then each member's.
+    solved: dict[str, Tensor] | None = None
 
     @property
     def density(self) -> float:
         """The percentage of the region's cells that are observed."""
+        if self.whole_density is not None:
+            return self.whole_density
         cells = self.case.conditioning.guess[self.case.region].isfinite().sum()
         return 100 * len(self.observations.within(self.case.region)) / int(cells)
 
     @property
     def any_wet(self) -> bool:
-        return bool((self.observations.values > 0).any())
+        return bool((self.stations.sound.values > 0).any())
+
+    def _on_maps(self, cells: Tensor, values: Tensor, variance: Tensor) -> Observations:
+        seen = Observations(cells, values, variance).within(self.case.window).merged()
+        # Near its edge, a tile may lack a cell that its owner has.
+        kept = seen.pick(self.case.conditioning.guess).isfinite()
+        return Observations(seen.cells[kept], seen.values[kept], seen.variance[kept])
+
+    @cached_property
+    def observations(self) -> Observations:
+        """One for each cell of the maps that has sound readings, brought to the cell's height."""
+        sound = self.stations.sound
+        values = sound.values - sound.sites.lapse * sound.sites.climb
+        return self._on_maps(sound.covariance.cells, values, sound.residuals.variance)
 
     @cached_property
     def modelled(self) -> Observations:
-        """The observations in the model's space, as the covariance and the posterior are."""
-        return self.case.model.config.space.observations(self.observations, self.case.mean)
+        """The same in the model's space, with the errors that were fitted."""
+        sound = self.stations.sound
+        values = sound.modelled.values - sound.sites.shift
+        return self._on_maps(sound.covariance.cells, values, sound.fit.variance + sound.fit.excess)
 
-    @cached_property
-    def groups(self) -> Groups:
-        return find_groups(self.case.places(self.observations.cells), self.case.aspect)
+    def posterior(self, strength: float) -> "Posterior":
+        return Posterior(self, strength if strength >= 1e-12 and len(self.stations) else 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """With R = obs_error² / λ, where λ is its strength. At zero it is the prior."""
+
+    problem: Problem
+    strength: float
 
     @cached_property
     def scales(self) -> Tensor:
-        """How much wider each term and the nugget must be to explain the innovations."""
-        case, observations = self.case, self.modelled
-        is_error = torch.zeros(len(case.covariance.kernels) + 1)
-        is_error[-1 - ERROR_TERMS : -1] = 1
-        error_stray = UNKNOWN_ERROR_STRAY if case.coarse_error is None else STATED_ERROR_STRAY
-        shared = torch.stack([SHARED_STRAY * (1 - is_error), error_stray * is_error])
-        prior = shared.T @ shared + OWN_STRAY**2 * torch.eye(len(is_error))
-        prior.diagonal()[: len(case.added_terms)] = ADDED_STRAY**2
-        innovations = observations.misfit(case.mean)
-        return fit_scales(
-            case.covariance,
-            observations.cells,
-            self.groups,
-            innovations,
-            observations.variance,
-            prior,
-        )
+        return self.problem.stations.scales(self.strength)
 
     @cached_property
-    def _kriging(self) -> Kriging:
-        return self._kriging_with(self.scales)
+    def covariance(self) -> GridCovariance:
+        """The prior's, fitted to the innovations."""
+        prior = self.problem.case.covariance
+        return prior.scaled(self.scales) if self.strength else prior
 
-    def _kriging_with(self, scales: Tensor) -> Kriging:
-        return Kriging(self.case.covariance.scaled(scales), self.observations.cells, self.groups)
+    def covariance_at(self, sites: Sites) -> SiteCovariance:
+        return sites.covariance(self.covariance.terms).scaled(self.scales)
 
-    def posterior(self, strength: float) -> Posterior:
-        if strength < 1e-12 or not self.observations:
-            return Posterior(self, 0.0, self.case.covariance, None)
-        share = trust(strength)
-        kriging = self._kriging if share == 1 else self._kriging_with(self.scales**share)
-        gain = kriging.gain(self.modelled.variance / strength)
-        return Posterior(self, strength, kriging.covariance, gain)
+    @cached_property
+    def solve(self) -> Operator:
+        """(H C Hᵀ + R)⁻¹, on (batch, station)."""
+        return self.problem.stations.solver(self.strength)
+
+    @cached_property
+    def spread(self) -> Operator:
+        """C Hᵀ, from (batch, station) to (batch, y, x)."""
+        return self.covariance.from_sites(self.covariance_at(self.problem.stations.sites))
+
+    @cached_property
+    def mean_weights(self) -> Tensor:
+        """(1, station)."""
+        innovations = self.problem.stations.innovations[None]
+        if not self.strength:
+            return torch.zeros_like(innovations)
+        solved = self.problem.solved
+        return solved["weights"][:1] if solved else self.solve(innovations)
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return self.update(self.problem.case.mean[None], self.mean_weights)[0]
+
+    def update(self, fields: Tensor, weights: Tensor) -> Tensor:
+        """Fields of the prior, (batch, y, x), with their weights -> fields of the posterior."""
+        return fields + self.spread(weights) if self.strength else fields
+
+    def weights(self, members: Tensor, noise: Noise) -> Tensor:
+        """(member, station): (H C Hᵀ + R)⁻¹ (y + ε - H x), for members x of the prior."""
+        if not self.strength:
+            return members.new_zeros(len(members), len(self.problem.stations))
+        if solved := self.problem.solved:
+            return solved["weights"][1:][noise.members.start : noise.members.stop]
+        return self.solve(self.misfit(members, noise))
+
+    def misfit(self, members: Tensor, noise: Noise) -> Tensor:
+        """(member, station): y + ε - H x. All the stations must be on the maps."""
+        stations, case = self.problem.stations, self.problem.case
+        cells = stations.covariance.cells
+        error = noise.independent().at("stations", cells) * stations.noise(self.strength).sqrt()
+        rows, columns = (cells - cells.new_tensor(case.origin)).T
+        predicted = members[:, rows, columns] + self.draw_shift(stations.sites, noise)
+        return stations.modelled.values + error - predicted
+
+    def departure_at(self, sites: Sites) -> SiteCovariance:
+        """The sites' amplitudes minus those of their cells."""
+        own = self.covariance_at(sites)
+        cells = self.covariance.at(own.cells)
+        return SiteCovariance(own.terms, own.amplitudes - cells.amplitudes, own.cells)
+
+    def draw_shift(self, sites: Sites, noise: Noise) -> Tensor:
+        """(member, site) or (site,): how much a member of the prior at a site exceeds its cell."""
+        if self.problem.case.air is None or not sites.climb.any():
+            return sites.shift
+        return sites.shift + self.problem.case.draw_air_at(self.departure_at(sites), noise)
+
+    def draw_background(self, noise: Noise) -> Tensor:
+        """(member, y, x): the prior without the air's terms, which the denoiser does not know."""
+        return self.problem.case.mean + self.problem.case.draw(self.covariance, noise, air=False)
+
+    def draw_air(self, noise: Noise) -> Tensor:
+        return self.problem.case.draw(self.covariance, noise, air=True)
+
+    def draw_prior(self, noise: Noise) -> Tensor:
+        return self.draw_background(noise) + self.draw_air(noise)

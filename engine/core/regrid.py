@@ -27,10 +27,11 @@ def blur(field: Tensor, sigma: float) -> Tensor:
     return torch.from_numpy(smooth(field.nan_to_num().numpy())) / torch.from_numpy(weight)
 
 
-def fill_from_nearest(field: Tensor) -> Tensor:
-    missing = field.isnan().numpy()
+def fill_from_nearest(fields: Tensor) -> Tensor:
+    """(..., y, x). The maps of a stack must lack the same cells."""
+    missing = fields.reshape(-1, *fields.shape[-2:])[0].isnan().numpy()
     source = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
-    return field[tuple(torch.from_numpy(source).long())]
+    return fields[..., *torch.from_numpy(source).long()]
 
 
 def _sample(maps: Tensor, positions: Tensor, mode: str) -> Tensor:
@@ -101,11 +102,12 @@ class CoarseMap:
         return self.repeat(near) > 0
 
     def interpolate(self, coarse: Tensor, mode: str = "bicubic") -> Tensor:
-        """(coarse y, coarse x) -> (y, x). A missing coarse cell takes its nearest one's value."""
+        """(..., coarse y, coarse x) -> (..., y, x). A missing cell takes the nearest value."""
         filled = fill_from_nearest(coarse)
         if mode == "bicubic" and (matrices := self._bicubic_matrices):
             return matrices[0] @ filled @ matrices[1]
-        return _sample(filled[None], self._positions, mode)[0]
+        maps = _sample(filled.reshape(-1, *self.shape), self._positions, mode)
+        return maps.view(*coarse.shape[:-2], *self.rows.shape)
 
     def nudge(self, fine: Tensor, coarse: Tensor, rounds: int = 2) -> Tensor:
         """Add smooth corrections that bring the block means of `fine` close to `coarse`."""

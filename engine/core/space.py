@@ -86,7 +86,7 @@ class Space:
         return TRANSFORMS[self.transform].inverse(modelled.relu()).clamp(max=1e9)  # sda may diverge
 
     def observations(self, seen: Observations, prior: Tensor) -> Observations:
-        """Transform observations and their errors into this space. `prior` is the prior mean."""
+        """Transform observations and their errors into this space. `prior` is the mean at each."""
         if not self.is_amount:
             return seen
         error = seen.variance.sqrt()
@@ -94,7 +94,7 @@ class Space:
         error = (self.forward(seen.values + error) - self.forward(seen.values - error)) / 2
         if self.has_depth:
             wet = values > 0
-            values = values.where(wet, seen.pick(prior).clamp(max=DRY_GAUGE))
+            values = values.where(wet, prior.clamp(max=DRY_GAUGE))
             error = error.where(wet, DRY_GAUGE_ERROR)
         return Observations(seen.cells, values, error**2)
 

@@ -8,12 +8,13 @@ import numpy as np
 import xarray as xr
 
 from finefield.core.case import widen
+from finefield.core.landform import REACH_KM, Landform, node_cells
 from finefield.core.observations import Window
 from finefield.data import fields, times
 from finefield.data.grids import grid_of
 from finefield.data.inputs import Inputs
 from finefield.data.places import STRIP, Grid
-from finefield.data.resampling import centred, strides
+from finefield.data.resampling import centred, checked, coarsen, strides
 from finefield.errors import InputError
 from finefield.settings import Region, Settings
 
@@ -109,6 +110,33 @@ class Domain:
         if self.inputs.variable.accumulates:
             return "sum"
         return settings.statistic or times.statistic_of(self.coarse)
+
+    @cached_property
+    def landform(self) -> Landform:
+        """Of the surroundings, and as far beyond them as it looks."""
+        sizes = zip(node_cells(self.cell_km), self.fine.shape, strict=True)
+        down, across = (min(cells, size) for cells, size in sizes)
+        nodes = coarsen(checked(self.terrain, fields.read_heights, "The terrain"), (down, across))
+        axes = zip(self.surroundings, self.cell_km, (down, across), strict=True)
+        rows, columns = (
+            slice(
+                max(0, int(a.start - REACH_KM / km) // node),
+                int(a.stop + REACH_KM / km) // node + 1,
+            )
+            for a, km, node in axes
+        )
+        heights = fields.read_values(nodes[rows, columns], "m", "The terrain") / 1000
+        origin = rows.start * down, columns.start * across
+        return Landform.of(heights, origin, (down, across), self.cell_km)
+
+    def moment(self, settings: Settings) -> str:
+        """The statistic as the station network knows it: of a day or more, or else a moment."""
+        statistic, coarse = self.statistic(settings), self.coarse
+        if "period" in coarse.coords and coarse["period"].max() < times.SHORTEST_DAY:
+            return "point"
+        is_stated = settings.statistic or times.is_instant(coarse)
+        is_unknown_day = not is_stated and not (times.seconds_of(coarse) % times.DAY).any()
+        return "mean" if statistic == "point" and is_unknown_day else statistic
 
     def _sample(self, raster: xr.DataArray) -> np.ndarray:
         """Evenly spaced cells of the maps; in a domain of one piece, all of them."""

@@ -173,6 +173,7 @@ class Inputs:
     preparation: Preparation
     sources: dict[str, str]  # each input's file, or else its name
     read_as: dict[str, str]  # for each input, a sentence on how it was read
+    has_coarse: bool = True  # or else `coarse` is an empty stand-in, which only gives the times
     all_land: bool = False  # whether a land mask has removed the sea
     coarse_terrain: xr.DataArray | None = None  # these two on the coarse grid
     coarse_land: xr.DataArray | None = None

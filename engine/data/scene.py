@@ -8,11 +8,13 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from finefield.core.air import Air
 from finefield.core.case import Case, relative
 from finefield.core.checkpoint import Model
 from finefield.core.coast import SHARE_DEVIATION, SHARE_OF_GAP, gap_to_land
 from finefield.core.conditioning import condition
 from finefield.core.geometry import Place
+from finefield.core.networks.stations import STANDARD_LAPSE, moment_of
 from finefield.core.observations import Window
 from finefield.core.regrid import CoarseMap
 from finefield.data import fields, times
@@ -141,6 +143,8 @@ class Scene(Domain):
 
     def coarse_at(self, step: int) -> Tensor:
         """(coarse y, coarse x), in the variable's units."""
+        if not self.inputs.has_coarse:
+            return STANDARD_LAPSE * self.grid.block_mean(self.heights) / 1000
         date = self.inputs.dates[step]
         label = f"The coarse field{' of ' + date if date else ''}"
         values = fields.read_variable(_at(self.coarse, step), self.inputs.variable, label)
@@ -182,6 +186,24 @@ class Scene(Domain):
         lat, lon = self._places
         return Place(lat, lon, self.cell_km, stamp)
 
+    def _air(self, model: Model, settings: Settings, step: int, coarse: Tensor) -> Air | None:
+        """Without a coarse field its terms are all that there is, even for an analysis."""
+        has_coarse = self.inputs.has_coarse
+        if model.stations is None or (has_coarse and settings.represents == "analysis"):
+            return None
+        return Air(
+            network=model.stations,
+            landform=self.whole.landform,
+            origin=(self.surroundings[0].start, self.surroundings[1].start),
+            maps=relative(self.maps, self.surroundings),
+            grid=self.grid,
+            heights=self.heights / 1000,
+            moment=moment_of(self.place(step), self.whole.moment(settings)),
+            cell_km=self.cell_km,
+            coarse=coarse if has_coarse else None,
+            coarse_error=settings.coarse_error,
+        )
+
     def case(self, model: Model, settings: Settings, step: int = 0) -> Case:
         coarse, stated = self.coarse_at(step), settings.coarse_error
         climatology, spread = self.climatology_at(step)
@@ -206,6 +228,7 @@ class Scene(Domain):
             conditioning=conditioning.cut(maps, device),
             grid=grid,
             bilinear=grid.interpolate(coarse, "bilinear").to(device),
+            heights=self.heights[maps].to(device) / 1000,
             origin=(self.maps[0].start, self.maps[1].start),
             region=relative(self.region, self.maps),
             aspect=width / height,
@@ -217,4 +240,6 @@ class Scene(Domain):
             step=step,
             covariates=self.covariates.to(device),
             coast=None if gap is None else SHARE_DEVIATION * grid.interpolate(gap).to(device),
+            air=self._air(model, settings, step, conditioning.coarse),
+            level=None if self.inputs.has_coarse else 0.0,
         )

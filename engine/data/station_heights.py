@@ -37,7 +37,7 @@ def _ground(stations: pd.DataFrame, domain: Domain) -> pd.DataFrame:
     return pd.DataFrame(metres, stations.index, ["own", "low", "high"])
 
 
-def check_heights(stations: pd.DataFrame, domain: Domain) -> None:
+def check_heights(stations: pd.DataFrame, domain: Domain, role: str = "stations") -> None:
     """Refuse stations, one row each, that nearly all stand far above or far below their cells."""
     stations = stations[stations["elevation"].between(*POSSIBLE) & (stations["elevation"] != CODE)]
     if stations.empty:
@@ -58,7 +58,7 @@ def check_heights(stations: pd.DataFrame, domain: Domain) -> None:
 
     remedy: tuple[str | Option, ...]
     if explained_by(FOOT, relief.max() if few else 0):
-        feet = Option("elevation_units", "stations", "ft")
+        feet = Option("elevation_units", role, "ft")
         remedy = ("Their elevations fit as feet: give metres, or ", feet)
     elif explained_by(1 / FOOT, relief.median()):  # valley floors do lie below their cells
         remedy = ("The terrain fits as feet: correct its ", Option("units", "terrain", "ft"))
@@ -67,10 +67,10 @@ def check_heights(stations: pd.DataFrame, domain: Domain) -> None:
     else:
         return
     raise InputError(
-        f"The stations stand about {abs(climb):,.0f} m {'above' if climb > 0 else 'below'} their "
+        f"The {role} stand about {abs(climb):,.0f} m {'above' if climb > 0 else 'below'} their "
         "cells of the terrain. ",
         *remedy,
         ". To take each at its cell's height, leave the elevations out, as with ",
-        Option("columns", "stations", "elevation="),
+        Option("columns", role, "elevation="),
         ".",
     )

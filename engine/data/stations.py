@@ -1,20 +1,14 @@
-"""From a table of stations to observations on cells, with the fate of every row."""
+"""Checking a table of stations, and giving each row its cell, its time step and its fate."""
 
 import re
 
 import numpy as np
 import pandas as pd
-import torch
 import xarray as xr
 
-from finefield.core.case import Case
-from finefield.core.kernels import ground_scale
-from finefield.core.observations import Observations
-from finefield.core.screening import gross_errors
 from finefield.data import times
 from finefield.data.domain import Domain
 from finefield.data.places import SAME_CELL
-from finefield.data.scene import Scene
 from finefield.data.schedule import schedule
 from finefield.data.station_heights import check_heights
 from finefield.data.station_report import Fate
@@ -23,7 +17,6 @@ from finefield.settings import Settings
 
 MOST_ROWS = 20_000_000
 REQUIRED = ["lon", "lat", "value"]
-ELEVATIONS = (-450, 9000)  # m; any other is a code for none
 REDUCTIONS = {"mean": "mean", "maximum": "max", "minimum": "min", "sum": "sum"}
 OFFSET = r"(?<=:\d\d)(?:\.\d+)? ?[+-]\d\d(?::?\d\d)?$"
 
@@ -47,7 +40,7 @@ def _timing(table: pd.DataFrame) -> pd.DataFrame:
     return timing
 
 
-def _typed(table: pd.DataFrame | None) -> pd.DataFrame:
+def typed_table(table: pd.DataFrame | None) -> pd.DataFrame:
     if table is None:
         table = pd.DataFrame(columns=REQUIRED)
     if not isinstance(table, pd.DataFrame) or not set(REQUIRED) <= set(table.columns):
@@ -71,7 +64,7 @@ def _typed(table: pd.DataFrame | None) -> pd.DataFrame:
     return typed.assign(name=table["name"]) if "name" in table else typed
 
 
-def _cells(table: pd.DataFrame, scene: Domain) -> tuple[np.ndarray, np.ndarray]:
+def cells_of(table: pd.DataFrame, scene: Domain) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest cell on the maps, (2, row), and whether it is on them at all."""
     with np.errstate(invalid="ignore"):
         found = np.stack(scene.fine.locate(table["lon"].to_numpy(), table["lat"].to_numpy()))
@@ -84,13 +77,13 @@ def checked_table(
     table: pd.DataFrame | None, scene: Domain, settings: Settings | None = None
 ) -> pd.DataFrame:
     """The table with each row's station, cell, step and fate, as far as no map decides those."""
-    table, settings = _typed(table), settings or Settings()
+    table, settings = typed_table(table), settings or Settings()
     places = pd.factorize(table["lon"].to_numpy() + 1j * table["lat"].to_numpy())[0] + 1
     names = pd.factorize(table["name"])[0] + 1 if "name" in table else 0
     _, first, station = np.unique(
         names * (len(table) + 1) + places, return_index=True, return_inverse=True
     )
-    cells, inside = _cells(table.iloc[first], scene)
+    cells, inside = cells_of(table.iloc[first], scene)
     values, (low, high) = table["value"].to_numpy(), scene.inputs.variable.plausible
     faults = {
         Fate.INCOMPLETE: ~np.isfinite(table[REQUIRED].to_numpy()).all(axis=1),
@@ -170,63 +163,3 @@ def _reduced(
     keys = pd.MultiIndex.from_frame(parts[["station", "step"]])
     table.loc[parts.index, "value"] = in_steps.reindex(keys).to_numpy()
     return table
-
-
-def _gross(cells: np.ndarray, values: np.ndarray, variance: np.ndarray, case: Case) -> np.ndarray:
-    at, least = tuple(cells.T), case.model.variable.gross_error
-    residuals = values - case.conditioning.guess.cpu().numpy()[at]
-    if not (np.abs(residuals) > least).any():
-        return np.zeros(len(values), bool)
-    deviations = np.sqrt(case.prediction.deviation[0].cpu().numpy()[at] ** 2 + variance)
-    places = case.places(torch.as_tensor(cells, device=case.device)).cpu().numpy()
-    return gross_errors(places * ground_scale(case.aspect).numpy(), residuals, deviations, least)
-
-
-def observe(
-    table: pd.DataFrame, scene: Scene, case: Case, obs_error: float, *, check: bool = True
-) -> tuple[Observations, np.ndarray]:
-    """The observations that rows of a checked table give for one case, and each row's `Fate`."""
-    return observe_at(table, scene.heights_in(scene.maps), case, obs_error, check=check)
-
-
-def observe_at(
-    table: pd.DataFrame, heights: np.ndarray, case: Case, obs_error: float, *, check: bool
-) -> tuple[Observations, np.ndarray]:
-    """`observe`, given the heights of the case's maps.
-
-    A value is moved from its station's height to its cell's. Those in one cell are averaged, each
-    weighted by its precision.
-    """
-    step, fates = table["step"].to_numpy(), table["fate"].to_numpy(np.int8, copy=True)
-    fates[(step != case.step) & (step >= 0)] = Fate.AT_ANOTHER_TIME
-    rows = np.flatnonzero(fates == Fate.USED)
-    # The parts of one station's day are one reading.
-    keys = np.where(table["part"].to_numpy()[rows], -1 - table["station"].to_numpy()[rows], rows)
-    _, first, reading = np.unique(keys, return_index=True, return_inverse=True)
-    current = table.iloc[rows[first]]
-    cells, values = current[["row", "column"]].to_numpy(), current["value"].to_numpy()
-    at = tuple(cells.T)
-    variance = current["error"].fillna(obs_error).to_numpy() ** 2
-    if not case.model.variable.accumulates:
-        elevation = current["elevation"].where(current["elevation"].between(*ELEVATIONS))
-        climb = heights[at] - elevation.to_numpy()
-        values = values + np.nan_to_num(case.conditioning.lapse.cpu().numpy()[at] * climb / 1000)
-
-    used = case.conditioning.guess.isfinite().cpu().numpy()[at]
-    verdicts = np.where(used, Fate.USED, Fate.ON_A_MISSING_CELL)
-    if check:
-        gross = np.flatnonzero(used)[_gross(cells[used], values[used], variance[used], case)]
-        verdicts[gross], used[gross] = Fate.GROSS_ERROR, False
-    fates[rows] = verdicts[reading]
-
-    shape = tuple(case.bilinear.shape)
-    flat, owner = np.unique(np.ravel_multi_index(tuple(cells[used].T), shape), return_inverse=True)
-    precision = 1 / np.maximum(variance[used], 1e-12)
-    total = np.bincount(owner, precision, len(flat))
-    means = np.bincount(owner, precision * values[used], len(flat)) / total
-    observations = Observations(
-        torch.as_tensor(np.stack(np.unravel_index(flat, shape), axis=1), device=case.device),
-        torch.as_tensor(means, dtype=torch.float32, device=case.device),
-        torch.as_tensor(1 / total, dtype=torch.float32, device=case.device),
-    )
-    return observations, fates

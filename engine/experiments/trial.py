@@ -21,10 +21,10 @@ from finefield.methods.base import Estimate, PosedProblem
 from finefield.runs import identity
 from finefield.runs.job import Job, LoadedModel
 from finefield.runs.memory import in_memory
-from finefield.runs.result import Record, maps_of, numbers_of, result_of
+from finefield.runs.result import Record, maps_of, result_of
 from finefield.settings import Region, Settings, check_number
 
-BYTES_PER_CELL = 400  # about 100 maps: inputs, amplitudes, kernels and padded spectra
+BYTES_PER_CELL = 600  # up to 150 maps: inputs, amplitudes, kernels and padded spectra
 BYTES_PER_STATION = 2200  # its neighbours and their covariances
 
 
@@ -80,10 +80,11 @@ class Task:
 
     def result(self, estimate: Estimate, settings: Settings) -> xr.Dataset:
         """An estimate that `settings` gave, as `Trial.downscale` would return it."""
-        job = self.trial.job.with_(**vars(self.trial.settings(**vars(settings))))
+        options = vars(settings) | {"represents": self.problem.settings.represents}
+        job = self.trial.job.with_(**vars(self.trial.settings(**options)))
         maps = maps_of(job, self.problem.case, estimate, job.domain.region)
         maps = {name: values[..., None, :, :] for name, values in maps.items()}
-        record = Record(numbers_of(estimate), self.problem.fates, {})
+        record = Record.of(self.problem, estimate, {})
         return result_of(job, maps, [record], job.table(self.stations))
 
     @property
@@ -118,6 +119,7 @@ class Trial:
     region: Region
     use_climatology: bool = True
     estimate_coarse_error: bool = False  # otherwise the methods are told a testbed's
+    represents: str | None = None  # by default an analysis if the truth is a grid, and else the air
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -229,13 +231,17 @@ class Trial:
         rows = self._synthetic(network) if isinstance(network, Network) else self._current(network)
         return self._edited(rows, edits).reset_index(drop=True)
 
-    def task(self, network: Network | Table, obs_error: float, edits: Edits = NO_EDITS) -> Task:
+    def task(
+        self, network: Network | Table, obs_error: float | None, edits: Edits = NO_EDITS
+    ) -> Task:
         stations, job = self.stations(network, edits), self.job.with_(obs_error=obs_error)
         problem = job.problem(self.case, job.table(stations))
         return Task(self, stations, self._cells(stations), problem)
 
     def settings(self, **options: Any) -> Settings:
-        settings = replace(Settings(**options), region=self.region)
+        usual = "air" if self.inputs.truth is None else "analysis"
+        options = {"represents": self.represents or usual, **options, "region": self.region}
+        settings = Settings(**options)
         is_told = settings.coarse_error is None and not self.estimate_coarse_error
         if is_told and isinstance(self.data, Testbed):
             return replace(settings, coarse_error=self.data.coarse_error)

@@ -17,7 +17,7 @@ METHODS = {
         mean_only=kalman.kalman_mean,
         watched=kalman.kalman_sda,
         left_out=kalman.left_out,  # `kalman` has the same mean
-        posterior=kalman.posterior_of,
+        strength=kalman.strength_of,
         prior=kalman.textured_prior,
     ),
     "kalman": Method(
@@ -26,7 +26,7 @@ METHODS = {
         is_ensemble=True,
         guided=True,
         mean_only=kalman.kalman_mean,
-        posterior=kalman.posterior_of,
+        strength=kalman.strength_of,
         prior=lambda posterior: posterior.draw_prior,
     ),
     "sda": Method(
@@ -34,21 +34,24 @@ METHODS = {
         sda.sda,
         is_ensemble=True,
         guided=True,
+        alone=False,
         watched=sda.sda,
-        posterior=sda.posterior_of,
+        strength=sda.gaussian_strength,
     ),
     "edm": Method(
         "The second paper's stochastic sampler, guided as sda is: slow.",
         sda.edm,
         is_ensemble=True,
         guided=True,
+        alone=False,
         watched=sda.edm,
-        posterior=sda.posterior_of,
+        strength=sda.gaussian_strength,
     ),
     "prior": Method(
         "Diffusion without the stations.",
         kalman.prior,
         is_ensemble=True,
+        alone=False,
         mean_only=kalman.prior_mean,
         watched=kalman.prior,
     ),
@@ -60,11 +63,16 @@ METHODS = {
         "Inverse squared distance on 8 neighbours.", baselines.NEIGHBOURS
     ),
     "nearest": baselines.inverse_distance("The nearest station's residual.", 1),
-    "first-guess": baselines.without_stations(
-        "Interpolation with a local lapse rate.", lambda case: case.conditioning.guess
+    "first-guess": Method(
+        "Interpolation with a local lapse rate.",
+        baselines.first_guess,
+        left_out=lambda stations, groups: stations.sites.guess[groups[:, 0]],
     ),
-    "bilinear": baselines.without_stations(
-        "The coarse field, interpolated.", lambda case: case.bilinear
+    "bilinear": Method(
+        "The coarse field, interpolated.",
+        baselines.bilinear,
+        alone=False,
+        left_out=lambda stations, groups: stations.sites.bilinear[groups[:, 0]],
     ),
 }
 BASELINES = tuple(name for name, method in METHODS.items() if not method.is_ensemble)

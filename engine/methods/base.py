@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from finefield.core.case import Case
-from finefield.core.covariance import Covariance
 from finefield.core.diffusion import Diffusion
 from finefield.core.graphs import forget_graphs
-from finefield.core.kriging import SMALLEST_VARIANCE
 from finefield.core.noise import Noise
-from finefield.core.observations import Observations
+from finefield.core.points import PointEstimate
 from finefield.core.problem import Posterior, Problem
 from finefield.core.samplers import Denoiser
+from finefield.core.stations import Stations
 from finefield.core.threads import side_by_side
 from finefield.errors import InputError
 from finefield.progress import Progress, no_progress
@@ -25,9 +24,9 @@ from finefield.settings import Settings
 Watch = Callable[[Diffusion, Denoiser], Denoiser]  # wraps the denoiser that a sampler calls
 Draw = Callable[[Noise], Tensor]  # gives members of the prior
 # Predicts the first station of each (group, n) from the rest, which are its nearest in order.
-LeftOut = Callable[[Problem, Tensor], Tensor]
+LeftOut = Callable[[Stations, Tensor], Tensor]
 Result = TypeVar("Result")
-POSING = ("obs_error", "coarse_error", "statistic", "persistence", "check_stations")
+POSING = ("obs_error", "coarse_error", "statistic", "represents", "persistence", "check_stations")
 BATCH_CELLS = {"cuda": 1 << 21}  # members x cells, by the kind of device
 
 
@@ -35,18 +34,18 @@ def unwatched(diffusion: Diffusion, denoiser: Denoiser) -> Denoiser:
     return denoiser
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PosedProblem(Problem):
     """A problem as a job poses it from a table of stations."""
 
     fates: np.ndarray  # of the table's rows
+    weights: np.ndarray  # the same; NaN for a row that gave no reading
     settings: Settings
     pose_again: Callable[[dict[str, Any]], "PosedProblem"]  # with some settings changed
 
     def under(self, settings: Settings) -> "PosedProblem":
         """Posed again if `settings` state something else. Itself, with its work, if not."""
-        # `is` tells a default from an equal value that was stated.
-        stated = {n: v for n in POSING if (v := getattr(settings, n)) is not getattr(Settings, n)}
+        stated = {n: v for n in POSING if (v := getattr(settings, n)) != getattr(Settings, n)}
         changes = {n: v for n, v in stated.items() if v != getattr(self.settings, n)}
         return self.pose_again(changes) if changes else self
 
@@ -60,6 +59,7 @@ class Estimate:
     guidance: float | None = None  # the λ used, if the method has one
     coarse_error: float | None = None  # as assumed or estimated, if the method uses it
     diverged: bool = False
+    points: PointEstimate | None = None  # if the problem has points
 
     @property
     def spread(self) -> Tensor:
@@ -68,39 +68,23 @@ class Estimate:
         return (departures.square_().sum(0) / (len(self.members) - 1)).sqrt()
 
 
-class Kriged(NamedTuple):
-    """A baseline's own covariance: its parameters from the residuals, and its maps from those."""
-
-    fit: Callable[[Problem, Tensor], list[float]]
-    covariance: Callable[[Case, list[float]], Covariance]
-
-
 @dataclass(frozen=True)
 class Method:
     summary: str
     run: Callable[[Problem, Settings, Progress], Estimate]
     is_ensemble: bool = False
     guided: bool = False  # whether λ matters to it
+    alone: bool = True  # whether it works from stations alone, without a coarse field
     # The same mean without the members, where there is a closed form for it.
     mean_only: Callable[[Problem, Settings, Progress], Estimate] | None = None
     # `run` again, where it diffuses and lets its steps be watched.
     watched: Callable[[Problem, Settings, Progress, Watch], Estimate] | None = None
     left_out: LeftOut | None = None  # for leave-one-out scores
     # The parts of `run` that let stations act across tiles.
-    posterior: Callable[[Problem, Settings], Posterior] | None = None  # the Gaussian one it uses
+    # The λ of the Gaussian posterior that it uses, from the stations and their density.
+    strength: Callable[[Stations, float, Settings], float] | None = None
     prior: Callable[[Posterior], Draw] | None = None  # the members that a Kalman update starts from
-    interpolate: Callable[[Problem, Tensor], Tensor] | None = None  # a baseline's map of residuals
-    kriged: Kriged | None = None  # in place of that, for a baseline with a covariance
-
-
-def krige_first(
-    covariance: Covariance, seen: Observations, misfits: Tensor, groups: Tensor
-) -> Tensor:
-    """The misfit of the first station of each (group, n), from those of the rest."""
-    others, blocks = groups[:, 1:], covariance.among(seen.cells[groups]).double()
-    noise = torch.diag_embed(seen.variance[others].clamp(min=SMALLEST_VARIANCE))
-    weights = torch.linalg.solve(blocks[:, 1:, 1:] + noise, blocks[:, 1:, 0])
-    return (weights * misfits[others]).sum(1).float()
+    presolve: Callable[[Stations], dict[str, Tensor]] | None = None  # a baseline's `Problem.solved`
 
 
 def in_batches(

@@ -1,8 +1,6 @@
 """Classical interpolation of the stations' residuals from the first guess."""
 
-import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +8,11 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from finefield.core.case import Case
+from finefield.core import points
 from finefield.core.kernels import ground_scale
+from finefield.core.observations import Observations
 from finefield.core.problem import Problem
+from finefield.core.stations import Stations
 from finefield.errors import InputError
 from finefield.methods.base import Estimate, LeftOut, Method
 from finefield.progress import Progress
@@ -21,73 +21,59 @@ from finefield.settings import Settings
 NEIGHBOURS = 8  # as in Avireddy et al. (2026)
 MOST_PYKRIGE_STATIONS = 15_000  # it builds matrices of every pair
 MOST_IN_VARIOGRAM = 1000  # stations, for leave-one-out scores
-Interpolator = Callable[[Problem, Tensor], Tensor]  # the residuals, (station,) -> (y, x)
+Interpolator = Callable[[Problem], Tensor]  # the (y, x) map of the stations' residuals
 Run = Callable[[Problem, Settings, Progress], Estimate]
 # The stations' places, their residuals, and either the places to fill or the groups of `LeftOut`.
 Rule = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def single(problem: Problem, field: Tensor) -> Estimate:
-    floor = 0 if problem.case.model.variable.accumulates else -math.inf
-    mean = problem.case.finish(field.clamp(min=floor))
-    return Estimate(mean, mean[None])
+    mean = problem.case.finish(field.clamp(min=problem.case.model.variable.plausible[0]))
+    return Estimate(mean, mean[None], points=points.from_cells(problem, mean, mean[None]))
 
 
-def station_places(problem: Problem) -> np.ndarray:
-    """(station, 2), in units in which distances are true."""
-    places = problem.case.places(problem.observations.cells).cpu()
-    return (places * ground_scale(problem.case.aspect).double()).numpy()
+def bilinear(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
+    return single(problem, problem.case.bilinear)
 
 
-def without_stations(summary: str, field: Callable[[Case], Tensor]) -> Method:
-    return Method(
-        summary,
-        lambda problem, settings, progress: single(problem, field(problem.case)),
-        left_out=lambda problem, groups: problem.observations.pick(field(problem.case))[
-            groups[:, 0]
-        ],
-    )
+def first_guess(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
+    return single(problem, problem.case.conditioning.guess)
 
 
 def on_residuals(interpolate: Interpolator) -> Run:
     def run(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
         guess = problem.case.conditioning.guess
-        if not problem.observations:
-            return single(problem, guess)
-        return single(problem, guess + interpolate(problem, problem.observations.misfit(guess)))
+        return single(problem, guess + interpolate(problem) if problem.stations.sound else guess)
 
     return run
 
 
-def left_out_on_residuals(predict: Callable[[Problem, Tensor, Tensor], Tensor]) -> LeftOut:
-    """`predict` takes the residuals and the groups, and gives each group's first residual."""
-
-    def left_out(problem: Problem, groups: Tensor) -> Tensor:
-        guess = problem.observations.pick(problem.case.conditioning.guess)
-        return guess[groups[:, 0]] + predict(problem, problem.observations.values - guess, groups)
-
-    return left_out
+def left_out_on_residuals(predict: LeftOut) -> LeftOut:
+    """`predict` gives each group's first residual."""
+    return lambda stations, groups: stations.sites.guess[groups[:, 0]] + predict(stations, groups)
 
 
 def pointwise(summary: str, fill: Rule, left_out: Rule) -> Method:
     """A baseline that needs only the stations' places and residuals."""
 
-    def apply(rule: Rule, problem: Problem, residuals: Tensor, where: Tensor) -> Tensor:
-        values = rule(
-            station_places(problem), residuals.double().cpu().numpy(), where.cpu().numpy()
-        )
-        return torch.from_numpy(values).to(residuals)
+    def apply(rule: Rule, residuals: Observations, aspect: float, where: Tensor) -> Tensor:
+        places = residuals.cells.cpu() * ground_scale(aspect).double()
+        values = rule(places.numpy(), residuals.values.double().cpu().numpy(), where.cpu().numpy())
+        return torch.from_numpy(values).to(residuals.values)
 
-    def interpolate(problem: Problem, residuals: Tensor) -> Tensor:
+    def interpolate(problem: Problem) -> Tensor:
         case = problem.case
         wanted = torch.zeros_like(case.bilinear, dtype=torch.bool)
         wanted[case.region] = case.conditioning.guess[case.region].isfinite()
-        targets = wanted.nonzero().cpu() * ground_scale(case.aspect).double()
-        values = apply(fill, problem, residuals, targets)
+        cells = wanted.nonzero().cpu() + torch.tensor(case.origin)
+        targets = cells * ground_scale(case.aspect).double()
+        values = apply(fill, problem.stations.sound.residuals.merged(), case.aspect, targets)
         return torch.zeros_like(case.bilinear).masked_scatter_(wanted, values)
 
-    hook = left_out_on_residuals(partial(apply, left_out))
-    return Method(summary, on_residuals(interpolate), left_out=hook, interpolate=interpolate)
+    def predict(stations: Stations, groups: Tensor) -> Tensor:
+        return apply(left_out, stations.residuals, stations.covariance.aspect, groups)
+
+    return Method(summary, on_residuals(interpolate), left_out=left_out_on_residuals(predict))
 
 
 def inverse_distance(summary: str, count: int) -> Method:
@@ -102,7 +88,7 @@ def inverse_distance(summary: str, count: int) -> Method:
         return mean(values[found], distances)
 
     def left_out(stations: np.ndarray, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        own, others = groups[:, :1], groups[:, 1 : count + 1]
+        own, others = groups[:, :1], groups[:, 1 : 1 + count]
         return mean(values[others], np.linalg.norm(stations[others] - stations[own], axis=-1))
 
     return pointwise(summary, fill, left_out)
@@ -128,7 +114,7 @@ def kriging(stations: np.ndarray, values: np.ndarray, targets: np.ndarray) -> np
 
 def kriging_left_out(stations: np.ndarray, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """PyKrige cannot leave a station out, so its system is solved here under its variogram."""
-    if len(values) < 5 or np.ptp(values) < 1e-6:
+    if len(np.unique(stations, axis=0)) < 5 or np.ptp(values) < 1e-6:
         return (values.sum() - values[groups[:, 0]]) / (len(values) - 1)
     some = np.random.default_rng(0).permutation(len(values))[:MOST_IN_VARIOGRAM]
     fit, groups = _variogram(stations[some], values[some]), groups[:, : NEIGHBOURS + 1]
@@ -136,5 +122,5 @@ def kriging_left_out(stations: np.ndarray, values: np.ndarray, groups: np.ndarra
     gamma = fit.variogram_function(fit.variogram_model_parameters, apart) * (apart > 0)
     system = np.pad(gamma, ((0, 0), (0, 1), (0, 1)), constant_values=1)
     system[:, -1, -1] = 0
-    weights = np.linalg.solve(system[:, 1:, 1:], system[:, 1:, :1])[:, :-1, 0]
+    weights = (np.linalg.pinv(system[:, 1:, 1:]) @ system[:, 1:, :1])[:, :-1, 0]  # cells may repeat
     return (weights * values[groups[:, 1:]]).sum(1)

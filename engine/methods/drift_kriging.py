@@ -1,21 +1,22 @@
-"""The baseline to beat: kriging with a lapse rate that drifts in space, fitted to each case.
+"""Kriging with a lapse rate that drifts in space, fitted to each case.
 
 C(a, b) = s exp(-d / ℓ) + w relief(a) relief(b) exp(-d / ℓ') + nugget [a = b] + an offset
 + a slope on each of the user's rasters.
 """
 
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from finefield.core.case import Case
-from finefield.core.covariance import Covariance
+from finefield.core.covariance import GridCovariance, SiteCovariance, Term
 from finefield.core.fitting import MOST_GROUPS, maximise_likelihood
-from finefield.core.kernels import UNIFORM, Kernel, distances
-from finefield.core.kriging import Kriging
+from finefield.core.kernels import Kernel, distances
+from finefield.core.kriging import Kriging, blocks_of, predict_first
 from finefield.core.problem import Problem
-from finefield.methods.base import Kriged, Method, krige_first
+from finefield.core.stations import Stations
+from finefield.methods.base import Method
 from finefield.methods.baselines import left_out_on_residuals, on_residuals
 
 # s in K², w in (K/km)², the nugget in K², then ℓ and ℓ' in cells: where the fit starts. The wide
@@ -24,28 +25,38 @@ START = (0.8, 6.0, 0.02, 25.0, 15.0)
 STRAY = 1.5
 OFFSET_VARIANCE = 0.1  # K²
 COVARIATE_SIZE = 2.0  # K; wide, so that the slope on a raster is the stations' own
-REACH = 12  # lengths
 
 
-def _covariates(case: Case) -> list[Tensor]:
-    rasters = case.covariates
-    return [] if rasters is None else list(COVARIATE_SIZE * rasters)
+def _terms(
+    parameters: Tensor, relief: Tensor, covariates: Tensor, aspect: float
+) -> tuple[tuple[Term, ...], Tensor]:
+    """With their amplitudes, on maps or at sites."""
+    sill, weight, nugget, length, drift_length = parameters.tolist()
+    ones, uniform = torch.ones_like(relief), 1 + len(covariates)
+    terms = (
+        Term("plain", Kernel(length, aspect, smooth=False)),
+        Term("drift", Kernel(drift_length, aspect, smooth=False)),
+        Term("nugget", Kernel(0, aspect)),
+        Term("offset and rasters", Kernel(math.inf, aspect), rank=uniform),
+    )
+    maps = sill**0.5 * ones, weight**0.5 * relief, nugget**0.5 * ones, OFFSET_VARIANCE**0.5 * ones
+    return terms, torch.cat([torch.stack(maps), COVARIATE_SIZE * covariates])
 
 
-def fit_drift(problem: Problem, residuals: Tensor) -> list[float]:
-    observations, groups = problem.observations, problem.groups.first(MOST_GROUPS)
-    cells = observations.cells[groups.stations]
-    places, relief = problem.case.places(cells), problem.case.conditioning.relief.nan_to_num()
-    apart = distances(places, problem.case.aspect)
-    heights = relief[cells.unbind(-1)]
-    ones = groups.masked(torch.ones_like(apart))
-    products = ones * heights[:, :, None] * heights[:, None]
-    diagonal = torch.diag_embed(groups.present.float())
-    fixed = OFFSET_VARIANCE * ones
-    for raster in _covariates(problem.case):
-        values = raster[cells.unbind(-1)]
-        fixed += ones * values[:, :, None] * values[:, None]
-    start = torch.tensor(START).to(residuals)
+def _among(stations: Stations, parameters: Tensor) -> SiteCovariance:
+    sites, aspect = stations.sites, stations.covariance.aspect
+    return SiteCovariance(
+        *_terms(parameters, sites.relief, sites.covariates, aspect), sites.cells.T
+    )
+
+
+def _fit(stations: Stations) -> Tensor:
+    groups, residuals = stations.groups.first(MOST_GROUPS), stations.residuals
+    start = residuals.values.new_tensor(START)
+    apart = distances(residuals.cells[groups.stations], stations.covariance.aspect)
+    # With endless lengths, the terms are just the products of their maps.
+    unit = _among(stations, start.new_tensor([1, 1, 1, math.inf, math.inf]))
+    ones, products, same_cell, fixed = map(groups.masked, unit.terms_among(groups.stations))
 
     def family(theta: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         sill, weight, nugget, length, drift_length = start * theta.exp()
@@ -54,50 +65,40 @@ def fit_drift(problem: Problem, residuals: Tensor) -> list[float]:
         slopes = (
             plain,
             drift,
-            nugget * diagonal,
+            nugget * same_cell,
             plain * apart / length,
             drift * apart / drift_length,
         )
-        blocks = plain + drift + nugget * diagonal + fixed
+        blocks = plain + drift + nugget * same_cell + fixed
         return blocks, lambda w: torch.stack([(slope * w[:, None]).sum(-1) for slope in slopes])
 
-    prior = STRAY**2 * torch.eye(len(START))
-    theta = maximise_likelihood(family, groups, residuals, observations.variance, prior)
-    return (start * theta.exp()).tolist()
+    prior, noise = STRAY**2 * torch.eye(len(START)), residuals.variance.clamp(min=1e-5)
+    return start * maximise_likelihood(family, groups, residuals.values, noise, prior).exp()
 
 
-def fitted_drift(case: Case, parameters: list[float]) -> Covariance:
-    relief = case.conditioning.relief.nan_to_num()
-    sill, weight, nugget, *lengths = parameters
-
-    def exponential(length: float) -> Kernel:
-        grid = relief.shape, case.aspect, case.device
-        return Kernel(lambda apart: torch.exp(apart / -length), REACH * length, *grid)
-
-    ones = torch.ones_like(relief)
-    uniform = [OFFSET_VARIANCE**0.5 * ones, *_covariates(case)]
-    return case.covariance_of(
-        torch.stack([sill**0.5 * ones, weight**0.5 * relief, *uniform]),
-        (*map(exponential, lengths), *[UNIFORM] * len(uniform)),
-        nugget**0.5 * ones,
-    )
+def _presolve(stations: Stations) -> dict[str, Tensor]:
+    parameters, residuals = _fit(stations), stations.residuals
+    solve = Kriging(_among(stations, parameters), stations.groups).solver(residuals.variance)
+    return {"parameters": parameters, "weights": solve(residuals.values[None])}
 
 
-def _interpolate(problem: Problem, residuals: Tensor) -> Tensor:
-    covariance = fitted_drift(problem.case, fit_drift(problem, residuals))
-    observations = problem.observations
-    gain = Kriging(covariance, observations.cells, problem.groups).gain(observations.variance)
-    return gain(residuals[None])[0]
+def _interpolate(problem: Problem) -> Tensor:
+    case, stations = problem.case, problem.stations.sound
+    solved, relief = problem.solved or _presolve(stations), case.conditioning.relief.nan_to_num()
+    terms = _terms(solved["parameters"], relief, case.rasters, case.aspect)
+    spread = GridCovariance(*terms, case.window).from_sites(_among(stations, solved["parameters"]))
+    return spread(solved["weights"])[0]
 
 
-def _left_out(problem: Problem, residuals: Tensor, groups: Tensor) -> Tensor:
-    covariance = fitted_drift(problem.case, fit_drift(problem, residuals))
-    return krige_first(covariance, problem.observations, residuals, groups)
+def _left_out(stations: Stations, groups: Tensor) -> Tensor:
+    blocks, residuals = blocks_of(_among(stations, _fit(stations)), groups), stations.residuals
+    others = groups[:, 1:]
+    return predict_first(blocks, residuals.values[others], residuals.variance[others])[0]
 
 
 DRIFT_KRIGING = Method(
     "Kriging with a drifting lapse rate, fitted to the case.",
     on_residuals(_interpolate),
     left_out=left_out_on_residuals(_left_out),
-    kriged=Kriged(fit_drift, fitted_drift),
+    presolve=_presolve,
 )

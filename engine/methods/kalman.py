@@ -1,16 +1,20 @@
 """The Gaussian posterior under the network's covariance, alone or refined by diffusion."""
 
+import math
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from finefield.core import points
+from finefield.core.air import REAL_ERROR
 from finefield.core.diffusion import Diffusion, match_detail
 from finefield.core.networks.background import ERROR_TERMS
 from finefield.core.noise import Noise
-from finefield.core.problem import Posterior, Problem, trust
+from finefield.core.problem import Posterior, Problem
+from finefield.core.stations import Stations, trust
 from finefield.errors import InputError, Option
-from finefield.methods.base import Draw, Estimate, Watch, in_batches, krige_first, unwatched
+from finefield.methods.base import Draw, Estimate, Watch, in_batches, unwatched
 from finefield.methods.restoring import restorer
 from finefield.progress import Progress
 from finefield.settings import Settings
@@ -22,9 +26,9 @@ LEVEL = 0.7
 HALVING_DENSITY = 2.5
 
 
-def posterior_of(problem: Problem, settings: Settings) -> Posterior:
-    """The Gaussian posterior. 'auto' guidance is λ = 1, which is Bayes' rule at any density."""
-    config = problem.case.model.config
+def strength_of(stations: Stations, density: float, settings: Settings) -> float:
+    """'auto' guidance is λ = 1, which is Bayes' rule at any density."""
+    config = stations.config
     if not config.has_background:
         raise InputError(
             f"{settings.method} needs a covariance, and this model, trained on the "
@@ -32,28 +36,37 @@ def posterior_of(problem: Problem, settings: Settings) -> Posterior:
             Option("method"),
             " to sda or edm.",
         )
-    return problem.posterior(1.0 if settings.guidance == "auto" else settings.guidance)
+    return 1.0 if settings.guidance == "auto" else settings.guidance
 
 
-def left_out(problem: Problem, groups: Tensor) -> Tensor:
+def posterior_of(problem: Problem, settings: Settings) -> Posterior:
+    return problem.posterior(strength_of(problem.stations, problem.density, settings))
+
+
+def left_out(stations: Stations, groups: Tensor) -> Tensor:
     """Predict the first station of each (group, n) from the others, in the variable's units."""
-    case, seen = problem.case, problem.modelled
-    fitted = case.covariance.scaled(problem.scales)
-    update = krige_first(fitted, seen, seen.misfit(case.mean), groups)
-    return case.model.config.space.decode(seen.pick(case.mean)[groups[:, 0]] + update)
+    return stations.config.space.decode(stations.left_out(groups)[0])
+
+
+def _coarse_error(posterior: Posterior) -> float | None:
+    """As stated, or else the fitted size of the terms that stand for it."""
+    case = posterior.problem.case
+    if not case.has_coarse or case.coarse_error is not None:
+        return case.coarse_error
+    scales = {
+        source: posterior.scales[[term.source == source for term in case.covariance.terms]]
+        for source in ("coarse error", "air")
+    }
+    shares = case.prediction.amplitudes[0, -ERROR_TERMS:, 0, 0]
+    smooth = (shares * scales["coarse error"]).norm() / shares.norm()
+    smooth = case.model.config.coarse_error * float(smooth.nan_to_num())
+    return math.hypot(smooth, REAL_ERROR * float(scales["air"].mean()) if case.air else 0)
 
 
 def _closed_form(posterior: Posterior) -> Estimate:
-    """The posterior mean without members, and the coarse error as stated or as fitted."""
-    case = posterior.problem.case
-    mean, coarse_error = restorer(posterior)(posterior.mean), case.coarse_error
-    if coarse_error is None:
-        fitted, assumed = (
-            covariance.amplitudes[-ERROR_TERMS:, 0, 0].norm()
-            for covariance in (posterior.covariance, case.covariance)
-        )
-        coarse_error = case.model.config.coarse_error * float((fitted / assumed).nan_to_num())
-    return Estimate(mean, mean[None], posterior.strength, coarse_error)
+    """The posterior mean without members."""
+    mean = restorer(posterior)(posterior.mean)
+    return Estimate(mean, mean[None], posterior.strength, _coarse_error(posterior))
 
 
 def ensemble(posterior: Posterior, draw: Draw, settings: Settings, progress: Progress) -> Estimate:
@@ -61,12 +74,17 @@ def ensemble(posterior: Posterior, draw: Draw, settings: Settings, progress: Pro
     # The mean comes first: it fills the caches that the members share.
     restore, closed_form = restorer(posterior), _closed_form(posterior)
 
-    def updated(noise: Noise) -> Tensor:
-        return torch.stack([restore(member) for member in posterior.update(draw(noise), noise)])
+    def updated(noise: Noise) -> tuple[Tensor, Tensor, Tensor]:
+        prior = draw(noise)
+        weights = posterior.weights(prior, noise)
+        fields = [restore(member) for member in posterior.update(prior, weights)]
+        return torch.stack(fields), weights, points.draw_departures(posterior, noise)
 
-    members = torch.cat(in_batches(updated, case, settings, progress))
+    batches = in_batches(updated, case, settings, progress)
+    members, weights, departures = map(torch.cat, zip(*batches, strict=True))
     mean = closed_form.mean if case.model.config.space.is_linear else members.mean(0)
-    return replace(closed_form, mean=mean, members=members)
+    at_points = points.from_posterior(posterior, mean, members, weights, departures)
+    return replace(closed_form, mean=mean, members=members, points=at_points)
 
 
 def kalman_mean(problem: Problem, settings: Settings, progress: Progress) -> Estimate:
@@ -97,10 +115,11 @@ def textured_prior(posterior: Posterior, watch: Watch = unwatched) -> Draw:
     sigma = LEVEL / (1 + trust(posterior.strength) * problem.density / HALVING_DENSITY)
 
     def draw(noise: Noise) -> Tensor:
-        gaussian = posterior.draw_prior(noise)
+        gaussian = posterior.draw_background(noise)
         u = diffusion.encode(gaussian)
         textured = denoise(u + sigma * diffusion.white(noise), sigma)
-        return diffusion.decode(match_detail(textured, u, diffusion.weight), around=gaussian)
+        background = diffusion.decode(match_detail(textured, u, diffusion.weight), around=gaussian)
+        return background + posterior.draw_air(noise)
 
     return draw
 

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from finefield.core import points
 from finefield.core.diffusion import Diffusion
 from finefield.core.guidance import LikelihoodGuidance
 from finefield.core.noise import Noise
 from finefield.core.problem import Posterior, Problem
 from finefield.core.samplers import Denoiser, heun, noise_levels, stochastic_heun
+from finefield.core.stations import Stations
 from finefield.errors import InputError, Option
 from finefield.methods.base import Estimate, Watch, in_batches, unwatched
 from finefield.methods.restoring import restorer, with_amounts_of
@@ -29,29 +31,25 @@ White = Callable[[int], Tensor]  # fresh noise for a step
 Solver = Callable[[Denoiser, Tensor, list[float], White], Tensor]
 
 
-def automatic_guidance(problem: Problem) -> float:
-    """The checkpoint's best λ at this density, interpolated on log axes."""
-    if not problem.case.model.config.guidance:
-        if not problem.observations:
+def _strength(stations: Stations, density: float, settings: Settings) -> float:
+    """As stated, or else the checkpoint's best λ at this density, interpolated on log axes."""
+    if settings.guidance != "auto":
+        return settings.guidance
+    if not stations.config.guidance:
+        if not stations:
             return 0.0
         raise InputError(
             "This checkpoint has no table for automatic guidance. Give λ as a number with ",
             Option("guidance"),
             ".",
         )
-    densities, strengths = np.log(problem.case.model.config.guidance).T
-    density = np.log(max(problem.density, 1e-9))
-    return float(f"{np.exp(np.interp(density, densities, strengths)):.2g}")
+    densities, strengths = np.log(stations.config.guidance).T
+    return float(f"{np.exp(np.interp(np.log(max(density, 1e-9)), densities, strengths)):.2g}")
 
 
-def _strength(problem: Problem, settings: Settings) -> float:
-    return automatic_guidance(problem) if settings.guidance == "auto" else settings.guidance
-
-
-def posterior_of(problem: Problem, settings: Settings) -> Posterior:
+def gaussian_strength(stations: Stations, density: float, settings: Settings) -> float:
     """These samplers use the Gaussian posterior only to find where gauges make it rain."""
-    needed = problem.case.has_uncertain_amount
-    return problem.posterior(_strength(problem, settings) if needed else 0.0)
+    return _strength(stations, density, settings) if stations.config.space.has_depth else 0.0
 
 
 def _restored(fields: Tensor, posterior: Posterior, settings: Settings) -> Tensor:
@@ -79,7 +77,7 @@ def _from_noise(
     solver: Solver,
 ) -> Estimate:
     case = problem.case
-    strength = _strength(problem, settings)
+    strength = _strength(problem.stations, problem.density, settings)
     # Members from pure noise have none of the added terms.
     diffusion = Diffusion(case, case.covariance, case.mean_given([]))
     seen = diffusion.encode_observations(problem.modelled)
@@ -102,14 +100,16 @@ def _from_noise(
 
     u = torch.cat(in_batches(draw, case, settings))
     fields = diffusion.decode(u, around=case.mean)
-    members = _restored(fields, posterior_of(problem, settings), settings)
+    gaussian = problem.posterior(gaussian_strength(problem.stations, problem.density, settings))
+    members = _restored(fields, gaussian, settings)
     # Without guidance nothing can overshoot, and a downpour may lie many deviations out.
     diverged = is_guided and bool(
         diffusion.encode(fields).abs().max() > IMPLAUSIBLE + seen.values.abs().max()
     )
     stated = case.coarse_error
     coarse_error = case.model.config.coarse_error if stated is None else stated
-    return Estimate(members.mean(0), members, strength, coarse_error, diverged)
+    at_points = points.from_cells(problem, mean := members.mean(0), members)
+    return Estimate(mean, members, strength, coarse_error, diverged, at_points)
 
 
 def sda(

@@ -6,38 +6,58 @@ Covariances are fitted once, to all stations, for the model and the baselines al
 import numpy as np
 import pandas as pd
 import torch
-from scipy.spatial import KDTree
+from torch import Tensor
 
-from finefield.core.problem import Problem
+from finefield.core.kriging import neighbourhoods
+from finefield.core.stations import Stations
 from finefield.methods import METHODS
-from finefield.methods.baselines import station_places
+from finefield.variables import VARIABLES
 
-NEIGHBOURS = 32
 MOST_SCORED = 500  # stations at one time, drawn at random
+INTERVAL = 1.645  # standard deviations on each side that hold 90% of a Gaussian
 
 
-def leave_one_out(problem: Problem) -> pd.DataFrame:
-    """Each method's error at each station, in the variable's units, indexed by cell of the maps.
+def _groups(stations: Stations) -> Tensor:
+    cells = stations.covariance.cells
+    scored = np.sort(np.random.default_rng(0).permutation(len(stations))[:MOST_SCORED])
+    return neighbourhoods(cells, stations.covariance.aspect, cells.new_tensor(scored))
 
-    It is empty with fewer than two stations.
+
+def leave_one_out(stations: Stations) -> pd.DataFrame:
+    """Each method's error at each reading that is no outlier, in the variable's units.
+
+    The index is its cell on the whole grid. It is empty with fewer than two readings.
     """
-    case, seen = problem.case, problem.observations
-    if len(seen) < 2:
+    stations, config = stations.sound, stations.config
+    has_coarse = stations.level is None
+    if len(stations) < 2:
         return pd.DataFrame()
-    places = station_places(problem)
-    scored = np.sort(np.random.default_rng(0).permutation(len(seen))[:MOST_SCORED])
-    _, nearest = KDTree(places).query(places[scored], min(NEIGHBOURS + 1, len(seen)))
-    groups, errors = torch.as_tensor(nearest, device=case.device), {}
+    groups, floor, errors = _groups(stations), VARIABLES[config.variable].plausible[0], {}
     for name, method in METHODS.items():
-        if method.left_out and (case.model.config.has_background or not method.guided):
-            predicted = method.left_out(problem, groups).clamp(min=case.model.variable.plausible[0])
-            errors[name] = (predicted - seen.values[scored]).cpu().numpy()
-    cells = seen.cells[scored].cpu().numpy().T
+        applies = (config.has_background or not method.guided) and (method.alone or has_coarse)
+        if method.left_out and applies:
+            predicted = method.left_out(stations, groups).clamp(min=floor)
+            errors[name] = (predicted - stations.values[groups[:, 0]]).cpu().numpy()
+    cells = stations.sites.cells[:, groups[:, 0]].cpu().numpy()
     return pd.DataFrame(errors, pd.MultiIndex.from_arrays(cells, names=["row", "column"]))
 
 
-def scores(problem: Problem) -> pd.DataFrame:
-    """A row for each method, with the rmse, mae, bias and count of its leave-one-out errors."""
-    errors = leave_one_out(problem).astype(float)
-    rmse, mae = (errors**2).mean() ** 0.5, errors.abs().mean()
-    return pd.DataFrame({"rmse": rmse, "mae": mae, "bias": errors.mean(), "count": errors.count()})
+def _coverage(stations: Stations) -> float:
+    """The share of readings in the model's 90% interval, in its own space."""
+    groups = _groups(stations)
+    mean, variance = stations.left_out(groups)
+    misses = (stations.modelled.values[groups[:, 0]] - mean).abs()
+    return float(torch.mean((misses <= INTERVAL * variance.sqrt()).float()))
+
+
+def scores(stations: Stations) -> pd.DataFrame:
+    """A row for each method: the rmse, mae, bias, coverage and count of its leave-one-out errors.
+
+    Only the model has an interval, so the baselines' coverage is missing.
+    """
+    errors = leave_one_out(stations).astype(float)
+    table = pd.DataFrame({"rmse": (errors**2).mean() ** 0.5, "mae": errors.abs().mean()})
+    table = table.assign(bias=errors.mean(), coverage=np.nan, count=errors.count())
+    if models := [name for name in table.index if METHODS[name].is_ensemble]:
+        table.loc[models, "coverage"] = _coverage(stations.sound)
+    return table

@@ -8,15 +8,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from finefield.core.case import Case
 from finefield.core.checkpoint import Model
+from finefield.core.covariance import Term
+from finefield.core.observations import Window
 from finefield.core.runtime import best_device, reuse_freed_memory
+from finefield.core.stations import Sites, Stations
 from finefield.data import times
 from finefield.data.domain import Domain, shape_of
 from finefield.data.inputs import Inputs
+from finefield.data.points import checked_points
+from finefield.data.readings import Readings, places_of
 from finefield.data.scene import MOST_CELLS, Scene
-from finefield.data.stations import checked_table, observe_at
+from finefield.data.stations import checked_table
 from finefield.errors import InputError, Option
 from finefield.methods import Method, method_named
 from finefield.methods.base import PosedProblem
@@ -57,6 +63,7 @@ class Job:
     settings: Settings
     tile: int = TILE  # the most cells along a tile's side
     scores: bool = False  # whether to add leave-one-out scores
+    points: pd.DataFrame | None = None  # lon, lat, and perhaps elevation and name
 
     def __post_init__(self) -> None:
         check_number("tile, in cells,", self.tile, SMALLEST_TILE, LARGEST_TILE, whole=True)
@@ -65,6 +72,8 @@ class Job:
             raise InputError(
                 f"The model is not one of {self.inputs.variable.name}. Choose another."
             )
+        if not self.inputs.has_coarse:
+            self._check_stations_suffice()
         trained = self.model.config.statistics
         if trained and (statistic := self.domain.statistic(self.settings)) not in trained:
             raise InputError(
@@ -75,6 +84,17 @@ class Job:
                 Option("statistic"),
                 ".",
             )
+
+    def _check_stations_suffice(self) -> None:
+        lack = None
+        if self.model.stations is None:
+            lack = "This model was not trained on stations, so it"
+        elif not self.method.alone:
+            lack = f"The method {self.settings.method}"
+        elif self.settings.coarse_error is not None:
+            lack = "A coarse error"
+        if lack:
+            raise InputError(f"{lack} needs a coarse field. Give ", Option("coarse"), ".")
 
     @property
     def model(self) -> Model:
@@ -93,6 +113,8 @@ class Job:
     def identity(self) -> dict[str, str]:
         """All that its result depends on, apart from the inputs' values and the stations."""
         options = self.options | {"tile": self.tile, "scores": self.scores}
+        if self.checked_points is not None:
+            options["points"] = identity.of_table(self.checked_points)
         return self.loaded.identity | {name: str(value) for name, value in options.items()}
 
     @cached_property
@@ -147,27 +169,58 @@ class Job:
         """One date of the domain in one piece."""
         return self.scene.case(self.model, self.settings, step)
 
-    def problem(
-        self, case: Case, rows: pd.DataFrame, heights: np.ndarray | None = None
-    ) -> PosedProblem:
-        """Where a date's stations become a problem, on every route.
+    def stations(self, readings: Readings, sites: Sites, terms: tuple[Term, ...]) -> Stations:
+        """Where a date's readings meet the prior at their sites, on every route."""
+        values, errors = (
+            n.to(sites.mean)[sites.number] for n in (readings.values, readings.errors)
+        )
+        check = self.settings.check_stations
+        stations = Stations(self.model.config, terms, sites, values, errors, check)
+        if self.inputs.has_coarse:
+            return stations
+        if not stations:
+            raise InputError(
+                "No station lies on the terrain. Add some, or give ", Option("coarse"), "."
+            )
+        return stations.levelled()
 
-        Args:
-            case: from `case`, or a tiled domain's maps at its stations.
-            rows: the date's own, from `table`.
-            heights: those of the case's maps, if it is not from `case`.
-        """
-        settings = self.settings
-        if heights is None:
-            heights = self.scene.heights_in(self.scene.maps)
-        check = settings.check_stations
-        observations, fates = observe_at(rows, heights, case, settings.obs_error, check=check)
+    @cached_property
+    def checked_points(self) -> pd.DataFrame | None:
+        return None if self.points is None else checked_points(self.points, self.domain)
+
+    def points_in(self, case: Case, window: Window) -> Sites | None:
+        """Those of its points that lie in a window of the region."""
+        if (table := self.checked_points) is None:
+            return None
+        cells, elevations = places_of(table, self.domain)
+        cells[~table["inside"].to_numpy()] = -1
+        if not (sites := case.sites(cells, elevations, window)):
+            return None
+        if self.settings.obs_error is None:
+            return sites
+        return replace(sites, noise=torch.full_like(sites.noise, self.settings.obs_error))
+
+    def problem(self, case: Case, rows: pd.DataFrame, core: Window | None = None) -> PosedProblem:
+        """A case with the date's `rows` of `table`, and with the points in its region or `core`."""
+        readings = Readings.of(rows, self.domain, case.step, self.settings.obs_error)
+        sites = case.sites(readings.cells, readings.elevations, case.window)
+        stations = self.stations(readings, sites, case.covariance.terms)
+        fates, weights = readings.report(sites.number, stations.fit.weights)
 
         def pose_again(changes: dict[str, Any]) -> PosedProblem:
             job = self.with_(**changes)
             return job.problem(job.case(case.step), rows)
 
-        return PosedProblem(case, observations, fates, settings, pose_again)
+        case = case.raised(stations.level)
+        return PosedProblem(
+            case,
+            stations,
+            self.points_in(case, core or self.domain.region),
+            fates=fates,
+            weights=weights,
+            settings=self.settings,
+            pose_again=pose_again,
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -181,6 +234,8 @@ class Job:
             ("The cells are {} km wide", [side], config.cell_km),
             ("The time step is {} h", hours, config.step_hours),
         ]
+        if not self.inputs.has_coarse:
+            del checks[0]
         notes = []
         for sentence, values, trained in checks:
             if trained and not all(

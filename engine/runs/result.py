@@ -15,11 +15,14 @@ from finefield.data import times
 from finefield.data.station_report import Fate, describe_fates, describe_unused, unused_stations
 from finefield.data.stored import FORMAT_VERSION
 from finefield.methods import Estimate
+from finefield.methods.base import PosedProblem
 from finefield.runs.frame import framed
 from finefield.runs.job import Job
+from finefield.runs.points import PointValues, point_values, with_points
 
 Maps = dict[str, Any]  # arrays, maybe lazy, by the names in `Job.shapes`
 PER_TIME = ("diverged", "guidance", "coarse_error")
+WEIGHT = {"long_name": "1 for a sound reading, and near 0 for an outlier", "units": "1"}
 DIVERGED = (
     "sda diverged: the pull toward the stations overshot at each step and grew into spots and "
     "stripes. These are artefacts, not weather. Lower λ, or use kalman-sda, which cannot "
@@ -32,7 +35,17 @@ class Record(NamedTuple):
 
     numbers: dict[str, float]  # by the names in `PER_TIME`
     fates: np.ndarray  # of its rows of the table
+    weights: np.ndarray  # the same
     scores: dict[str, dict[str, float]]  # leave-one-out, by method
+    points: list[PointValues]
+
+    @classmethod
+    def of(
+        cls, problem: PosedProblem, estimate: Estimate, scores: dict[str, dict[str, float]]
+    ) -> "Record":
+        """Of a domain in one piece."""
+        found = problem.fates, problem.weights, scores, point_values(problem, estimate)
+        return cls(numbers_of(estimate), *found)
 
 
 def numbers_of(estimate: Estimate) -> dict[str, float]:
@@ -65,19 +78,29 @@ def _pooled_scores(records: Sequence[Record]) -> pd.DataFrame:
     """Each method's scores over all dates, from those of each."""
     rows = [{"method": name, **own} for record in records for name, own in record.scores.items()]
     dates = pd.DataFrame(rows).set_index("method")
-    means = dates[["rmse", "mae", "bias"]].assign(rmse=dates["rmse"] ** 2)
+    means = dates[["rmse", "mae", "bias", "coverage"]].assign(rmse=dates["rmse"] ** 2)
     count = dates["count"].groupby("method", sort=False).sum()
-    means = means.mul(dates["count"], axis=0).groupby("method", sort=False).sum().div(count, axis=0)
+    means = (
+        means.mul(dates["count"], axis=0)
+        .groupby("method", sort=False)
+        .sum(min_count=1)
+        .div(count, axis=0)
+    )
     return means.assign(rmse=means["rmse"] ** 0.5, count=count)
 
 
-def _station_variables(fates: np.ndarray, unused: pd.DataFrame) -> dict[str, Any]:
+def _station_variables(
+    fates: np.ndarray, weights: np.ndarray, unused: pd.DataFrame
+) -> dict[str, Any]:
     flags = {
         "long_name": "what became of each row of the table of stations",
         "flag_values": np.array(list(Fate), np.int8),
         "flag_meanings": " ".join(fate.name.lower() for fate in Fate),
     }
-    variables: dict[str, Any] = {"observation_fate": ("observation", fates, flags)}
+    variables: dict[str, Any] = {
+        "observation_fate": ("observation", fates, flags),
+        "observation_weight": ("observation", weights, WEIGHT),
+    }
     if len(unused):
         for name, column, kind, meaning in (
             ("unused_station", "name", object, "station with rows that were set aside"),
@@ -140,10 +163,11 @@ def result_of(job: Job, maps: Maps, records: Sequence[Record], table: pd.DataFra
         read_as["stations"] = table.attrs["read_as"]
     if len(table):
         fates = table["fate"].to_numpy(np.int8, copy=True)
+        weights = np.full(len(table), np.nan, np.float32)
         for rows, record in zip(rows_by_step(table, len(records)), records, strict=True):
-            fates[rows] = record.fates
+            fates[rows], weights[rows] = record.fates, record.weights
         unused = unused_stations(table, fates)
-        variables |= _station_variables(fates, unused)
+        variables |= _station_variables(fates, weights, unused)
         notes += [describe_fates(fates), *describe_unused(unused)]
     if numbers["diverged"].any():
         notes.append(DIVERGED)
@@ -164,6 +188,8 @@ def result_of(job: Job, maps: Maps, records: Sequence[Record], table: pd.DataFra
             "notes": "\n".join([*notes, *job.notes]),
         },
     )
+    if job.points is not None:
+        result = with_points(result, job, [record.points for record in records], value)
     if any(record.scores for record in records):
         scores = _pooled_scores(records)
         result.attrs["leave_one_out"] = scores.to_json(orient="index", double_precision=4)

@@ -100,9 +100,9 @@ class Store:
         self.path.unlink(missing_ok=True)  # if it was a link
 
     def _create(self, job: Job, identity: dict[str, Any]) -> None:
-        blank = Record(dict.fromkeys(PER_TIME, 0.0), np.zeros(0, np.int8), {})
+        blank = Record(dict.fromkeys(PER_TIME, 0.0), np.zeros(0), np.zeros(0), {}, [])
         template = result_of(job, _unwritten(job), [blank] * job.domain.steps, job.table(None))
-        template = template.drop_vars(PER_TIME)
+        template = template.drop_vars(PER_TIME).drop_dims("point", errors="ignore")
         template.attrs |= {"finefield_run": json.dumps(identity), UNFINISHED: WARNING}
         for name in job.shapes:
             template[name].encoding |= {
@@ -125,18 +125,19 @@ class Store:
         return str(step) in self.work / "dates"
 
     def keep(self, step: int, record: Record) -> None:
-        kept = record.numbers, torch.tensor(record.fates), record.scores
-        (self.work / "dates")[str(step)] = kept
+        rows = {"fates": torch.tensor(record.fates), "weights": torch.tensor(record.weights)}
+        (self.work / "dates")[str(step)] = record._asdict() | rows
 
     def _record(self, step: int) -> Record:
-        numbers, fates, scores = (self.work / "dates")[str(step)]
-        return Record(numbers, fates.numpy(), scores)
+        kept = (self.work / "dates")[str(step)]
+        return Record(**kept | {name: kept[name].numpy() for name in ("fates", "weights")})
 
     def finish(self, job: Job, table: pd.DataFrame) -> None:
         """Adds the variables that need every date, and then drops the `unfinished` attribute."""
         records = [self._record(step) for step in range(job.domain.steps)]
         result = result_of(job, _unwritten(job), records, table)
-        rest = result.drop_vars([*job.shapes, *result.coords, "time_bounds"], errors="ignore")
+        written = [name for name in result.coords if "point" not in result[name].dims]
+        rest = result.drop_vars([*job.shapes, *written, "time_bounds"], errors="ignore")
         rest.attrs = self.attrs | rest.attrs
         for stray in self.path.rglob("*.partial"):  # of writers that were killed
             stray.unlink()

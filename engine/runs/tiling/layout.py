@@ -5,11 +5,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from finefield.core.case import widen
-from finefield.core.observations import Window
+from finefield.core.observations import Window, inside
 from finefield.data.domain import Domain, shape_of
 from finefield.data.scene import Scene
 from finefield.runs.frame import positions
@@ -21,12 +20,6 @@ ONE_PIECE = 1.4  # tiles' worth of cells, below which halos would cost more than
 # outputs inside it to be those of the whole domain; then coarse cells for the first guess.
 DENOISER_MARGIN, BACKGROUND_MARGIN, COARSE_MARGIN = 28, 48, 4
 CONSERVING_MARGIN = 2  # coarse cells, over which exact block means are restored
-
-
-def inside(places: Tensor, window: Window) -> Tensor:
-    """(station, 2) -> (station,)."""
-    start, stop = torch.tensor([[axis.start, axis.stop] for axis in window]).T.to(places)
-    return ((places >= start) & (places < stop)).all(1)
 
 
 @dataclass(frozen=True)

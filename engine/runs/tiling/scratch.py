@@ -7,12 +7,16 @@ from typing import Any
 
 import torch
 
+from finefield.core.covariance import Term
+from finefield.core.kernels import Kernel
 from finefield.files import replacing
+
+torch.serialization.add_safe_globals([Term, Kernel])
 
 
 @dataclass(frozen=True)
 class Scratch:
-    """Tensors, numbers, and plain containers of them. Each is there whole or not at all."""
+    """Tensors, numbers, terms, and plain containers of them. Each is there whole or not at all."""
 
     folder: Path
 
@@ -23,7 +27,10 @@ class Scratch:
         return (self.folder / name).is_file()
 
     def __getitem__(self, name: str) -> Any:
-        return torch.load(self.folder / name, "cpu", weights_only=True)
+        return self.load(name, torch.device("cpu"))
+
+    def load(self, name: str, device: torch.device) -> Any:
+        return torch.load(self.folder / name, device, weights_only=True)
 
     def __setitem__(self, name: str, value: Any) -> None:
         with replacing(self.folder / name) as draft:

@@ -1,0 +1,125 @@
+"""What real air has and a smooth analysis lacks, as terms of a case's covariance.
+
+They are the station network's. A coarse field already holds most of each map's block means, so only
+the share that real models were found to miss is kept of those.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from finefield.core.covariance import Term
+from finefield.core.kernels import Kernel
+from finefield.core.landform import Landform
+from finefield.core.networks.stations import STANDARD_LAPSE, Response, StationNetwork, features
+from finefield.core.observations import Window
+from finefield.core.regrid import CoarseMap, blur
+
+SAMPLES_PER_BLOCK = 8  # along a coarse cell's side, from which the maps' block means are taken
+STRUCTURE_CELLS = 1.5  # coarse cells: what a blur this wide removes is the field's fine structure
+STRUCTURE_KM = 300.0  # over which that structure is equally wrong
+UNKNOWN_LEVEL = 5.0  # K: the doubt about the stations' median, where there is no coarse field
+REAL_ERROR = 2.0  # K: a stated coarse error below this scales down what the coarse field misses
+
+
+@dataclass(frozen=True, eq=False)
+class Air:
+    """Its tensors are on the CPU, and cover a case's maps and their surroundings."""
+
+    network: StationNetwork
+    landform: Landform
+    origin: tuple[int, int]  # of the surroundings, on the whole grid
+    maps: Window  # of the surroundings
+    grid: CoarseMap
+    heights: Tensor  # (y, x), km
+    moment: Tensor  # (4, y, x)
+    cell_km: tuple[float, float]
+    coarse: Tensor | None  # at the terrain's block-mean height
+    coarse_error: float | None  # as stated
+
+    def _respond(self, rows: Tensor, columns: Tensor, climb: Tensor | float = 0.0) -> Response:
+        """Above cells of the surroundings. The arguments broadcast to two dimensions."""
+        height = self.heights[rows, columns].nan_to_num() + climb
+        inputs = features(
+            height,
+            torch.zeros_like(height) + climb,
+            self.landform.at(rows + self.origin[0], columns + self.origin[1]),
+            self.moment[:, rows, columns],
+            math.sqrt(math.prod(self.cell_km)),
+        )
+        device = self.network.log_km.device
+        return Response(
+            *(part.cpu() for part in self.network(inputs.to(device), height.to(device)))
+        )
+
+    def _respond_on(self, window: Window) -> Response:
+        rows, columns = (
+            torch.arange(n)[axis] for n, axis in zip(self.heights.shape, window, strict=True)
+        )
+        return self._respond(rows[:, None], columns[None])
+
+    @cached_property
+    def _response(self) -> Response:
+        return self._respond_on(self.maps)
+
+    def at(self, cells: Tensor, climb: Tensor) -> Response:
+        """At `climb` km above (n, 2) cells of the whole grid, with the mean and the amplitudes as
+        differences from those of the cells themselves."""
+        rows, columns = (cells.cpu() - torch.tensor(self.origin)).T[:, None]
+        own, cell = (self._respond(rows, columns, above) for above in (climb.cpu(), 0.0))
+        shift = STANDARD_LAPSE * climb.cpu() + own.mean[0] - cell.mean[0]
+        return Response(shift, own.noise[0], (own.amplitudes - cell.amplitudes)[:, 0])
+
+    @cached_property
+    def _block_means(self) -> Tensor:
+        """(1 + map, coarse y, coarse x): of the network's mean, then of its maps."""
+        step = max(1, int(min(self.grid.factor) / SAMPLES_PER_BLOCK))
+        rows, columns = (slice((step // 2 - start) % step, None, step) for start in self.origin)
+        sample = self._respond_on((rows, columns))
+        maps = torch.cat([sample.mean[None], sample.amplitudes])
+        maps = maps.where(self.heights[rows, columns].isfinite(), math.nan)
+        grid = self.grid.cut((rows, columns))
+        means = torch.stack([grid.block_mean(values) for values in maps])
+        return means if means.isfinite().any() else torch.zeros_like(means)
+
+    @cached_property
+    def resolved(self) -> Tensor:
+        """(map, y, x): the part of each map that a coarse field could hold."""
+        return self.grid.cut(self.maps).interpolate(self._block_means[1:])
+
+    @cached_property
+    def mean(self) -> Tensor:
+        """(y, x): the network's own field, at the coarse one's broad level or else at zero."""
+        own = STANDARD_LAPSE * self.heights[self.maps] + self._response.mean
+        if self.coarse is None:
+            return own
+        usual = STANDARD_LAPSE * self.grid.block_mean(self.heights) + self._block_means[0]
+        level = blur(self.coarse - usual, STRUCTURE_CELLS)
+        return own + self.grid.cut(self.maps).interpolate(level)
+
+    def terms(self, background: Tensor) -> list[tuple[Term, Tensor]]:
+        """With their maps, (rank, y, x). `background` is the prior mean on the case's maps."""
+        network, (height, width) = self.network, self.cell_km
+        maps = list(self._response.amplitudes.split(network.ranks))
+        lengths = network.log_km.exp().tolist()
+        if self.coarse is None:
+            maps.append(torch.full_like(background, UNKNOWN_LEVEL)[None])
+        else:
+            doubt = 1.0 if self.coarse_error is None else min(self.coarse_error / REAL_ERROR, 1.0)
+            parts = zip(
+                maps, self.resolved.split(network.ranks), network.missed.tolist(), strict=True
+            )
+            maps = [phi - (1 - doubt * missed) * resolved for phi, resolved, missed in parts]
+            structure = (background - self.mean).nan_to_num()
+            maps.append(doubt * network.structure.item() * structure[None])
+            maps.append(torch.full_like(background, doubt * network.offset.item())[None])
+            lengths.append(STRUCTURE_KM)
+        kernels = [Kernel(km / math.sqrt(height * width), width / height) for km in lengths]
+        kernels.append(Kernel(math.inf, width / height))
+        return [
+            (Term(f"air {number}", kernel, "air", len(phi)), phi)
+            for number, (kernel, phi) in enumerate(zip(kernels, maps, strict=True))
+        ]

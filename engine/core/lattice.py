@@ -1,0 +1,152 @@
+"""Correlations applied and drawn by FFT, on a lattice as coarse as each one allows.
+
+Nodes lie on multiples of the stride, counted on the whole grid, so every tile uses the same ones.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from finefield.core.kernels import Kernel, fast_size, ground_scale
+from finefield.core.noise import Noise
+from finefield.core.observations import Window
+
+Operator = Callable[[Tensor], Tensor]
+# Nodes per correlation length. Interpolating a draw loses a thousandth of its variance. A product
+# needs more, as the weights of nearly exact stations are large and of alternating sign.
+DRAW_NODES, PRODUCT_NODES = 6, 12
+DRAW_MARGIN = 4  # lengths of noise drawn around a window
+STENCIL = (-1, 0, 1, 2)
+
+
+def cubic(offsets: Tensor) -> Tensor:
+    """Keys' kernel with a = -1/2. Torch's bicubic has -3/4, which ripples on a smooth field."""
+    offsets = offsets.abs()
+    near = (1.5 * offsets - 2.5) * offsets**2 + 1
+    far = -0.5 * (offsets - 1) * functional.relu(2 - offsets) ** 2
+    return torch.where(offsets < 1, near, far)
+
+
+@lru_cache(maxsize=64)
+def _upsampling(start: int, stop: int, stride: int, device: torch.device) -> tuple[Tensor, slice]:
+    """Cubic interpolation along one axis: a (cell, node) matrix, and the nodes that it needs."""
+    nodes = slice(start // stride - 1, (stop - 1) // stride + 3)
+    offsets = torch.arange(start, stop)[:, None] / stride - torch.arange(nodes.start, nodes.stop)
+    return cubic(offsets).to(device), nodes
+
+
+@dataclass(frozen=True)
+class Lattice:
+    kernel: Kernel
+    stride: int
+    first: tuple[int, ...]  # the row and column of its first node, in nodes
+    shape: tuple[int, ...]
+    device: torch.device
+
+    @classmethod
+    def covering(cls, kernel: Kernel, window: Window, device: torch.device) -> "Lattice":
+        """For products with the kernel, between any cells of a window of the whole grid."""
+        if kernel.is_uniform:
+            return cls(kernel, 1, (0, 0), (1, 1), device)
+        stride = kernel.stride(PRODUCT_NODES)
+        before, after = (0, 1) if stride == 1 else (1, 3)
+        first = tuple(axis.start // stride - before for axis in window)
+        ends = ((axis.stop - 1) // stride + after for axis in window)
+        shape = tuple(end - start for start, end in zip(first, ends, strict=True))
+        return cls(kernel, stride, first, shape, device)
+
+    @classmethod
+    def for_draws(cls, kernel: Kernel, window: Window, device: torch.device) -> "Lattice":
+        """With a margin, so that the nodes can be taken as a torus."""
+        if kernel.is_uniform or not kernel.length:
+            return cls.covering(kernel, window, device)
+        stride = kernel.stride(DRAW_NODES)
+        margin = math.ceil(DRAW_MARGIN * kernel.length / stride / min(ground_scale(kernel.aspect)))
+        first = tuple(axis.start // stride - margin for axis in window)
+        shape = tuple(fast_size((a.stop - a.start) / stride + 2 * margin + 2) for a in window)
+        return cls(kernel, stride, first, shape, device)
+
+    @cached_property
+    def _padded_spectrum(self) -> Tensor:
+        """Transposed, on a torus so padded that the kernel cannot wrap around the lattice."""
+        reaches = (self.kernel.reach / self.stride / ground_scale(self.kernel.aspect)).tolist()
+        torus = tuple(fast_size(n + min(n, r)) for n, r in zip(self.shape, reaches, strict=True))
+        return self.kernel.spectrum(torus, self.stride, self.device).T.contiguous()
+
+    def convolve(self, nodes: Tensor) -> Tensor:
+        """(..., y, x) -> the same shape."""
+        if self.kernel.is_uniform or not self.kernel.length:
+            return nodes
+        # Axis by axis, so that the rows of padding are never transformed.
+        (height, width), (across, down) = self.shape, self._padded_spectrum.shape
+        columns = torch.fft.fft(torch.fft.rfft(nodes, 2 * across - 2).mT, down)
+        columns = torch.fft.ifft(columns.mul_(self._padded_spectrum))[..., :height]
+        return torch.fft.irfft(columns.mT)[..., :width]
+
+    @cached_property
+    def _root_spectrum(self) -> Tensor:
+        return self.kernel.spectrum(self.shape, self.stride, self.device).real.clamp(min=0).sqrt()
+
+    def draw(self, noise: Noise, purposes: list[str]) -> Tensor:
+        """(member, purpose, y, x): independent Gaussian fields of unit variance on the nodes."""
+        white = torch.stack([noise.field(p, self.first, self.shape) for p in purposes], dim=1)
+        if self.kernel.is_uniform or not self.kernel.length:
+            return white
+        return torch.fft.irfft2(torch.fft.rfft2(white).mul_(self._root_spectrum), self.shape)
+
+    def _matrices(self, window: Window) -> tuple[list[Tensor], tuple[slice, ...]]:
+        """For each axis, the interpolation to a window's cells and the nodes that it needs."""
+        found = [_upsampling(axis.start, axis.stop, self.stride, self.device) for axis in window]
+        return [matrix for matrix, _ in found], self._own([nodes for _, nodes in found])
+
+    def _own(self, nodes: Window | list[slice]) -> tuple[slice, ...]:
+        return tuple(slice(a.start - n, a.stop - n) for a, n in zip(nodes, self.first, strict=True))
+
+    def to_window(self, nodes: Tensor, window: Window) -> Tensor:
+        """(..., y, x) on the nodes -> on the window's cells, or (..., 1, 1) if uniform."""
+        if self.kernel.is_uniform:
+            return nodes
+        if self.stride == 1:
+            return nodes[..., *self._own(window)]
+        (down, across), needed = self._matrices(window)
+        return down @ nodes[..., *needed] @ across.T
+
+    def from_window(self, fields: Tensor, window: Window) -> Tensor:
+        """The transpose of `to_window`."""
+        if self.kernel.is_uniform:
+            return fields.sum((-2, -1), keepdim=True)
+        nodes = fields.new_zeros(*fields.shape[:-2], *self.shape)
+        if self.stride == 1:
+            nodes[..., *self._own(window)] = fields
+        else:
+            (down, across), needed = self._matrices(window)
+            nodes[..., *needed] = down.T @ fields @ across
+        return nodes
+
+    def stencils(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """(n, 2) cells -> the flat nodes around each and their weights, both (n, 16 or 1)."""
+        if self.kernel.is_uniform:
+            cells = torch.zeros_like(cells)
+        steps = cells.new_tensor(STENCIL if self.stride > 1 else (0,))
+        nodes = cells[..., None] // self.stride + steps
+        down, across = cubic(cells[..., None] / self.stride - nodes).unbind(1)
+        rows, columns = (nodes - cells.new_tensor(self.first)[:, None]).unbind(1)
+        flat = rows[:, :, None] * self.shape[1] + columns[:, None]
+        return flat.flatten(1), (down[:, :, None] * across[:, None]).flatten(1)
+
+    def to_cells(self, nodes: Tensor, stencils: tuple[Tensor, Tensor]) -> Tensor:
+        """(..., y, x) on the nodes -> (..., n)."""
+        flat, weights = stencils
+        return (nodes.flatten(-2)[..., flat] * weights).sum(-1)
+
+    def from_cells(self, values: Tensor, stencils: tuple[Tensor, Tensor]) -> Tensor:
+        """The transpose of `to_cells`."""
+        flat, weights = stencils
+        nodes = values.new_zeros(*values.shape[:-1], math.prod(self.shape))
+        nodes.index_add_(-1, flat.flatten(), (values[..., None] * weights).flatten(-2))
+        return nodes.unflatten(-1, self.shape)
