@@ -3,12 +3,12 @@
 import panel as pn
 
 from finefield.app.dashboard import hosting
+from finefield.app.dashboard.page import serve_page
 from finefield.app.dashboard.result_page import ResultPage
-from finefield.app.dashboard.tabs import serve_page
 
 # Without this call, the page would load the scripts of every extension.
 pn.extension(browser_info=False)
-if hosting.finished:
-    ResultPage(*hosting.finished)
+if hosting.results:
+    ResultPage(*hosting.results)
 else:
     serve_page(hosting.services())

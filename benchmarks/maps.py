@@ -16,9 +16,9 @@ from bokeh import models
 from bokeh.document import Document
 from bokeh.protocol import Protocol
 
-from finefield.app.dashboard.layers import Display, Picture
 from finefield.app.dashboard.views.map_plot import MapPlot, Shared
 from finefield.app.plots.geography import Chart
+from finefield.app.plots.layers import Display, Picture
 from finefield.app.plots.maps import field_map
 from finefield.data.grids import Geographic
 from finefield.variables import TEMPERATURE

@@ -19,7 +19,7 @@ from finefield.core.noise import Noise
 from finefield.core.observations import Observations
 from finefield.core.problem import Problem
 from finefield.core.samplers import dpm_solver, noise_levels
-from finefield.core.threads import side_by_side
+from finefield.core.threads import parallel_map
 from finefield.methods import Estimate, Method
 from finefield.methods.base import in_batches
 from finefield.methods.kalman import posterior_of
@@ -78,7 +78,7 @@ def six_step(problem: Problem, settings: Settings, progress: Progress) -> Estima
         start = diffusion.encode(member) + SIX_LEVELS[0] * diffusion.white(drawn[1])
         return diffusion.decode(dpm_solver(guided, start, SIX_LEVELS), around=member)
 
-    return _estimate(problem, torch.cat(list(side_by_side(sample, priors))))
+    return _estimate(problem, torch.cat(list(parallel_map(sample, priors))))
 
 
 class _Wrapped(Denoiser):

@@ -47,7 +47,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(panel.command, "main", lambda: None)
     monkeypatch.setattr(hosting, "warm_scenes", lambda _: None)
     monkeypatch.setattr(hosting, "_hosted", {})
-    monkeypatch.setattr(hosting, "finished", [])
+    monkeypatch.setattr(hosting, "results", [])
     Path("quick.toml").write_text('start = "temperature"\nvalidation_cases = 1\n')
     exec(blocks(ROOT / "docs/tutorial.md")[0][1], {})
     return tmp_path

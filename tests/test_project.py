@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from finefield.app.dashboard import layers
-from finefield.app.dashboard.runner import Errand, Runner
+from finefield.app.dashboard.runner import Runner, Ticket
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.sources import sample_source
 from finefield.app.dashboard.state import State
+from finefield.app.plots import layers
 from finefield.methods import METHODS, Method
 from finefield.methods.baselines import on_residuals
 
@@ -117,7 +117,7 @@ def test_a_layer_is_one_entry(monkeypatch):
     monkeypatch.setitem(layers.LAYERS, "highest", layer)
     state = State(sample_source())
     state.param.update(region="Puget Sound", members=3)
-    outcome = Service(state.source, Runner()).outcome(state.request, Errand())
+    outcome = Service(state.source, Runner()).outcome(state.request, Ticket())
     top, mean = (layers.picture(key, outcome, state.display) for key in ("highest", "mean"))
     assert top.title == "Highest"
     assert np.nanmean(top.values - mean.values) > 0.1
@@ -133,7 +133,7 @@ variables.VARIABLES["pressure"] = dataclasses.replace(
 )
 
 import finefield, xarray as xr
-from finefield.app.dashboard import layers
+from finefield.app.plots import layers
 from finefield.app.cli import main
 sample = finefield.load_sample()
 terrain = sample.terrain[304:368, 416:480]

@@ -13,7 +13,7 @@ from finefield.core.guess import first_guess
 from finefield.core.observations import Window
 from finefield.core.regrid import CoarseMap
 from finefield.core.space import error_scale
-from finefield.core.synthetic import smooth_error, spoil
+from finefield.core.synthetic import add_coarse_error, smooth_error
 from finefield.data.scene import Scene
 from finefield.training.fine import FineFields
 from finefield.training.recipe import Coarsening
@@ -61,7 +61,9 @@ def coarsened(
     if twins.random() < pairs.exact:
         return Coarse(grid, grid.block_mean(truth), 0.0)
     size = float(twins.triangular(*COARSE_ERRORS))
-    wrong = spoil(truth.numpy(), sign * size * _random_error(truth.shape, twins), variable, rng)
+    wrong = add_coarse_error(
+        truth.numpy(), sign * size * _random_error(truth.shape, twins), variable, rng
+    )
     return Coarse(grid, grid.block_mean(torch.from_numpy(wrong)), size)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from finefield.core.geometry import Place
+from finefield.core.geometry import PlaceAndTime
 from finefield.core.observations import Window
 from finefield.data import fields, times
 from finefield.data.daily import is_hourly
@@ -86,10 +86,10 @@ class FineFields:
             return self._read(index, piece)
         return self._whole(index)[piece].copy()
 
-    def place(self, index: int, piece: Window) -> Place:
+    def place(self, index: int, piece: Window) -> PlaceAndTime:
         grid = self.inputs.grid
         lon, lat = (torch.tensor(axis).float() for axis in grid.lonlat_at(*grid.cells(piece)))
-        return Place(lat, lon, grid.cell_km(piece), self.truth["time"].values[index])
+        return PlaceAndTime(lat, lon, grid.cell_km(piece), self.truth["time"].values[index])
 
     def around_the_land(self, side: int) -> Window:
         """A piece centred on land, on which to measure the coarse field's error."""

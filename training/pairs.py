@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from finefield.core.conditioning import Conditioning, condition
-from finefield.core.geometry import Place
+from finefield.core.geometry import PlaceAndTime
 from finefield.core.observations import Window
 from finefield.core.regrid import CoarseMap
 from finefield.errors import InputError
@@ -63,7 +63,7 @@ def _random_piece(shape: tuple[int, ...], side: int, rng: np.random.Generator) -
     return rows, columns
 
 
-def _inside(place: Place, box: Box | None) -> Tensor:
+def _inside(place: PlaceAndTime, box: Box | None) -> Tensor:
     if box is None:
         return torch.zeros_like(place.lat, dtype=torch.bool)
     west, south, east, north = box

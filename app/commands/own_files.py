@@ -8,14 +8,14 @@ from typing import Any
 
 from finefield.app.commands import flags, inputs, station_flags
 from finefield.app.dashboard import limits
-from finefield.app.dashboard.sources import Source, sample_source
+from finefield.app.dashboard.sources import ServedData, sample_source
 from finefield.data.description import describe
 from finefield.data.input_files import HAZARD_ROLES, ROLES, open_files
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand
 from finefield.downscaler import load_model
 from finefield.errors import InputError
-from finefield.experiments.outcome import Backdrop
+from finefield.experiments.outcome import ReferenceMaps
 from finefield.experiments.trial import Table, Trial
 from finefield.runs import identity
 from finefield.settings import Region
@@ -65,7 +65,7 @@ def _spelled(value: Any) -> str:
     return f"Path({value.name!r})" if isinstance(value, Path) else repr(value)
 
 
-def open_source(**options: Any) -> Source:
+def open_source(**options: Any) -> ServedData:
     """What a dashboard explores, from the flags' values. Without files it is the sample."""
     defaults = _defaults()
     chosen = {k: v for k, v in options.items() if k in defaults and v != defaults[k]}
@@ -87,13 +87,13 @@ def open_source(**options: Any) -> Source:
 
     regions, downscaler.name = _regions(data), Path(downscaler.name).name
     first = Trial(downscaler, data, 0, next(iter(regions.values())))
-    low, high = Backdrop.of(first).usual_range
+    low, high = ReferenceMaps.of(first).usual_range
     paths = [path.resolve() for path in expand(inputs.paths(arguments))]
     if Path(arguments.model).is_file():
         chosen["model"] = Path(arguments.model)
     names = {role: Path(source).name for role, source in data.sources.items()}
     placed = {n: data.on_grid(f, f"The {n}", amount=n == "population") for n, f in rasters.items()}
-    return Source(
+    return ServedData(
         downscaler,
         replace(data, sources=names, read_as=read_as),
         identity=identity.of_files(paths, (downscaler.identity, chosen, paths)),

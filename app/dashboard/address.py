@@ -9,9 +9,9 @@ import pydantic
 from panel.io.location import Location
 from pydantic import AfterValidator, Field
 
-from finefield.app.dashboard.layers import SCALES
 from finefield.app.dashboard.limits import MOST_EDITS
 from finefield.app.dashboard.state import Choices
+from finefield.app.plots.layers import SCALES
 from finefield.settings import Region
 
 STRICT = pydantic.ConfigDict(strict=True, allow_inf_nan=False)

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from finefield.app.dashboard.request import Request
-from finefield.app.dashboard.runner import Errand
+from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.service import Service
 from finefield.data.lazy import derived
 from finefield.errors import InputError, Option
@@ -18,7 +18,7 @@ from finefield.progress import Progress
 
 
 @dataclass(frozen=True)
-class Question:
+class HazardRequest:
     requests: tuple[Request, ...]  # one for each date
     threshold: float  # a percentile, if it is local
     local: bool
@@ -28,7 +28,7 @@ class Question:
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
-    question: Question
+    hazard_request: HazardRequest
     outcome: Outcome  # of the first date
     found: dict[str, xr.Dataset]  # by 'Members', 'Coarse' and 'Truth'
 
@@ -37,17 +37,17 @@ class Exposure:
         return self.outcome.nbytes + sum(found.nbytes for found in self.found.values())
 
 
-def exposure(service: Service, question: Question, errand: Errand) -> Iterator[Exposure]:
-    source, requests = service.source, question.requests
+def exposure(service: Service, hazard_request: HazardRequest, ticket: Ticket) -> Iterator[Exposure]:
+    source, requests = service.source, hazard_request.requests
     service.check(requests[0], runs=len(requests))
-    if question.local and source.archive is None:
+    if hazard_request.local and source.archive is None:
         raise InputError("A local percentile needs several dates of a ", Option("truth"), ".")
-    if question.heat_index and source.humidity is None:
+    if hazard_request.heat_index and source.humidity is None:
         raise InputError("The heat index needs a field of ", Option("humidity"), ".")
-    outcomes = [service.outcome(request, errand) for request in requests]
-    days, first = [request.day for request in requests], outcomes[0].backdrop
-    options: dict[str, Any] = {"below": question.below, "population": source.population}
-    if question.heat_index and source.humidity is not None:
+    outcomes = [service.outcome(request, ticket) for request in requests]
+    days, first = [request.day for request in requests], outcomes[0].reference
+    options: dict[str, Any] = {"below": hazard_request.below, "population": source.population}
+    if hazard_request.heat_index and source.humidity is not None:
         options["humidity"] = source.humidity.isel(time=days, missing_dims="ignore")
 
     def as_result(means: list[np.ndarray], members: list[np.ndarray]) -> xr.Dataset:
@@ -63,14 +63,14 @@ def exposure(service: Service, question: Question, errand: Errand) -> Iterator[E
             [outcome.estimate.mean.numpy() for outcome in outcomes],
             [outcome.estimate.members.numpy() for outcome in outcomes],
         )
-        threshold: Any = question.threshold
-        if question.local:
+        threshold: Any = hazard_request.threshold
+        if hazard_request.local:
             found = hazard(result, percentile=threshold, archive=source.archive, **options)
             threshold = found["threshold"]
         else:
             found = hazard(result, threshold, **options)
-        others = {"Coarse": [outcome.backdrop.coarse for outcome in outcomes]}
-        truths = [o.backdrop.truth for o in outcomes if o.backdrop.truth is not None]
+        others = {"Coarse": [outcome.reference.coarse for outcome in outcomes]}
+        truths = [o.reference.truth for o in outcomes if o.reference.truth is not None]
         # A truth with gaps would count a smaller area than the others do.
         present = np.isfinite(first.heights)
         if len(truths) == len(outcomes) and np.isfinite(np.array(truths)[:, present]).all():
@@ -78,6 +78,6 @@ def exposure(service: Service, question: Question, errand: Errand) -> Iterator[E
         hazards = {"Members": found}
         for name, maps in others.items():
             hazards[name] = hazard(as_result(maps, [m[None] for m in maps]), threshold, **options)
-        return Exposure(question, outcomes[0], hazards)
+        return Exposure(hazard_request, outcomes[0], hazards)
 
-    yield service.get((question,), work, "quick", errand)
+    yield service.get((hazard_request,), work, "quick", ticket)

@@ -9,11 +9,11 @@ from typing import Any
 import panel as pn
 import param
 
-from finefield.app.dashboard.runner import Errand, StaleError
+from finefield.app.dashboard.runner import StaleError, Ticket
 from finefield.errors import InputError
 
 PROGRESS_INTERVAL = 0.5  # seconds; work that is done sooner never shows as work
-Steps = Callable[[Any, Errand], Iterator[Any]]  # from the inputs, ever more complete results
+Steps = Callable[[Any, Ticket], Iterator[Any]]  # from the inputs, ever more complete results
 
 
 class Follower(param.Parameterized):
@@ -35,9 +35,9 @@ class Follower(param.Parameterized):
         super().__init__()
         self.label, self.inputs, self.steps, self.interval = label, inputs, steps, interval
         self._document: Any = pn.state.curdoc
-        self._errand = Errand()
+        self._ticket = Ticket()
         self._followed: object = None
-        self._news: dict[Errand, dict[str, Any]] = {}
+        self._news: dict[Ticket, dict[str, Any]] = {}
         self._posting = threading.Lock()
         self.param.watch(self.follow, "visible")
 
@@ -52,33 +52,33 @@ class Follower(param.Parameterized):
             self.stop()
         elif inputs != self._followed:
             self.cancel()
-            self._errand = Errand()
+            self._ticket = Ticket()
             self.param.update(busy=True, waiting=None, failure=None)
-            threading.Thread(target=self._run, args=(inputs, self._errand), daemon=True).start()
+            threading.Thread(target=self._run, args=(inputs, self._ticket), daemon=True).start()
         self._followed = inputs
 
     def cancel(self) -> None:
-        self._errand.cancelled = True
+        self._ticket.cancelled = True
 
     def stop(self, failure: InputError | None = None) -> None:
         self.cancel()
         self.param.update(busy=False, waiting=None, failure=failure)
 
-    def _run(self, inputs: object, errand: Errand) -> None:
+    def _run(self, inputs: object, ticket: Ticket) -> None:
         told, shown, news = time.monotonic(), float("-inf"), {}
 
         def tell(place: int, share: float) -> None:
             nonlocal told
             if time.monotonic() - told > PROGRESS_INTERVAL:
                 told = time.monotonic()
-                self._post(errand, waiting=(place, share))
+                self._post(ticket, waiting=(place, share))
 
-        errand.tell = tell
+        ticket.tell = tell
         try:
-            for result in self.steps(inputs, errand):
+            for result in self.steps(inputs, ticket):
                 news = {"result": result}
                 if time.monotonic() - shown >= self.interval:
-                    self._post(errand, **news)
+                    self._post(ticket, **news)
                     told = shown = time.monotonic()
                     news = {}
         except StaleError:
@@ -88,9 +88,9 @@ class Follower(param.Parameterized):
         except Exception:
             logging.getLogger(__name__).exception("A run failed")
             news = {"failure": InputError("The run failed. The server's log has the details.")}
-        self._post(errand, **news, busy=False, waiting=None)
+        self._post(ticket, **news, busy=False, waiting=None)
 
-    def _post(self, errand: Errand, **values: Any) -> None:
+    def _post(self, ticket: Ticket, **values: Any) -> None:
         """Bokeh's models may change only on the document's turn.
 
         Bokeh runs the turns that precede a session in any order, so each takes all the news so far.
@@ -98,8 +98,8 @@ class Follower(param.Parameterized):
 
         def update() -> None:
             with self._posting:
-                news = self._news.pop(errand, None)
-            if news and not errand.cancelled:
+                news = self._news.pop(ticket, None)
+            if news and not ticket.cancelled:
                 with pn.io.unlocked():  # one message, which the browser paints once
                     self.param.update(**news)
 
@@ -110,7 +110,7 @@ class Follower(param.Parameterized):
             else:
                 pn.state.onload(update)
 
-        if not errand.cancelled:
+        if not ticket.cancelled:
             with self._posting:
-                self._news.setdefault(errand, {}).update(values)
+                self._news.setdefault(ticket, {}).update(values)
             self._document.add_next_tick_callback(update_when_safe)

@@ -8,18 +8,18 @@ import platformdirs
 import xarray as xr
 
 from finefield.app.dashboard.disk_cache import DiskCache
-from finefield.app.dashboard.runner import Errand, Runner
+from finefield.app.dashboard.runner import Runner, Ticket
 from finefield.app.dashboard.service import Service
-from finefield.app.dashboard.sources import SAMPLES, Source, sample_source
+from finefield.app.dashboard.sources import SAMPLES, ServedData, sample_source
 from finefield.app.dashboard.state import State
 from finefield.data.stored import open_result
 from finefield.errors import InputError, Option
 
-finished: list[xr.Dataset] = []  # if it holds a result, that is served and nothing else
+results: list[xr.Dataset] = []  # if it holds a result, that is served and nothing else
 _hosted: dict[str, Service] = {}  # by variable; the first is the opening page's
 
 
-def host(source: Source | None = None, cache: Path | None = None) -> Service:
+def host(source: ServedData | None = None, cache: Path | None = None) -> Service:
     """Decide what is served, before the first visitor comes. Returns the opening page's service."""
     folder, source = cache or platformdirs.user_cache_path("finefield"), source or sample_source()
     try:
@@ -36,7 +36,7 @@ def host(source: Source | None = None, cache: Path | None = None) -> Service:
 
 
 def host_result(path: Path) -> None:
-    finished[:] = [open_result(path)]
+    results[:] = [open_result(path)]
 
 
 def services() -> dict[str, Service]:
@@ -48,9 +48,9 @@ def services() -> dict[str, Service]:
 @functools.cache
 def warm_up(served: Service) -> None:
     """Finish the opening view, and compile datashader."""
-    backdrop = served.outcome(State(served.source).request, Errand()).backdrop
+    reference = served.outcome(State(served.source).request, Ticket()).reference
     chart = served.source.chart
-    chart.raster(backdrop.coarse, backdrop.window, chart.extent(backdrop.window), (4, 4))
+    chart.raster(reference.coarse, reference.window, chart.extent(reference.window), (4, 4))
     gc.freeze()  # Bokeh collects whenever a tab closes, and need not walk the libraries each time
 
 
@@ -60,4 +60,4 @@ def warm_scenes(served: Service) -> None:
         state = State(served.source, [choices.get("tab", "Maps")])
         state.param.update(**choices)
         for request in [*state.compared, *map(state.request.on, state.period)]:
-            served.outcome(request, Errand())
+            served.outcome(request, Ticket())

@@ -9,9 +9,9 @@ import pandas as pd
 
 from finefield.app.dashboard import limits
 from finefield.app.dashboard.request import Request
-from finefield.app.dashboard.runner import Errand
+from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.service import Service
-from finefield.app.dashboard.sources import Source
+from finefield.app.dashboard.sources import ServedData
 from finefield.app.dashboard.state import State
 from finefield.downscaler import asset
 from finefield.errors import InputError
@@ -30,7 +30,7 @@ def request_of(view: Request, cell: Cell) -> Request:
 
 
 @functools.cache
-def shipped_scores(source: Source) -> dict[Request, dict[str, float]]:
+def shipped_scores(source: ServedData) -> dict[Request, dict[str, float]]:
     """`sda` for the sample's opening view, from `finefield sweep`, if these weights made it."""
     table = pd.read_csv(asset("sweep.csv"), dtype={"model": str})
     rows = table[(table["model"] == source.downscaler.fingerprint) & source.is_sample]
@@ -63,7 +63,7 @@ class Sweep(NamedTuple):
     strip: dict[float | str, Outcome]  # by λ
 
 
-def sweep(service: Service, plan: Plan, errand: Errand) -> Iterator[Sweep]:
+def sweep(service: Service, plan: Plan, ticket: Ticket) -> Iterator[Sweep]:
     service.check(plan.view.with_(members=1) if plan.quick else plan.view, RUNS)
     if plan.sda_presses:
         slow = plan.view.with_(method="sda").settings
@@ -80,7 +80,7 @@ def sweep(service: Service, plan: Plan, errand: Errand) -> Iterator[Sweep]:
         or service.cached(request)
         or (plan.sda_presses and (cell in strip or cell not in shipped))
     ]
-    for found in service.each(wanted, lambda outcome: outcome.scores, errand, quick=plan.quick):
+    for found in service.each(wanted, lambda outcome: outcome.scores, ticket, quick=plan.quick):
         maps = (
             (cell[2], service.cached(request_of(plan.view, cell), quick=plan.quick))
             for cell in strip

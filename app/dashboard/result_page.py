@@ -12,10 +12,9 @@ import param
 import xarray as xr
 from panel import widgets
 
-from finefield.app.dashboard import tabs
+from finefield.app.dashboard import page
 from finefield.app.dashboard.follower import Follower
-from finefield.app.dashboard.layers import Display, Limits, Picture
-from finefield.app.dashboard.runner import Errand, Runner
+from finefield.app.dashboard.runner import Runner, Ticket
 from finefield.app.dashboard.state import Choices, choice
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.display import appearance
@@ -24,6 +23,7 @@ from finefield.app.dashboard.views.status import status_pane, status_text
 from finefield.app.dashboard.views.viewport import Viewport
 from finefield.app.dashboard.views.widgets import TITLE, button, control, small_print, toolbar
 from finefield.app.plots.geography import Chart
+from finefield.app.plots.layers import Display, Limits, Picture
 from finefield.data import fields, times
 from finefield.data.grids import grid_of
 from finefield.hazards.results import variable_of
@@ -48,7 +48,7 @@ class ResultPage:
         self.state = state = ResultState()
         state.set_dates(times.dates_of(mean))
         state.param.member.bounds = 1, result.sizes["member"]
-        self.complaint = tabs.begin(state)
+        self.complaint = page.begin(state)
         self.chart, self.status = Chart.of(grid_of(mean)), status_pane()
         self.viewport = Viewport(self.chart, state, (970, 650), self._moved)
         self.map = MapPlot("result", self.viewport.shared)
@@ -79,7 +79,7 @@ class ResultPage:
         refit = button(
             "automatic-limits", "Automatic", "Fit the colours to this view.", self._refit
         )
-        tabs.show(
+        page.show(
             self.state,
             {"tab": plots.grid([(self.map.plot, 0, 0)])},
             controls=controls,
@@ -106,11 +106,11 @@ class ResultPage:
         member = state.member if state.layer == "ensemble" else 1
         return state.layer, member, state.day, rows, columns
 
-    def _read(self, selection: Selection, errand: Errand) -> Iterator[tuple[Selection, np.ndarray]]:
+    def _read(self, selection: Selection, ticket: Ticket) -> Iterator[tuple[Selection, np.ndarray]]:
         layer, member, day, *axes = selection
         field = self._field(layer, member).isel(time=day, missing_dims="ignore")
         part = field[tuple(slice(axis.start, axis.stop, axis.step) for axis in axes)]
-        yield selection, RUNNER.get(selection, lambda _: part.to_numpy(), "quick", errand)
+        yield selection, RUNNER.get(selection, lambda _: part.to_numpy(), "quick", ticket)
 
     def _refit(self) -> None:
         self.limits = {}

@@ -11,7 +11,7 @@ import cachetools
 from finefield.progress import Progress
 
 CACHE_BYTES = 512 << 20
-POLL = 0.1  # seconds between a waiting errand's reports
+POLL = 0.1  # seconds between a waiting ticket's reports
 Lane = Literal["quick", "ensemble", "slow"]
 Result = TypeVar("Result")  # anything with `nbytes`
 
@@ -21,7 +21,7 @@ class StaleError(Exception):
 
 
 @dataclass(eq=False)
-class Errand:
+class Ticket:
     """One page's claim on the work that it waits for; it can be cancelled."""
 
     # Is given the place in the queue, which is 0 while the work runs, and the share done.
@@ -32,13 +32,13 @@ class Errand:
 @dataclass(eq=False)
 class _Run:
     lane: Lane
-    errands: set[Errand]
+    tickets: set[Ticket]
     share: float = 0.0
     future: Future = field(init=False)
 
     @property
     def wanted(self) -> bool:
-        return not all(errand.cancelled for errand in self.errands)
+        return not all(ticket.cancelled for ticket in self.tickets)
 
 
 class Runner:
@@ -55,11 +55,11 @@ class Runner:
             return self.cache.get(key)
 
     def get(
-        self, key: Hashable, work: Callable[[Progress], Result], lane: Lane, errand: Errand
+        self, key: Hashable, work: Callable[[Progress], Result], lane: Lane, ticket: Ticket
     ) -> Result:
         """Blocks. Callers with one key share a run, which stops if all of them cancel."""
         with self._guard:
-            if errand.cancelled:
+            if ticket.cancelled:
                 raise StaleError
             if key in self.cache:
                 return self.cache[key]
@@ -67,11 +67,11 @@ class Runner:
                 run = self._runs[key] = _Run(lane, set())
                 run.future = self._lanes[lane].submit(self._compute, key, run, work)
             run = self._runs[key]
-            run.errands.add(errand)
+            run.tickets.add(ticket)
         while not wait([run.future], POLL).done:
-            if errand.cancelled:
+            if ticket.cancelled:
                 raise StaleError
-            errand.tell(self._place(run), run.share)
+            ticket.tell(self._place(run), run.share)
         return run.future.result()
 
     def _place(self, run: _Run) -> int:

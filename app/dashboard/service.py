@@ -16,12 +16,12 @@ import xarray as xr
 from finefield.app.dashboard import limits
 from finefield.app.dashboard.disk_cache import DiskCache
 from finefield.app.dashboard.request import Request
-from finefield.app.dashboard.runner import Errand, Lane, Runner
-from finefield.app.dashboard.sources import Source
+from finefield.app.dashboard.runner import Lane, Runner, Ticket
+from finefield.app.dashboard.sources import ServedData
 from finefield.core import influence
 from finefield.errors import InputError
 from finefield.experiments.filmstrip import Filmstrip, filmstrip
-from finefield.experiments.outcome import Backdrop, Outcome
+from finefield.experiments.outcome import Outcome, ReferenceMaps
 from finefield.experiments.trial import Table, Task, Trial
 from finefield.methods import BASELINES, METHODS, solve, validation
 from finefield.progress import Progress
@@ -33,7 +33,7 @@ SUGGESTIONS = 5
 Kept = TypeVar("Kept")
 
 
-class Shown(NamedTuple):
+class Answer(NamedTuple):
     """An outcome, and the request that it answers."""
 
     request: Request
@@ -52,12 +52,12 @@ def _left_out(task: Task) -> xr.Dataset:
 
 @dataclass(frozen=True, eq=False)
 class Service:
-    source: Source
+    source: ServedData
     runner: Runner
     store: DiskCache | None = None
 
-    def get(self, key: tuple, work: Callable[[Progress], Any], lane: Lane, errand: Errand) -> Any:
-        return self.runner.get((self.source.identity, *key), work, lane, errand)
+    def get(self, key: tuple, work: Callable[[Progress], Any], lane: Lane, ticket: Ticket) -> Any:
+        return self.runner.get((self.source.identity, *key), work, lane, ticket)
 
     def cells(self, request: Request) -> int:
         """The size of the region, if this server takes it."""
@@ -69,7 +69,7 @@ class Service:
     def check(self, request: Request, runs: int = 1) -> None:
         limits.check_work(self.cells(request), request.settings, runs)
 
-    def task(self, request: Request, errand: Errand) -> Task:
+    def task(self, request: Request, ticket: Ticket) -> Task:
         source, settings = self.source, request.settings
         assert settings.region is not None
         place = request.day, settings.region, request.use_climatology
@@ -80,9 +80,9 @@ class Service:
             return trial
 
         self.check(request)
-        trial = self.get(place, prepare, "quick", errand)
+        trial = self.get(place, prepare, "quick", ticket)
         posed = request.network, settings.obs_error, request.edits
-        return self.get((place, posed), lambda _: trial.task(*posed), "quick", errand)
+        return self.get((place, posed), lambda _: trial.task(*posed), "quick", ticket)
 
     def _has_closed_form(self, request: Request) -> bool:
         linear = self.source.downscaler.model.config.space.is_linear
@@ -101,14 +101,14 @@ class Service:
         uploaded = isinstance(request.network, Table) and request.network != self.source.stations
         return None if uploaded or request.edits.added or request.edits.removed else self.store
 
-    def outcome(self, request: Request, errand: Errand, *, quick: bool = False) -> Outcome:
+    def outcome(self, request: Request, ticket: Ticket, *, quick: bool = False) -> Outcome:
         """With `quick`, only the mean, if the method has it in closed form."""
         if (outcome := self.cached(request, quick=quick)) is not None:
             return outcome
         key = request, quick = self._key(request, quick)
-        task, store = self.task(request, errand), None if quick else self._store_for(request)
-        place = "backdrop", request.day, request.settings.region, request.use_climatology
-        backdrop = self.get(place, lambda _: Backdrop.of(task.trial), "quick", errand)
+        task, store = self.task(request, ticket), None if quick else self._store_for(request)
+        place = "reference", request.day, request.settings.region, request.use_climatology
+        reference = self.get(place, lambda _: ReferenceMaps.of(task.trial), "quick", ticket)
         name = self.source.identity, request
         stored = store and store.get(name)
 
@@ -120,22 +120,22 @@ class Service:
                 LOG.info("Computed %s for %s in %.1f s", request.settings.method, date, seconds)
                 if store and seconds > WORTH_STORING:
                     store.put(name, estimate)
-            return Outcome.of(backdrop, task, estimate, complete=not quick)
+            return Outcome.of(reference, task, estimate, complete=not quick)
 
-        return self.get(key, work, "quick" if quick or stored else _lane(request), errand)
+        return self.get(key, work, "quick" if quick or stored else _lane(request), ticket)
 
-    def refine(self, request: Request, errand: Errand) -> Iterator[Shown]:
+    def refine(self, request: Request, ticket: Ticket) -> Iterator[Answer]:
         """The closed form first, and the members when they are ready."""
         self.check(request)
         if self._has_closed_form(request) and not self.cached(request):
-            yield Shown(request, self.outcome(request, errand, quick=True))
-        yield Shown(request, self.outcome(request, errand))
+            yield Answer(request, self.outcome(request, ticket, quick=True))
+        yield Answer(request, self.outcome(request, ticket))
 
     def each(
         self,
         requests: Sequence[Request],
         keep: Callable[[Outcome], Kept],
-        errand: Errand,
+        ticket: Ticket,
         *,
         quick: bool = False,
     ) -> Iterator[dict[Request, Kept]]:
@@ -145,55 +145,55 @@ class Service:
         yield found
         for request in requests:
             if request not in found:
-                found = found | {request: keep(self.outcome(request, errand, quick=quick))}
+                found = found | {request: keep(self.outcome(request, ticket, quick=quick))}
                 yield found
 
-    def scores(self, request: Request, errand: Errand) -> Iterator[pd.DataFrame]:
+    def scores(self, request: Request, ticket: Ticket) -> Iterator[pd.DataFrame]:
         """By method, as they come: against the truth, or without one by leaving stations out."""
-        task = self.task(request, errand)
+        task = self.task(request, ticket)
         if task.trial.known_truth is None:
             key = "validation", request.with_(method="bilinear")
-            yield self.get(key, lambda _: _left_out(task), "ensemble", errand).to_dataframe()
+            yield self.get(key, lambda _: _left_out(task), "ensemble", ticket).to_dataframe()
             return
         methods = dict.fromkeys([*reversed(BASELINES), request.settings.method])
         requests = [request.with_(method=method) for method in methods]
-        for found in self.each(requests, lambda outcome: outcome.scores, errand):
+        for found in self.each(requests, lambda outcome: outcome.scores, ticket):
             yield pd.DataFrame([found.get(r, {"rmse": np.nan}) for r in requests], list(methods))
 
-    def influence(self, request: Request, place: tuple[int, int], errand: Errand) -> np.ndarray:
+    def influence(self, request: Request, place: tuple[int, int], ticket: Ticket) -> np.ndarray:
         """By Bayes' rule whatever the method, as are the suggestions."""
         request = request.with_(method="bilinear")
-        task, obs_error = self.task(request, errand), request.settings.obs_error
+        task, obs_error = self.task(request, ticket), request.settings.obs_error
 
         def work(_: Progress) -> np.ndarray:
             return influence.influence(task.problem.posterior(1.0), place, obs_error).numpy()
 
-        return self.get(("influence", place, request), work, "quick", errand)
+        return self.get(("influence", place, request), work, "quick", ticket)
 
-    def suggestions(self, request: Request, errand: Errand) -> Iterator[np.ndarray]:
+    def suggestions(self, request: Request, ticket: Ticket) -> Iterator[np.ndarray]:
         """(station, 2): rows and columns of the whole grid, the best first."""
         yield np.zeros((0, 2), int)
         request = request.with_(method="bilinear")
-        task, obs_error = self.task(request, errand), request.settings.obs_error
+        task, obs_error = self.task(request, ticket), request.settings.obs_error
 
         def work(progress: Progress) -> np.ndarray:
             posterior = task.problem.posterior(1.0)
             cells = influence.suggest(posterior, SUGGESTIONS, obs_error, progress)[0]
             return cells.numpy() + task.trial.corner
 
-        yield self.get(("suggestions", request), work, "ensemble", errand)
+        yield self.get(("suggestions", request), work, "ensemble", ticket)
 
-    def filmstrip(self, request: Request, errand: Errand) -> Filmstrip:
+    def filmstrip(self, request: Request, ticket: Ticket) -> Filmstrip:
         request = request.with_(members=1)
-        problem = self.task(request, errand).problem
+        problem = self.task(request, ticket).problem
         return self.get(
             ("film", request),
             lambda progress: filmstrip(problem, request.settings, progress),
             _lane(request),
-            errand,
+            ticket,
         )
 
     def dataset(self, request: Request) -> xr.Dataset:
         """As `Downscaler.downscale` would return it."""
-        task, estimate = self.task(request, Errand()), self.outcome(request, Errand()).estimate
+        task, estimate = self.task(request, Ticket()), self.outcome(request, Ticket()).estimate
         return task.result(estimate, request.settings)

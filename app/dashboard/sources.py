@@ -43,7 +43,7 @@ SAMPLES: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ServedData:
     """Its fields lie on the output grid, and are read only when they are needed."""
 
     downscaler: Downscaler
@@ -102,13 +102,13 @@ class Source:
         return series.isel(time=days, missing_dims="ignore")
 
 
-def sample_source(model: str = "temperature") -> Source:
+def sample_source(model: str = "temperature") -> ServedData:
     """The sample of a model's variable."""
     downscaler = load_model(model)
     variable = downscaler.model.variable.name
     sample = load_sample(variable)
     archive = xr.concat(sample.truths.values(), "time", coords="different", compat="equals")
-    return Source(
+    return ServedData(
         downscaler,
         sample,
         identity=f"sample {downscaler.identity}",

@@ -8,9 +8,9 @@ import panel as pn
 import param
 
 from finefield.app.dashboard import limits
-from finefield.app.dashboard.layers import LAYERS, Display
 from finefield.app.dashboard.request import Request
-from finefield.app.dashboard.sources import Source
+from finefield.app.dashboard.sources import ServedData
+from finefield.app.plots.layers import LAYERS, Display
 from finefield.experiments.trial import Edits, Network, Table
 from finefield.methods import METHODS
 from finefield.projections.sample import PERIODS, SCENARIOS
@@ -207,7 +207,7 @@ class State(Choices):
     metric = choice(METRICS, "Score", "The score that fills the tables; lower is better.")
 
     def __init__(
-        self, source: Source, tabs: Sequence[str] = ("Maps",), variables: Sequence[str] = ()
+        self, source: ServedData, tabs: Sequence[str] = ("Maps",), variables: Sequence[str] = ()
     ) -> None:
         super().__init__()
         self.source = source

@@ -9,9 +9,9 @@ import param
 
 from finefield.app.dashboard import limits
 from finefield.app.dashboard.follower import Follower, Steps
-from finefield.app.dashboard.layers import Limits
-from finefield.app.dashboard.service import Service, Shown
+from finefield.app.dashboard.service import Answer, Service
 from finefield.app.dashboard.state import DRAWN, State
+from finefield.app.plots.layers import Limits
 from finefield.core.observations import Window
 from finefield.errors import InputError
 from finefield.settings import Region
@@ -37,12 +37,12 @@ class Visit(param.Parameterized):
         state.watch(self._forget_place, ["region", "box"])
         state.watch(self._hold_limits, ["day"])
         state.watch(self._changed, state.param)
-        self.session = self.follower("Running", lambda: state.request, service.refine)
+        self.main_follower = self.follower("Running", lambda: state.request, service.refine)
         self.suggestions = self.follower(
             "Ranking places", lambda: state.request.with_(members=1), service.suggestions
         )
         self.param.watch(self._plan_frame, ["playing", "work"])
-        self.session.visible, self.suggestions.visible = True, state.suggest
+        self.main_follower.visible, self.suggestions.visible = True, state.suggest
 
     def follower(
         self, label: str, inputs: Callable[[], Any], steps: Steps, interval: float = 0.0
@@ -53,8 +53,8 @@ class Visit(param.Parameterized):
         return follower
 
     @property
-    def shown(self) -> Shown | None:
-        return self.session.result
+    def shown(self) -> Answer | None:
+        return self.main_follower.result
 
     @property
     def errors(self) -> list[InputError]:
@@ -122,7 +122,7 @@ class Visit(param.Parameterized):
                 self.complaint = "There is no station there to remove."
             else:
                 self._remove(tuple(cells[away.argmin()].tolist()))
-        elif outcome.backdrop.place(cell) is None:
+        elif outcome.reference.place(cell) is None:
             self.complaint = "That cell has no value. Click inside the region."
         elif state.click == "add":
             self._edit(added=(*state.added, (*cell, state.offset)))

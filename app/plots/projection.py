@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from bokeh import palettes
 
-from finefield.app.dashboard.layers import Display
 from finefield.app.plots import drawing, palette
 from finefield.app.plots import projection_tables as tables
 from finefield.app.plots.geography import Chart
+from finefield.app.plots.layers import Display
 from finefield.app.plots.maps import field_map
 from finefield.data.grids import Curvilinear, Geographic
 from finefield.projections.assessment import Assessment

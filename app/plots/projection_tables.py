@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from finefield.app.dashboard.layers import Display
+from finefield.app.plots.layers import Display
 from finefield.projections.assessment import Assessment
 
 CAVEATS = {

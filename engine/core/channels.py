@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from finefield.core.geometry import Place, sky_view, sun_height
+from finefield.core.geometry import PlaceAndTime, sky_view, sun_height
 from finefield.core.guess import USUAL_LAPSE, Guess, detail
 from finefield.core.regrid import CoarseMap, blur
 from finefield.core.space import Space, error_scale
@@ -40,10 +40,10 @@ class ChannelInputs:
     space: Space
     given_climatology: Tensor | None
     given_spread: Tensor | None  # the climatology's standard deviation
-    given_place: Place | None
+    given_place: PlaceAndTime | None
 
     @property
-    def place(self) -> Place:
+    def place(self) -> PlaceAndTime:
         assert self.given_place, "These channels need `place`."
         return self.given_place
 

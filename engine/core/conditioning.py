@@ -9,7 +9,7 @@ from torch import Tensor
 
 from finefield.core.channels import CHANNELS, ChannelInputs
 from finefield.core.config import KNOWN_STATISTICS, SCALARS, Design
-from finefield.core.geometry import Place
+from finefield.core.geometry import PlaceAndTime
 from finefield.core.guess import first_guess
 from finefield.core.regrid import CoarseMap, masked_like
 from finefield.variables import VARIABLES
@@ -52,7 +52,7 @@ def condition(
     coarse_error: float,
     statistic: str,
     config: Design = DEFAULT_DESIGN,
-    place: Place | None = None,
+    place: PlaceAndTime | None = None,
     climatology: Tensor | None = None,
     climatology_spread: Tensor | None = None,
     coarse_terrain: Tensor | None = None,

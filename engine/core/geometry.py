@@ -18,7 +18,7 @@ DIRECTIONS = [(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class PlaceAndTime:
     lat: Tensor  # degrees; both broadcast to (y, x)
     lon: Tensor
     cell_km: tuple[float, float]  # a cell's height and width
@@ -43,7 +43,7 @@ class Place:
         return (2 * math.pi * (stamp.timetuple().tm_yday - 1) + self.day_angle) / days
 
 
-def sun_height(place: Place) -> Tensor:
+def sun_height(place: PlaceAndTime) -> Tensor:
     """The cosine of the solar zenith angle, by the first terms of Spencer's (1971) series."""
     year = place.year_angle
     waves = np.array([1, math.cos(year), math.sin(year), math.cos(2 * year), math.sin(2 * year)])

@@ -29,7 +29,7 @@ def smooth_error(
     return np.sum([float(weight) * smooth_noise(shape, blur, rng) for weight, blur in parts], 0)
 
 
-def spoil(
+def add_coarse_error(
     truth: np.ndarray, error: np.ndarray, variable: Variable, rng: np.random.Generator
 ) -> np.ndarray:
     """Add a coarse model's smooth `error`, in coarse-error units, to a fine field.

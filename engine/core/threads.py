@@ -32,7 +32,7 @@ def _workers(count: int) -> ThreadPoolExecutor:
     return pool
 
 
-def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` without gradients, on as many cores as torch may use."""
     with _starting:
         count = torch.get_num_threads()

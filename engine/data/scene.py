@@ -13,7 +13,7 @@ from finefield.core.case import Case, relative
 from finefield.core.checkpoint import Model
 from finefield.core.coast import SHARE_DEVIATION, SHARE_OF_GAP, gap_to_land
 from finefield.core.conditioning import condition
-from finefield.core.geometry import Place
+from finefield.core.geometry import PlaceAndTime
 from finefield.core.networks.stations import STANDARD_LAPSE, moment_of
 from finefield.core.observations import Window
 from finefield.core.regrid import CoarseMap
@@ -181,10 +181,10 @@ class Scene(Domain):
         lon, lat = self.fine.lonlat_at(*self.fine.cells(self.surroundings))
         return [torch.from_numpy(degrees).float() for degrees in (lat, near(lon, 0))]
 
-    def place(self, step: int) -> Place:
+    def place(self, step: int) -> PlaceAndTime:
         stamp = _at(self.coarse["time"], step).values[()] if times.is_dated(self.coarse) else None
         lat, lon = self._places
-        return Place(lat, lon, self.cell_km, stamp)
+        return PlaceAndTime(lat, lon, self.cell_km, stamp)
 
     def _air(self, model: Model, settings: Settings, step: int, coarse: Tensor) -> Air | None:
         """Without a coarse field its terms are all that there is, even for an analysis."""

@@ -16,7 +16,7 @@ from finefield.methods import Estimate
 
 
 @dataclass(frozen=True, eq=False)
-class Backdrop:
+class ReferenceMaps:
     """What all the outcomes of one date and region share. Maps are (y, x)."""
 
     window: Window  # on the whole grid
@@ -30,7 +30,7 @@ class Backdrop:
     cell_side: float  # km
 
     @classmethod
-    def of(cls, trial: Trial) -> "Backdrop":
+    def of(cls, trial: Trial) -> "ReferenceMaps":
         case = trial.case
         fields = case.grid.repeat(case.conditioning.coarse), case.bilinear, case.conditioning.guess
         coarse, bilinear, guess = (
@@ -78,7 +78,7 @@ class Backdrop:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    backdrop: Backdrop
+    reference: ReferenceMaps
     stations: pd.DataFrame  # those used: row and column on the whole grid, value and name
     set_aside: str  # what became of any others
     observed: np.ndarray  # (y, x), True at the stations
@@ -88,14 +88,16 @@ class Outcome:
     scores: dict[str, float]  # empty without a truth
 
     @classmethod
-    def of(cls, backdrop: Backdrop, task: Task, estimate: Estimate, *, complete: bool) -> "Outcome":
-        used, truth = task.problem.fates == Fate.USED, backdrop.truth
+    def of(
+        cls, reference: ReferenceMaps, task: Task, estimate: Estimate, *, complete: bool
+    ) -> "Outcome":
+        used, truth = task.problem.fates == Fate.USED, reference.truth
         if not (inside := torch.from_numpy(task.trial.scene.inside.copy())).all():
             maps = {n: getattr(estimate, n).where(inside, torch.nan) for n in ("mean", "members")}
             estimate = replace(estimate, **maps)
         stations = task.stations.reindex(columns=["value", "name"])[used]
         return cls(
-            backdrop=backdrop,
+            reference=reference,
             stations=stations.assign(row=task.cells[used, 0], column=task.cells[used, 1]),
             set_aside="" if used.all() else describe_fates(task.problem.fates),
             observed=task.observed,
@@ -107,7 +109,7 @@ class Outcome:
 
     @property
     def nbytes(self) -> int:
-        maps = self.backdrop.nbytes + 3 * self.estimate.mean.nbytes + self.estimate.members.nbytes
+        maps = self.reference.nbytes + 3 * self.estimate.mean.nbytes + self.estimate.members.nbytes
         return maps + int(self.stations.memory_usage().sum())
 
     @property
@@ -120,16 +122,16 @@ class Outcome:
 
     def spectra(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Wavelengths in km, and the power at each."""
-        backdrop = self.backdrop
+        reference = self.reference
         fields = {
-            "Truth": backdrop.truth,
-            "Interpolation": backdrop.bilinear,
+            "Truth": reference.truth,
+            "Interpolation": reference.bilinear,
             "Members": self.estimate.members.numpy() if self.has_members else None,
             "Mean": self.estimate.mean.numpy(),
         }
         spectra = {
-            name: radial_spectrum(maps, backdrop.aspect)
+            name: radial_spectrum(maps, reference.aspect)
             for name, maps in fields.items()
             if maps is not None
         }
-        return {name: (backdrop.cell_side / f, power) for name, (f, power) in spectra.items()}
+        return {name: (reference.cell_side / f, power) for name, (f, power) in spectra.items()}

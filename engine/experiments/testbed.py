@@ -10,7 +10,7 @@ import xarray as xr
 
 from finefield.core.noise import seed_from
 from finefield.core.regrid import CoarseMap
-from finefield.core.synthetic import smooth_error, spoil
+from finefield.core.synthetic import add_coarse_error, smooth_error
 from finefield.data import fields, times
 from finefield.data.grids import grid_of, spacing
 from finefield.data.inputs import Inputs
@@ -96,7 +96,7 @@ class Testbed:
             truth = self.truth(index)
             rng = np.random.default_rng(seed_from(fields.date_of(truth), times.statistic_of(truth)))
             error = self.coarse_error * smooth_error(truth.shape, rng)
-            wrong = spoil(truth.values, error, self.variable, rng)
+            wrong = add_coarse_error(truth.values, error, self.variable, rng)
             grid = CoarseMap.of_blocks(truth.shape, (self.factor, self.factor))
             coords = _block_coordinates(truth, self.factor)
             means = grid.block_mean(torch.from_numpy(wrong)).numpy()

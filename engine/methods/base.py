@@ -16,7 +16,7 @@ from finefield.core.points import PointEstimate
 from finefield.core.problem import Posterior, Problem
 from finefield.core.samplers import Denoiser
 from finefield.core.stations import Stations
-from finefield.core.threads import side_by_side
+from finefield.core.threads import parallel_map
 from finefield.errors import InputError
 from finefield.progress import Progress, no_progress
 from finefield.settings import Settings
@@ -102,7 +102,7 @@ def in_batches(
         members = range(first, min(first + size, count))
         return work(Noise(settings.seed, members, case.minute, case.device, case.persistence))
 
-    each: Callable[..., Iterable[Result]] = side_by_side if case.device.type == "cpu" else map
+    each: Callable[..., Iterable[Result]] = parallel_map if case.device.type == "cpu" else map
     while size:
         try:
             progress(0.0)

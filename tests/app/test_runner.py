@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from finefield.app.dashboard.follower import Follower
-from finefield.app.dashboard.runner import Errand, Runner, StaleError
+from finefield.app.dashboard.runner import Runner, StaleError, Ticket
 
 
 class Held:
@@ -33,19 +33,19 @@ def held():
 
 def listening():
     heard = queue.Queue()
-    return Errand(lambda *news: heard.put(news)), heard
+    return Ticket(lambda *news: heard.put(news)), heard
 
 
 def test_the_cache_keeps_the_latest_results_within_its_bytes():
     runner = Runner(cache_bytes=2500)
     for key in (-1.0, -2.0, -3.0):
-        assert runner.get(key, lambda _, key=key: np.full(125, key), "quick", Errand())[0] == key
-    runner.get("too large", lambda _: np.zeros(1000), "quick", Errand())
+        assert runner.get(key, lambda _, key=key: np.full(125, key), "quick", Ticket())[0] == key
+    runner.get("too large", lambda _: np.zeros(1000), "quick", Ticket())
     assert sorted(runner.cache) == [-3.0, -2.0]
 
 
 def test_a_shared_job_runs_once_even_if_its_first_visitor_leaves(held):
-    runner, first, (second, heard), visitors = Runner(), Errand(), listening(), ThreadPoolExecutor()
+    runner, first, (second, heard), visitors = Runner(), Ticket(), listening(), ThreadPoolExecutor()
     leaving = visitors.submit(runner.get, "key", held, "slow", first)
     held.started.wait(30)
     staying = visitors.submit(runner.get, "key", held, "slow", second)
@@ -60,13 +60,13 @@ def test_a_shared_job_runs_once_even_if_its_first_visitor_leaves(held):
 def test_those_who_wait_hear_their_place_and_quick_work_passes_them(held):
     runner, visitors, ran = Runner(), ThreadPoolExecutor(4), []
     (second, second_heard), (third, third_heard) = listening(), listening()
-    visitors.submit(runner.get, "first", held, "slow", Errand())
+    visitors.submit(runner.get, "first", held, "slow", Ticket())
     held.started.wait(30)
     visitors.submit(runner.get, "second", ran.append, "slow", second)
     assert second_heard.get(timeout=30) == (1, 0)
     last = visitors.submit(runner.get, "third", lambda _: np.ones(1), "slow", third)
     assert third_heard.get(timeout=30) == (2, 0)
-    assert runner.get("quick", lambda _: np.zeros(1), "quick", Errand()) == 0
+    assert runner.get("quick", lambda _: np.zeros(1), "quick", Ticket()) == 0
     second.cancelled = True
     while third_heard.get(timeout=30) != (1, 0):
         pass
@@ -76,18 +76,18 @@ def test_those_who_wait_hear_their_place_and_quick_work_passes_them(held):
 
 
 def test_a_job_that_nobody_wants_stops_and_leaves_nothing(held):
-    runner, errand = Runner(), Errand()
-    ThreadPoolExecutor().submit(runner.get, "key", held, "slow", errand)
+    runner, ticket = Runner(), Ticket()
+    ThreadPoolExecutor().submit(runner.get, "key", held, "slow", ticket)
     held.started.wait(30)
-    errand.cancelled = True
-    assert runner.get("next", lambda _: np.zeros(1), "slow", Errand()) == 0
+    ticket.cancelled = True
+    assert runner.get("next", lambda _: np.zeros(1), "slow", Ticket()) == 0
     assert list(runner.cache) == ["next"]
 
 
 def test_a_followers_news_ends_the_same_in_whatever_order_the_page_takes_its_turns():
     turns, finished = [], threading.Event()
 
-    def steps(inputs, errand):
+    def steps(inputs, ticket):
         yield from ("rough", "refined")
 
     def keep(turn):

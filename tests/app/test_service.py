@@ -11,9 +11,9 @@ from finefield import InputError
 from finefield.app.dashboard import hosting
 from finefield.app.dashboard import service as module
 from finefield.app.dashboard.disk_cache import DiskCache
-from finefield.app.dashboard.exposure import Question, exposure
+from finefield.app.dashboard.exposure import HazardRequest, exposure
 from finefield.app.dashboard.laboratory import Plan, shipped_scores, sweep
-from finefield.app.dashboard.runner import Errand, Runner
+from finefield.app.dashboard.runner import Runner, Ticket
 from finefield.app.dashboard.scenes import Lesson
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.state import DRAWN, State
@@ -64,7 +64,7 @@ def test_warmed_scenes_outlive_the_server(source, solved, tmp_path):
     hosting.warm_scenes(before)
     assert sorted(solved) == ["kalman-sda", "nearest"]
     for request in chosen(source, **choices).compared:
-        kept, made = (s.outcome(request, Errand()).estimate for s in (after, before))
+        kept, made = (s.outcome(request, Ticket()).estimate for s in (after, before))
         torch.testing.assert_close(kept.members, made.members, rtol=0, atol=0, equal_nan=True)
         assert kept.guidance == made.guidance
     assert len(solved) == 2
@@ -79,7 +79,7 @@ def test_a_visitors_own_stations_are_neither_stored_nor_mixed_up(source, solved,
     for _ in range(2):
         service = Service(source, Runner(), DiskCache(tmp_path))
         outcomes = [
-            service.outcome(chosen(source, method="kalman", **c).request, Errand()) for c in own
+            service.outcome(chosen(source, method="kalman", **c).request, Ticket()) for c in own
         ]
     assert len(solved) == 6
     assert len({float(outcome.estimate.mean.nanmean()) for outcome in outcomes}) == 3
@@ -98,12 +98,14 @@ def test_a_visitors_own_stations_are_neither_stored_nor_mixed_up(source, solved,
 )
 def test_work_beyond_the_limits_is_refused_before_any_is_done(service, choices, work, reason):
     state = chosen(service.source, **choices)
-    question = Question(tuple(map(state.request.on, state.period)), 30, False, False, False)
+    hazard_request = HazardRequest(
+        tuple(map(state.request.on, state.period)), 30, False, False, False
+    )
     steps = {
-        "maps": service.refine(state.request, Errand()),
-        "sweep": sweep(service, Plan.of(state, 0), Errand()),
-        "sda sweep": sweep(service, Plan.of(state, 1), Errand()),
-        "period": exposure(service, question, Errand()),
+        "maps": service.refine(state.request, Ticket()),
+        "sweep": sweep(service, Plan.of(state, 0), Ticket()),
+        "sda sweep": sweep(service, Plan.of(state, 1), Ticket()),
+        "period": exposure(service, hazard_request, Ticket()),
     }
     with pytest.raises(InputError, match=reason):
         next(steps[work])
@@ -114,19 +116,23 @@ def test_a_shipped_sda_score_is_what_the_dashboard_computes(service):
     shipped = shipped_scores(service.source)
     assert len(shipped) == 48
     (request,) = (r for r in shipped if (r.network.density, r.settings.guidance) == (1, 1))
-    computed = service.outcome(request, Errand()).scores
+    computed = service.outcome(request, Ticket()).scores
     assert computed["rmse"] == pytest.approx(shipped[request]["rmse"], rel=0.005)
 
 
 def hazards_of(service, **choices):
     state = chosen(service.source, **choices)
-    question = Question(tuple(map(state.request.on, state.period)), 16, False, False, False)
-    return next(exposure(service, question, Errand()))
+    hazard_request = HazardRequest(
+        tuple(map(state.request.on, state.period)), 16, False, False, False
+    )
+    return next(exposure(service, hazard_request, Ticket()))
 
 
 def test_the_pages_hazards_are_those_of_its_exported_results(service):
     shown = hazards_of(service, span=2)
-    maps = [service.dataset(r)[["ensemble", "posterior_mean"]] for r in shown.question.requests]
+    maps = [
+        service.dataset(r)[["ensemble", "posterior_mean"]] for r in shown.hazard_request.requests
+    ]
     expected = finefield.hazard(xr.concat(maps, "time"), 16).sortby("lat")
     for name in ("chance", "area", "longest_spell", "excess"):
         np.testing.assert_allclose(shown.found["Members"][name], expected[name], rtol=1e-5)

@@ -9,8 +9,8 @@ import rioxarray
 import xarray as xr
 from playwright.sync_api import expect
 
+from finefield.app.dashboard.page import TABS
 from finefield.app.dashboard.scenes import SCENES
-from finefield.app.dashboard.tabs import TABS
 
 UNEXPLAINED = """() => {
     const found = [], walk = root => root.querySelectorAll('*').forEach(element => {

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from finefield.core.geometry import Place, sky_view, sun_height
+from finefield.core.geometry import PlaceAndTime, sky_view, sun_height
 
 
 def place(lat, lon, time):
-    return Place(torch.tensor(lat), torch.tensor(lon), (1.0, 1.0), time)
+    return PlaceAndTime(torch.tensor(lat), torch.tensor(lon), (1.0, 1.0), time)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import finefield
 from finefield.core.regrid import CoarseMap
 from finefield.core.space import TRANSFORMS, Space
-from finefield.core.synthetic import smooth_error, spoil
+from finefield.core.synthetic import add_coarse_error, smooth_error
 from finefield.downscaler import asset
 from finefield.methods import METHODS
 from finefield.methods.base import BATCH_CELLS
@@ -194,7 +194,10 @@ def test_a_spoilt_coarse_field_misses_rain_and_invents_it():
     rng, truth = np.random.default_rng(0), np.zeros((64, 64), np.float32)
     truth[:, :32] = 20
     wrong = np.stack(
-        [spoil(truth, 1.5 * smooth_error(truth.shape, rng), PRECIPITATION, rng) for _ in range(20)]
+        [
+            add_coarse_error(truth, 1.5 * smooth_error(truth.shape, rng), PRECIPITATION, rng)
+            for _ in range(20)
+        ]
     )
     assert wrong.min() == 0
     assert 0.05 < (wrong[..., :16] == 0).mean() < 0.5

@@ -8,7 +8,7 @@ import torch
 from finefield import InputError
 from finefield.core import graphs
 from finefield.core.problem import Posterior
-from finefield.core.threads import side_by_side
+from finefield.core.threads import parallel_map
 from finefield.methods import base
 
 
@@ -27,7 +27,7 @@ def test_work_runs_at_once_on_one_core_each_and_leaves_torchs_setting_alone(core
         together.wait()
         return item, torch.get_num_threads(), torch.is_grad_enabled()
 
-    assert list(side_by_side(work, "abc")) == [(item, 1, False) for item in "abc"]
+    assert list(parallel_map(work, "abc")) == [(item, 1, False) for item in "abc"]
     assert torch.get_num_threads() == 3
     assert ThreadPoolExecutor().submit(torch.get_num_threads).result() == 3
 

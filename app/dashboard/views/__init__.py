@@ -1,1 +1,1 @@
-"""The parts of the page. Each reads the state and the session, and draws."""
+"""The parts of the page. Each reads the state and the current result, and draws."""

@@ -2,12 +2,12 @@
 
 import panel as pn
 
-from finefield.app.dashboard.layers import NO_TRUTH
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.widgets import small_print
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots import ensemble
+from finefield.app.plots.layers import NO_TRUTH
 from finefield.diagnostics import calibration
 from finefield.diagnostics.skill import hidden_cells
 
@@ -31,7 +31,7 @@ class CalibrationView(Tab):
         if self.visit.shown is None or not self.visit.shown.outcome.complete:
             return
         request, outcome = self.visit.shown
-        display, truth = self.state.display, outcome.backdrop.truth
+        display, truth = self.state.display, outcome.reference.truth
         if truth is None or not outcome.has_members:
             self.note.object = (
                 NO_TRUTH if truth is None else "Calibration needs two members or more."

@@ -8,15 +8,15 @@ import pandas as pd
 import panel as pn
 from panel import widgets
 
-from finefield.app.dashboard.layers import Picture, picture
 from finefield.app.dashboard.request import Request
-from finefield.app.dashboard.runner import Errand
+from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.map_set import MapSet
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots import ensemble
+from finefield.app.plots.layers import Picture, picture
 from finefield.experiments.outcome import Outcome
 
 Cell = tuple[int, int]
@@ -32,11 +32,11 @@ class CellValues(NamedTuple):
 
 
 def _values(outcome: Outcome, cell: Cell | None) -> CellValues | None:
-    backdrop, estimate = outcome.backdrop, outcome.estimate
-    if (place := backdrop.place(cell)) is None:
+    reference, estimate = outcome.reference, outcome.estimate
+    if (place := reference.place(cell)) is None:
         return None
-    truth = np.nan if backdrop.truth is None else backdrop.truth[place]
-    marked = estimate.mean[place], truth, backdrop.coarse[place]
+    truth = np.nan if reference.truth is None else reference.truth[place]
+    marked = estimate.mean[place], truth, reference.coarse[place]
     members = estimate.members[:, *place].numpy() if outcome.has_members else np.zeros(0)
     return CellValues(members, dict(zip(MARKED, map(float, marked), strict=True)))
 
@@ -70,17 +70,17 @@ class CellView(Tab):
         return pn.Column(bar, plots.grid(cells), sizing_mode="stretch_both")
 
     def _reach(
-        self, inputs: tuple[Request, Cell], errand: Errand
+        self, inputs: tuple[Request, Cell], ticket: Ticket
     ) -> Iterator[tuple[object, np.ndarray]]:
         request, cell = inputs
-        backdrop = self.service.outcome(request.with_(method="bilinear"), errand).backdrop
-        if (place := backdrop.place(cell)) is not None:
-            yield inputs, 100 * self.service.influence(request, place, errand)
+        reference = self.service.outcome(request.with_(method="bilinear"), ticket).reference
+        if (place := reference.place(cell)) is not None:
+            yield inputs, 100 * self.service.influence(request, place, ticket)
 
-    def _series(self, inputs: tuple[list[Request], Cell], errand: Errand) -> Iterator[dict]:
+    def _series(self, inputs: tuple[list[Request], Cell], ticket: Ticket) -> Iterator[dict]:
         requests, cell = inputs
         self.service.check(requests[0], runs=len(requests))
-        return self.service.each(requests, lambda outcome: _values(outcome, cell), errand)
+        return self.service.each(requests, lambda outcome: _values(outcome, cell), ticket)
 
     def _influence(self, request: Request, inside: bool) -> Picture:
         title, found = "Influence of a station at the star", self.reach.result
@@ -116,7 +116,7 @@ class CellView(Tab):
             return
         (request, outcome), state = self.visit.shown, self.state
         if state.cell is None and request == state.request:
-            state.cell = outcome.backdrop.middle  # and that draws again
+            state.cell = outcome.reference.middle  # and that draws again
             return
         values = _values(outcome, state.cell)
         layer = picture(state.cell_layer, outcome, state.display)
@@ -129,5 +129,5 @@ class CellView(Tab):
         self._draw_members(values)
         self._draw_series()
         lon, lat = self.maps.chart.lonlat(state.cell)
-        height = outcome.backdrop.heights[outcome.backdrop.place(state.cell)]
+        height = outcome.reference.heights[outcome.reference.place(state.cell)]
         self.where.object = WHERE.format(lon=lon, lat=lat, height=height)

@@ -6,16 +6,16 @@ from dataclasses import replace
 import panel as pn
 from panel import widgets
 
-from finefield.app.dashboard.layers import Picture, picture
 from finefield.app.dashboard.request import Request
-from finefield.app.dashboard.runner import Errand
-from finefield.app.dashboard.service import Shown
+from finefield.app.dashboard.runner import Ticket
+from finefield.app.dashboard.service import Answer
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.map_plot import BORDER
 from finefield.app.dashboard.views.map_set import MapSet
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import control, member_slider, toolbar
 from finefield.app.dashboard.visit import Visit
+from finefield.app.plots.layers import Picture, picture
 
 SIDES = "ab"
 # In a swipe, B lies on top of A. CSS clips both at the edge, so dragging needs no server.
@@ -52,13 +52,13 @@ class CompareView(Tab):
         self.edge.jscallback(value=DRAG)  # with `args`, Panel would keep the page alive for good
         self.page.styles = {"--swipe": str(state.swipe)}
         names = [f"{kind}_{side}" for kind in ("layer", "member") for side in SIDES]
-        self.depends(*DISPLAY, *names, "compare", "threshold", "below", on_session=False)
+        self.depends(*DISPLAY, *names, "compare", "threshold", "below", on_result=False)
 
     def __panel__(self) -> pn.viewable.Viewable:
         return self.page
 
-    def _steps(self, requests: list[Request], errand: Errand) -> Iterator[list[Shown]]:
-        refinements = [self.service.refine(request, errand) for request in requests]
+    def _steps(self, requests: list[Request], ticket: Ticket) -> Iterator[list[Answer]]:
+        refinements = [self.service.refine(request, ticket) for request in requests]
         pair = [next(steps) for steps in refinements]
         yield pair
         if not all(shown.outcome.complete for shown in pair):
@@ -77,7 +77,7 @@ class CompareView(Tab):
         a.stylesheets, b.stylesheets, b.title.align = [CUT_BEHIND], [CUT], "right"
         return maps, plots.grid([(a, 0, 0), (b, 0, 0)])
 
-    def _picture(self, side: str, shown: Shown) -> Picture:
+    def _picture(self, side: str, shown: Answer) -> Picture:
         state = self.state
         display = replace(state.display, member=getattr(state, f"member_{side}"))
         found = picture(getattr(state, f"layer_{side}"), shown.outcome, display)

@@ -6,13 +6,13 @@ import numpy as np
 import panel as pn
 from panel import widgets
 
-from finefield.app.dashboard.layers import SCALES, Picture
 from finefield.app.dashboard.request import Request
-from finefield.app.dashboard.runner import Errand
+from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
+from finefield.app.plots.layers import SCALES, Picture
 from finefield.app.plots.maps import strip
 from finefield.experiments.filmstrip import Filmstrip
 from finefield.experiments.outcome import Outcome
@@ -29,7 +29,7 @@ class DiffusionView(Tab):
             "Filming", lambda: self.state.request_for(self.state.film).with_(members=1), self._steps
         )
         self.canvases = [plots.Canvas(f"film-{name}") for name in ROWS]
-        self.depends(*DISPLAY, on_session=False)
+        self.depends(*DISPLAY, on_result=False)
 
     def __panel__(self) -> pn.viewable.Viewable:
         rows = plots.grid([(canvas.box, row, 0) for row, canvas in enumerate(self.canvases)])
@@ -37,11 +37,11 @@ class DiffusionView(Tab):
         return pn.Column(toolbar(sampler, small_print(NOTE)), rows, sizing_mode="stretch_both")
 
     def _steps(
-        self, request: Request, errand: Errand
+        self, request: Request, ticket: Ticket
     ) -> Iterator[tuple[Filmstrip, Outcome] | None]:
         yield None
-        outcome = self.service.outcome(request.with_(method="bilinear"), errand)
-        yield self.service.filmstrip(request, errand), outcome
+        outcome = self.service.outcome(request.with_(method="bilinear"), ticket)
+        yield self.service.filmstrip(request, ticket), outcome
 
     def draw(self) -> None:
         display = self.state.display
@@ -56,4 +56,4 @@ class DiffusionView(Tab):
             )
             labels = [f"σ = {sigma:.2g}" for sigma in film.sigmas]
             fields = dict(zip(labels, row.shown(display), strict=True))
-            canvas.draw(strip, fields, title, row.colouring(display), outcome.backdrop.aspect)
+            canvas.draw(strip, fields, title, row.colouring(display), outcome.reference.aspect)

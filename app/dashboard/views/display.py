@@ -4,10 +4,10 @@ import panel as pn
 import param
 from panel import widgets
 
-from finefield.app.dashboard.layers import SCALES
 from finefield.app.dashboard.state import Choices
 from finefield.app.dashboard.views.widgets import button, control, explained, toolbar
 from finefield.app.dashboard.visit import Visit
+from finefield.app.plots.layers import SCALES
 from finefield.variables import Variable
 
 SCHEME = "document.documentElement.style.colorScheme = cb_obj.active ? 'dark' : 'light'"

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import panel as pn
 
-from finefield.app.dashboard.layers import overview, picture
 from finefield.app.dashboard.request import Request
-from finefield.app.dashboard.runner import Errand
+from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.service import Service
-from finefield.app.dashboard.sources import Source
+from finefield.app.dashboard.sources import ServedData
 from finefield.app.dashboard.state import OVERVIEW, State
 from finefield.app.dashboard.views.figure import maps_figure
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.widgets import explained, toolbar
 from finefield.app.dashboard.visit import Visit
+from finefield.app.plots.layers import overview, picture
 from finefield.data.writing import write_result
 from finefield.errors import InputError
 from finefield.experiments.trial import Network
@@ -50,7 +50,7 @@ result = trial.downscale(
 FOR_FILES = "from pathlib import Path\n\nfrom finefield.data.tables import Hints, read_stations\n"
 
 
-def snippet(source: Source, request: Request) -> str:
+def snippet(source: ServedData, request: Request) -> str:
     network = request.network
     return SNIPPET.format(
         imports="" if source.is_sample and isinstance(network, Network) else FOR_FILES,
@@ -70,14 +70,14 @@ def _result(suffix: str, service: Service, request: Request, state: State) -> by
 
 
 def _scores(service: Service, request: Request, state: State) -> bytes:
-    *_, table = service.scores(request, Errand())
+    *_, table = service.scores(request, Ticket())
     table = table.assign(units=state.source.variable.difference_units)
     return table.to_csv(index_label="method", float_format="%.5g").encode()
 
 
 def _figure(service: Service, request: Request, state: State) -> bytes:
     source, display, buffer = service.source, state.display, io.BytesIO()
-    outcome = service.outcome(request, Errand())
+    outcome = service.outcome(request, Ticket())
     keys = overview(source.has_truth) if state.layer == OVERVIEW else [state.layer]
     pictures = [picture(key, outcome, display) for key in keys]
     if pictures[0].note:
@@ -122,7 +122,7 @@ class ExportView(Tab):
         self.code = pn.pane.HTML(
             css_classes=["snippet"], styles=CODE, sizing_mode="stretch_both", margin=5
         )
-        visit.session.param.watch(self.redraw, ["result", "busy"])
+        visit.main_follower.param.watch(self.redraw, ["result", "busy"])
 
     def __panel__(self) -> pn.viewable.Viewable:
         introduction = pn.pane.HTML(INTRODUCTION, margin=5)
@@ -147,7 +147,7 @@ class ExportView(Tab):
 
     def draw(self) -> None:
         for button in self.buttons:
-            button.disabled = self.visit.shown is None or self.visit.session.busy
+            button.disabled = self.visit.shown is None or self.visit.main_follower.busy
         if self.visit.shown:
             code = snippet(self.state.source, self.visit.shown.request)
             self.code.object = f"<pre>{html.escape(code)}</pre>"

@@ -4,9 +4,9 @@ import holoviews as hv
 import numpy as np
 from matplotlib.figure import Figure
 
-from finefield.app.dashboard.layers import Display, Picture
 from finefield.app.plots import drawing, palette
 from finefield.app.plots.geography import Chart, Extent, shadows
+from finefield.app.plots.layers import Display, Picture
 from finefield.app.plots.maps import field_map, shading
 from finefield.app.plots.printing import print_maps
 from finefield.experiments.outcome import Outcome
@@ -20,17 +20,17 @@ def maps_figure(
     zoom: Extent | None,
     shade: bool,
 ) -> Figure:
-    backdrop, panels = outcome.backdrop, []
+    reference, panels = outcome.reference, []
     width = 3.0 if len(pictures) > 1 else 6.0  # inches
     for picture in pictures:
         if picture.values is None:
             continue
         marks = []
         if shade:
-            darkness = shadows(backdrop.heights, backdrop.cell_side, backdrop.aspect)
-            marks.append(shading(darkness, chart.extent(backdrop.window)))
-        if picture.shows_true_contour and backdrop.truth is not None:
-            contour = chart.contour(backdrop.truth, backdrop.window, display.threshold)
+            darkness = shadows(reference.heights, reference.cell_side, reference.aspect)
+            marks.append(shading(darkness, chart.extent(reference.window)))
+        if picture.shows_true_contour and reference.truth is not None:
+            contour = chart.contour(reference.truth, reference.window, display.threshold)
             marks.append(drawing.line(contour["x"], contour["y"], "black", 0.4))
         if picture.shows_stations and len(outcome.stations):
             points = hv.Scatter(chart.points(outcome.stations[["row", "column"]].to_numpy()))
@@ -45,7 +45,7 @@ def maps_figure(
                 values,
                 picture.title,
                 colouring,
-                window=backdrop.window,
+                window=reference.window,
                 view=zoom,
                 marks=marks,
             )

@@ -7,14 +7,14 @@ import pandas as pd
 import panel as pn
 from panel import widgets
 
-from finefield.app.dashboard.exposure import Exposure, Question, exposure
-from finefield.app.dashboard.layers import Picture
+from finefield.app.dashboard.exposure import Exposure, HazardRequest, exposure
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.map_set import MapSet
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots import ensemble
+from finefield.app.plots.layers import Picture
 
 # By variable: the title, and the colour scale, which is also the variable that sets its limits.
 SPELLS = {
@@ -31,14 +31,14 @@ class HazardView(Tab):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.exposure = self.follow(
-            "Running the period", self._question, partial(exposure, self.service)
+            "Running the period", self._hazard_request, partial(exposure, self.service)
         )
         names = ["area"] if self.state.source.population is None else TOTALS
         self.totals = {name: plots.Canvas(f"hazard-{name}") for name in names}
         self.maps = MapSet(self, (250, 240))
         for name in ("chance", *SPELLS):
             self.maps.add(f"hazard-{name}")
-        self.depends(*DISPLAY, "day", "statistic", on_session=False)
+        self.depends(*DISPLAY, "day", "statistic", on_result=False)
 
     def __panel__(self) -> pn.viewable.Viewable:
         choice, source = self.state.param, self.state.source
@@ -57,21 +57,21 @@ class HazardView(Tab):
             cells.append((canvas.box, row, 2, 2 // len(self.totals), 1))
         return pn.Column(bar, plots.grid(cells), small_print(NOTE), sizing_mode="stretch_both")
 
-    def _question(self) -> Question:
+    def _hazard_request(self) -> HazardRequest:
         state = self.state
         requests = tuple(state.request.on(day) for day in state.period)
         threshold = state.percentile if state.local else state.threshold
-        return Question(requests, threshold, state.local, state.below, state.heat_index)
+        return HazardRequest(requests, threshold, state.local, state.below, state.heat_index)
 
-    def _event(self, question: Question) -> str:
-        side, display = "below" if question.below else "above", self.state.display
-        if question.local:
-            return f"{side} percentile {question.threshold:g}"
-        level = f"{display.shown(question.threshold, 'value'):.4g} {display.units('value')}"
-        return f"{side} a heat index of {level}" if question.heat_index else f"{side} {level}"
+    def _event(self, hazard_request: HazardRequest) -> str:
+        side, display = "below" if hazard_request.below else "above", self.state.display
+        if hazard_request.local:
+            return f"{side} percentile {hazard_request.threshold:g}"
+        level = f"{display.shown(hazard_request.threshold, 'value'):.4g} {display.units('value')}"
+        return f"{side} a heat index of {level}" if hazard_request.heat_index else f"{side} {level}"
 
     def _pictures(self, result: Exposure, event: str) -> list[Picture]:
-        found, days = result.found["Members"], [r.day for r in result.question.requests]
+        found, days = result.found["Members"], [r.day for r in result.hazard_request.requests]
         chance = None
         if self.state.day in days:
             chance = 100 * found["chance"].values[days.index(self.state.day)]
@@ -91,9 +91,9 @@ class HazardView(Tab):
     def draw(self) -> None:
         if not (result := self.exposure.result):
             return
-        event = self._event(result.question)
+        event = self._event(result.hazard_request)
         self.maps.show(result.outcome, self._pictures(result, event))
-        dates = [self.state.source.dates[request.day] for request in result.question.requests]
+        dates = [self.state.source.dates[request.day] for request in result.hazard_request.requests]
         for name, canvas in self.totals.items():
             means = {label: found[name].values[0] for label, found in result.found.items()}
             _, low, high = result.found["Members"][name].values

@@ -7,9 +7,9 @@ without the spare glyphs and grids that `bokeh.plotting` would give them.
 
 from bokeh import models
 
-from finefield.app.dashboard.layers import Display, Picture
 from finefield.app.dashboard.views import plots
 from finefield.app.plots import palette
+from finefield.app.plots.layers import Display, Picture
 
 SHADOWS = [f"#000000{alpha:02x}" for alpha in range(0, 170, 5)]
 IMAGE = {name: name for name in ("image", "x", "y", "dw", "dh")}

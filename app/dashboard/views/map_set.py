@@ -6,12 +6,12 @@ import numpy as np
 import panel as pn
 from bokeh import events
 
-from finefield.app.dashboard.layers import Picture
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.map_plot import IMAGE, MapPlot
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.viewport import Viewport
 from finefield.app.plots import geography, palette
+from finefield.app.plots.layers import Picture
 from finefield.experiments.outcome import Outcome
 
 FEWEST_PIXELS = 320  # per side of a raster, however small its frame
@@ -49,7 +49,7 @@ class MapSet:
 
     def _raster(self, values: np.ndarray, outcome: Outcome) -> dict[str, list]:
         width, height = (max(FEWEST_PIXELS, side) for side in self.viewport.frame)
-        window, view = outcome.backdrop.window, self.viewport.view
+        window, view = outcome.reference.window, self.viewport.view
         return self.chart.image(*self.chart.raster(values, window, view, (width, height)))
 
     def _draw_stations(self, outcome: Outcome) -> None:
@@ -82,19 +82,19 @@ class MapSet:
 
     def show(self, outcome: Outcome, pictures: Sequence[Picture]) -> None:
         """Draw one picture on each map. `outcome` gives the region and the stations."""
-        self._drawn, backdrop, display = (outcome, pictures), outcome.backdrop, self.state.display
-        self.viewport.place(self.chart.extent(backdrop.window))
+        self._drawn, reference, display = (outcome, pictures), outcome.reference, self.state.display
+        self.viewport.place(self.chart.extent(reference.window))
         if any(picture.shows_stations for picture in pictures):
             self._draw_stations(outcome)
         self._draw_marks()
         if any(picture.shows_true_contour for picture in pictures):
             contour: dict = {"x": [], "y": []}
-            if backdrop.truth is not None:
-                contour = self.chart.contour(backdrop.truth, backdrop.window, display.threshold)
+            if reference.truth is not None:
+                contour = self.chart.contour(reference.truth, reference.window, display.threshold)
             plots.send(self.shared.contour, contour)
         shadows = BLANK
         if self.state.shade:
-            darkness = geography.shadows(backdrop.heights, backdrop.cell_side, backdrop.aspect)
+            darkness = geography.shadows(reference.heights, reference.cell_side, reference.aspect)
             shadows = self._raster(darkness, outcome)
         plots.send(self.shared.shadows, shadows)
         for each, picture in zip(self.maps, pictures, strict=True):
@@ -103,4 +103,4 @@ class MapSet:
                 picture, display, BLANK if empty else self._raster(picture.shown(display), outcome)
             )
         limits = {p.scale: p.automatic for p in pictures if p.values is not None}
-        self.visit.note_limits(backdrop.window, limits)
+        self.visit.note_limits(reference.window, limits)

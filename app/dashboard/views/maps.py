@@ -3,13 +3,13 @@
 import panel as pn
 from panel import widgets
 
-from finefield.app.dashboard.layers import overview, picture
 from finefield.app.dashboard.state import OVERVIEW
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.map_set import MapSet
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import control, member_slider, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
+from finefield.app.plots.layers import overview, picture
 
 COLUMNS = 3
 KEY = (

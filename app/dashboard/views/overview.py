@@ -7,7 +7,7 @@ import panel as pn
 from bokeh import events, models
 from bokeh.plotting import figure
 
-from finefield.app.dashboard.sources import Source
+from finefield.app.dashboard.sources import ServedData
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.map_plot import IMAGE
 from finefield.app.dashboard.views.widgets import explained
@@ -22,7 +22,7 @@ HELP = "Drag a box to downscale any region. The outline is the present one."
 
 
 @functools.cache
-def _terrain_map(source: Source) -> tuple[Extent, dict[str, list], Lines]:
+def _terrain_map(source: ServedData) -> tuple[Extent, dict[str, list], Lines]:
     chart, terrain = source.chart, source.terrain
     extent, step = chart.extent(chart.whole), math.ceil(max(terrain.shape) / FRAME[0])
     image = chart.image(terrain[::step, ::step].values, chart.whole)

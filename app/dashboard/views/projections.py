@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import panel as pn
 from panel import widgets
 
-from finefield.app.dashboard.layers import Display
-from finefield.app.dashboard.runner import Errand
+from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.widgets import control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots import projection_tables as tables
+from finefield.app.plots.layers import Display
 from finefield.app.plots.projection import ProjectionFigures
 from finefield.downscaler import load_model
 from finefield.progress import Progress
@@ -41,7 +41,7 @@ class ProjectionsView(Tab):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.work = self.follow("Projecting", lambda: self.state.scenario, self._steps)
-        self.depends("projected", "diagnostic", "fahrenheit", on_session=False)
+        self.depends("projected", "diagnostic", "fahrenheit", on_result=False)
         self.maps = [plots.Canvas(f"projection-map-{place}") for place in range(3)]
         self.graphs = [plots.Canvas(f"projection-graph-{place}") for place in range(3)]
         self._graphed: object = None  # the assessment and the units that the graphs show
@@ -66,12 +66,12 @@ class ProjectionsView(Tab):
         parts = toolbar(*buttons), plots.grid(cells), self.key, self.tables, small_print(caveats)
         return pn.Column(*parts, sizing_mode="stretch_both")
 
-    def _steps(self, scenario: str, errand: Errand) -> Iterator[tuple[str, Assessment]]:
+    def _steps(self, scenario: str, ticket: Ticket) -> Iterator[tuple[str, Assessment]]:
         """A few years first, unless all of them are known."""
         runner = self.service.runner
         for every in (1,) if runner.cached(("projection", scenario, 1)) else (PREVIEW, 1):
             work = functools.partial(_project, scenario, every)
-            yield scenario, runner.get(("projection", scenario, every), work, "slow", errand)
+            yield scenario, runner.get(("projection", scenario, every), work, "slow", ticket)
 
     @property
     def _period(self) -> Period:

@@ -129,7 +129,7 @@ def station_controls(visit: Visit) -> pn.Column:
     def undo() -> None:
         choice.update(added=(), removed=())
 
-    visit.session.param.watch(show_count, "result")
+    visit.main_follower.param.watch(show_count, "result")
     state.watch(suit_choices, ["stations", "click"])
     show_count()
     suit_choices()

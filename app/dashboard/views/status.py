@@ -130,7 +130,7 @@ def status_bar(visit: Visit) -> pn.pane.HTML:
         pane.object = status_text(_headline(visit), followers, read_as, banners)
 
     visit.param.watch(draw, ["work", "complaint"])
-    visit.session.param.watch(draw, "result")
+    visit.main_follower.param.watch(draw, "result")
     state.watch(draw, ["fahrenheit", "scene", "stations", "upload"])
     draw()
     return pane

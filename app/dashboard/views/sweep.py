@@ -9,11 +9,11 @@ import panel as pn
 from panel import widgets
 
 from finefield.app.dashboard.laboratory import Plan, Sweep, sweep
-from finefield.app.dashboard.layers import picture
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import button, control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
+from finefield.app.plots.layers import picture
 from finefield.app.plots.maps import strip
 from finefield.app.plots.sweep import DENSITY, heat_map, score_curves
 from finefield.diagnostics.comparison import best_guidance
@@ -38,7 +38,7 @@ class SweepView(Tab):
         }
         self.curves = plots.Canvas("curves")
         self.strips = {name: plots.Canvas(f"strip-{name}") for name in ("mean", "error")}
-        self.depends(*DISPLAY, "metric", on_session=False)
+        self.depends(*DISPLAY, "metric", on_result=False)
 
     def __panel__(self) -> pn.viewable.Viewable:
         run = "Fill in the paper's sampler too. It takes several minutes."
@@ -87,13 +87,13 @@ class SweepView(Tab):
         first = next(iter(result.strip.values()))
         fields = {}
         for strength in SWEEP_STRENGTHS:
-            label, values = f"λ = {strength:g}", np.full_like(first.backdrop.heights, np.nan)
+            label, values = f"λ = {strength:g}", np.full_like(first.reference.heights, np.nan)
             if outcome := result.strip.get(strength):
                 values = picture(layer, outcome, display).shown(display)
                 label += " ✕" if outcome.estimate.diverged else ""
             fields[label] = values
         colouring = picture(layer, first, display).colouring(display)
-        self.strips[layer].draw(strip, fields, title, colouring, first.backdrop.aspect)
+        self.strips[layer].draw(strip, fields, title, colouring, first.reference.aspect)
 
     def _table(self, result: Sweep) -> pd.DataFrame:
         """A row for each finished cell, with its score in the units on show."""

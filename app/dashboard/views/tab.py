@@ -27,11 +27,11 @@ class Tab(pn.viewable.Viewer):
         if self.visible:
             self.draw()
 
-    def depends(self, *choices: str, on_session: bool = True) -> None:
+    def depends(self, *choices: str, on_result: bool = True) -> None:
         """Draw again when any of these choices changes, or the visitor's result does."""
         self.state.watch(self.redraw, choices)
-        if on_session:
-            self.visit.session.param.watch(self.redraw, "result")
+        if on_result:
+            self.visit.main_follower.param.watch(self.redraw, "result")
 
     def follow(
         self, label: str, inputs: Callable[[], Any], steps: Steps, interval: float = 0.0

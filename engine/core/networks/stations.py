@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from finefield.core.config import StationArchitecture
-from finefield.core.geometry import Place
+from finefield.core.geometry import PlaceAndTime
 
 STANDARD_LAPSE = -6.5  # K/km; the network's mean is added to it
 HEIGHT_FEATURES, FEATURES = 12, 19  # the first ones are heights
@@ -30,7 +30,7 @@ class Response(NamedTuple):
     amplitudes: Tensor  # (map, ...)
 
 
-def moment_of(place: Place, statistic: str) -> Tensor:
+def moment_of(place: PlaceAndTime, statistic: str) -> Tensor:
     """(4, ...): the time of day from -1 to 1, the season, and whether it is a moment or a mean."""
     lat, lon = (degrees.deg2rad() for degrees in torch.broadcast_tensors(place.lat, place.lon))
     daytime, season = torch.full_like(lat, DAYTIME.get(statistic, 0.0)), torch.zeros_like(lat)

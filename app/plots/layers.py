@@ -36,19 +36,19 @@ def _whole(low: float, high: float) -> Limits:
 
 def _errors(low: float, high: float) -> Callable[[Outcome], Limits]:
     def limits(outcome: Outcome) -> Limits:
-        step = max(round(outcome.backdrop.typical_error * 4), 1) / 4
+        step = max(round(outcome.reference.typical_error * 4), 1) / 4
         return low * step, high * step
 
     return limits
 
 
 SCALES = {
-    "field": Scale("Field", "value", lambda o: _whole(*o.backdrop.usual_range)),
+    "field": Scale("Field", "value", lambda o: _whole(*o.reference.usual_range)),
     "spread": Scale("Spread", "difference", _errors(0, 1.5), palette.MAGNITUDE),
     "error": Scale("Error", "difference", _errors(-2, 2), palette.DIVERGING),
     "correction": Scale("Correction", "difference", _errors(-6, 6), palette.DIVERGING),
     "chance": Scale("Chance", "%", lambda _: (0, 100), palette.PROBABILITY),
-    "height": Scale("Height", "m", lambda o: _whole(*o.backdrop.height_range), palette.TERRAIN),
+    "height": Scale("Height", "m", lambda o: _whole(*o.reference.height_range), palette.TERRAIN),
     "standard": Scale("Diffusion", "standard deviations", lambda _: (-3, 3), palette.DIVERGING),
     # The pictures that use these bring their own limits.
     "contrast": Scale("A − B", "difference", _errors(-2, 2), palette.DIVERGING),
@@ -172,28 +172,28 @@ def _chance(outcome: Outcome, display: Display) -> np.ndarray:
 
 
 LAYERS = {
-    "coarse": Layer("Coarse input", "field", lambda o, _: o.backdrop.coarse),
-    "truth": Layer("Truth", "field", lambda o, _: o.backdrop.truth, needs_truth=True),
+    "coarse": Layer("Coarse input", "field", lambda o, _: o.reference.coarse),
+    "truth": Layer("Truth", "field", lambda o, _: o.reference.truth, needs_truth=True),
     "mean": Layer("Mean or member", "field", _estimate, "{estimate}", shows_stations=True),
     "spread": Layer("Spread", "spread", lambda o, _: o.spread, needs_members=True),
     "error": Layer(
         "Error",
         "error",
-        lambda o, display: _estimate(o, display) - o.backdrop.truth,
+        lambda o, display: _estimate(o, display) - o.reference.truth,
         "{estimate} − truth",
         needs_truth=True,
     ),
     "exceedance": Layer(
         "Chance", "chance", _chance, "Chance {event}", needs_members=True, shows_true_contour=True
     ),
-    "bilinear": Layer("Interpolation", "field", lambda o, _: o.backdrop.bilinear),
+    "bilinear": Layer("Interpolation", "field", lambda o, _: o.reference.bilinear),
     "correction": Layer(
         "Correction",
         "correction",
-        lambda o, display: _estimate(o, display) - o.backdrop.bilinear,
+        lambda o, display: _estimate(o, display) - o.reference.bilinear,
         "{estimate} − interpolation",
     ),
-    "terrain": Layer("Terrain", "height", lambda o, _: o.backdrop.heights),
+    "terrain": Layer("Terrain", "height", lambda o, _: o.reference.heights),
 }
 NO_TRUTH = "This needs a truth, and this server was started without one"
 
@@ -206,7 +206,7 @@ def overview(has_truth: bool) -> list[str]:
 
 def _why_empty(layer: Layer, outcome: Outcome, display: Display) -> str:
     member = display.member if "{estimate}" in layer.title else 0
-    if layer.needs_truth and outcome.backdrop.truth is None:
+    if layer.needs_truth and outcome.reference.truth is None:
         return NO_TRUTH
     if (layer.needs_members or member) and not outcome.complete:
         return "Drawing the members…"
