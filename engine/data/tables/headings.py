@@ -43,6 +43,10 @@ ROLES = {
     "element": "element|datatype|parameter|variable",
     "units": "units?",
 }
+POINT_ROLES = {
+    **{role: ROLES[role] for role in ("lon", "lat", "elevation")},
+    "name": ROLES["name"] + "|(?:place|point|location|town|city|village|label)(?: ?name)?",
+}
 # The Iowa Environmental Mesonet's names carry their units.
 _IMPLIED_UNITS = {"tmpf": "degF", "tmpc": "degC", "p01i": "inch", "p01m": "mm"}
 _BEFORE, _AFTER = r"(?:\b|\bt|tas|temp|temperature|air|2m|daily)", r"(?:\b|t|air)"

@@ -43,6 +43,16 @@ def _coordinates(sheet: Sheet, hints: Hints) -> pd.DataFrame | None:
     return pd.DataFrame(columns)
 
 
+def required_coordinates(places: Sheet, hints: Hints) -> pd.DataFrame:
+    if (table := _coordinates(places, hints)) is None:
+        raise InputError(
+            f"{places.label} has no longitude and latitude among {listed(places.headings)}. "
+            "Name their columns with ",
+            *NAME_AXES,
+        )
+    return table
+
+
 def keys(names: pd.Series) -> pd.Series:
     """Names as they are compared. Spreadsheets drop leading zeros."""
     return distinct(names, lambda text: text.str.casefold().str.replace(r"^0+\B", "", regex=True))
@@ -77,13 +87,7 @@ def _look_up(
     choices: list[pd.Series], places: Sheet, label: str, hints: Hints, notes: list[str]
 ) -> pd.DataFrame:
     """Each row's name and coordinates. A station that `places` lacks keeps its rows, unplaced."""
-    spots = _coordinates(places, hints)
-    if spots is None:
-        raise InputError(
-            f"{places.label} has no longitude and latitude among {listed(places.headings)}. "
-            "Name their columns with ",
-            *NAME_AXES,
-        )
+    spots = required_coordinates(places, hints)
     link = best_link(choices, places)
     if link is None:
         raise InputError(

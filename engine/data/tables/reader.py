@@ -1,4 +1,4 @@
-"""The steps from a station file to observations."""
+"""The steps from a file to a table of observations, or of points."""
 
 from pathlib import Path
 
@@ -6,11 +6,12 @@ import pandas as pd
 
 from finefield.data.tables import gauges, shapes, values
 from finefield.data.tables import places as placing
-from finefield.data.tables.headings import patterns, stated_statistic
+from finefield.data.tables.cells import distinct
+from finefield.data.tables.headings import POINT_ROLES, patterns, stated_statistic, words
 from finefield.data.tables.hints import Hints, hint
 from finefield.data.tables.sheet import Sheet, Upload, listed, read_sheet
 from finefield.data.tables.times import read_times
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 from finefield.variables import TEMPERATURE, Variable
 
 COLUMNS = (
@@ -20,25 +21,30 @@ COLUMNS = (
 MOST_REPEATED = 0.1  # the share of readings that may be corrections of another at the same time
 
 
-def _sheets(
-    source: Path | Upload, places: Path | Upload | None, variable: Variable, hints: Hints
-) -> tuple[Sheet, Sheet | None]:
-    """The readings as a long table, and the stations' places if those stand apart."""
-    usual, named = patterns(variable), hints.headings
-    usual["key"] = usual["name"]
-    if unknown := set(named) - set(usual):
-        raise InputError(hint("columns"), f" takes {listed(usual)}; not {listed(unknown)}.")
-    sheet = read_sheet(source, usual, named)
-    sheet, second = (
-        (sheet, read_sheet(places, usual, named)) if places else shapes.split_off_places(sheet)
-    )
-    for role, heading in named.items():
+def _check_named(sheet: Sheet, second: Sheet | None = None) -> None:
+    """Refuse roles that do not exist, and headings that neither table has."""
+    for role, heading in sheet.named.items():
+        if role not in sheet.patterns:
+            raise InputError(hint("columns"), f" takes {listed(sheet.patterns)}; not {role}.")
         found = sheet.called(heading) or (second and second.called(heading))
         if heading and role != "value" and not found:
             raise InputError(
                 hint("columns", f"{role}={heading}"),
                 f": {sheet.label} has only {listed(sheet.headings)}.",
             )
+
+
+def _sheets(
+    source: Path | Upload, places: Path | Upload | None, variable: Variable, hints: Hints
+) -> tuple[Sheet, Sheet | None]:
+    """The readings as a long table, and the stations' places if those stand apart."""
+    usual, named = patterns(variable), hints.headings
+    usual["key"] = usual["name"]
+    sheet = read_sheet(source, usual, named)
+    sheet, second = (
+        (sheet, read_sheet(places, usual, named)) if places else shapes.split_off_places(sheet)
+    )
+    _check_named(sheet, second)
     return shapes.lengthened(shapes.with_unusual_times(sheet), second), second
 
 
@@ -123,3 +129,27 @@ def read_stations(
     read_as = f"{Path(label).name}: {', '.join([*facts, timing])}."
     table.attrs = {"notes": notes, "unzoned": "unzoned" in table, "read_as": read_as}
     return table
+
+
+def read_points(source: Path | Upload, hints: Hints | None = None) -> pd.DataFrame:
+    """Read a table of places, in text or Parquet, as `Downscaler.downscale` takes its `points`.
+
+    Args:
+        source: The file.
+        hints: Only its `columns`, `elevation_units` and `missing` apply.
+
+    Returns:
+        The columns lon and lat, and elevation (m) and name if the file has them.
+    """
+    hints = hints or Hints()
+    try:
+        sheet = read_sheet(source, POINT_ROLES, hints.headings)
+        _check_named(sheet)
+        table = placing.required_coordinates(sheet, hints)
+    except InputError as error:
+        parts = (p._replace(input="points") if isinstance(p, Option) else p for p in error.args)
+        raise InputError(*parts) from None
+    if found := sheet.candidates("name"):
+        best = max(found, key=lambda i: "name" in words(sheet.headings[i]))
+        table["name"] = distinct(sheet.column(best), lambda text: text.mask(text == ""))
+    return table.reset_index(drop=True)
