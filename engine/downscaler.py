@@ -10,10 +10,9 @@ import xarray as xr
 
 from finefield.core.checkpoint import load_checkpoint
 from finefield.data.grid_file import GridFile
-from finefield.data.input_files import OWN, ROLES
+from finefield.data.input_files import OWN, ROLES, matched
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand, from_dataset, open_grid
-from finefield.data.stations_alone import inputs_from_stations
 from finefield.data.tables import read_stations
 from finefield.errors import InputError
 from finefield.progress import Progress, no_progress
@@ -122,10 +121,8 @@ class Downscaler(LoadedModel):
             )
         steps = {n: options.pop(n) for n in Preparation.__dataclass_fields__ if n in options}
         options |= {"method": method, "members": members, "seed": seed, "obs_error": obs_error}
-        settings, variable = (
-            Settings(region=region, represents=represents, **options),
-            self.model.variable,
-        )
+        settings = Settings(region=region, represents=represents, **options)
+        variable = self.model.variable
         given = {
             "coarse": coarse,
             "terrain": terrain,
@@ -144,13 +141,9 @@ class Downscaler(LoadedModel):
             covariates if isinstance(covariates, list | tuple) else [covariates]
         )
         grids["covariates"] = [_field(raster, "covariates", variable) for raster in rasters]
-        grids |= {"variable": variable, "preparation": Preparation(**steps)}
         if isinstance(observations, str | Path):
             observations = read_stations(Path(observations), variable=variable)
-        if coarse is None:
-            inputs = inputs_from_stations(observations, settings, **grids)
-        else:
-            inputs = Inputs.of(**grids)
+        inputs = matched(grids, variable, Preparation(**steps), observations, settings)
         return in_memory(Job(self, inputs, settings, tile, scores, points), observations, progress)
 
     def run(

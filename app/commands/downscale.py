@@ -20,18 +20,19 @@ from finefield.progress import Progress
 from finefield.runs.job import Job
 from finefield.runs.memory import in_memory
 from finefield.runs.tiling.layout import TILE
-from finefield.settings import STATISTICS, Settings
+from finefield.settings import REPRESENTS, STATISTICS, Settings
 
 SPELLING: dict[str, dict[str, Any]] = {
     "method": {"choices": METHODS},
     "guidance": {"type": flags.guidance},
     "statistic": {"choices": STATISTICS},
+    "represents": {"choices": REPRESENTS},
     "region": {"type": float, "nargs": 4, "metavar": tuple("WSEN")},
 }
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    inputs.add_flags(parser, required=("coarse", "terrain"))
+    inputs.add_flags(parser, required=["terrain"])
     station_flags.add_flags(parser)
     flags.add_model(parser)
     flags.add_output_file(
@@ -48,28 +49,34 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="A Dask cluster's, for .zarr, in place of those.")
 
 
-def _open_job(arguments: argparse.Namespace) -> Job:
+def _open_job(arguments: argparse.Namespace) -> tuple[Job, pd.DataFrame | None]:
     settings, downscaler = flags.read_fields(arguments, Settings), load_model(arguments.model)
-    opened = inputs.open_inputs(arguments, downscaler.model.variable)
+    variable = downscaler.model.variable
+    stations = station_flags.read(arguments, variable)
+    opened = inputs.open_inputs(arguments, variable, stations, settings)
     assert opened is not None
     inputs.print_read_as(opened.read_as)
     if arguments.stations is not None:
         sources = opened.sources | {"stations": str(arguments.stations)}
         opened = dataclasses.replace(opened, sources=sources)
-    return Job(downscaler, opened, settings, arguments.tile, scores=not arguments.no_scores)
+    return Job(downscaler, opened, settings, arguments.tile, not arguments.no_scores), stations
 
 
-def _to_file(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr.Dataset:
+def _to_file(
+    arguments: argparse.Namespace, job: Job, stations: pd.DataFrame | None, progress: Progress
+) -> xr.Dataset:
     if arguments.scheduler is not None or arguments.workers is not None:
         raise InputError("--scheduler and --workers fill a Zarr store. End --out in .zarr.")
     maps = (job.settings.members + 2) * len(job.inputs.dates)
     check_destination(arguments.out, job.inputs.grid, maps, overwrite=arguments.overwrite)
-    result = in_memory(job, station_flags.read(arguments, job.inputs.variable), progress)
+    result = in_memory(job, stations, progress)
     write_result(result, arguments.out, overwrite=arguments.overwrite)
     return result
 
 
-def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr.Dataset:
+def _to_store(
+    arguments: argparse.Namespace, job: Job, stations: pd.DataFrame | None, progress: Progress
+) -> xr.Dataset:
     from finefield.runs.cluster import into_store  # Dask is slow to import
 
     if arguments.scheduler is not None and arguments.workers is not None:
@@ -77,7 +84,7 @@ def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr
     into_store(
         job,
         inputs.files(arguments),
-        station_flags.read(arguments, job.inputs.variable),
+        stations,
         arguments.out,
         scheduler=arguments.scheduler,
         workers=arguments.workers,
@@ -89,10 +96,10 @@ def _to_store(arguments: argparse.Namespace, job: Job, progress: Progress) -> xr
 
 def run(arguments: argparse.Namespace) -> None:
     inputs.check_apart(arguments.out, arguments)
-    job = _open_job(arguments)
+    job, stations = _open_job(arguments)
     write = _to_store if arguments.out.suffix.lower() == ".zarr" else _to_file
     with progress_bar() as progress:
-        result = write(arguments, job, progress)
+        result = write(arguments, job, stations, progress)
     if result.attrs["notes"]:
         print(result.attrs["notes"], file=sys.stderr)
     if "leave_one_out" in result.attrs:

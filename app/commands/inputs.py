@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from finefield.app.commands import flags
 from finefield.data import input_files
 from finefield.data.grid_file import GridFile
@@ -12,7 +14,7 @@ from finefield.data.input_files import DOWNSCALING_ROLES, FACTS, ROLES
 from finefield.data.inputs import Inputs
 from finefield.downscaler import model_path
 from finefield.errors import InputError, Option
-from finefield.settings import CHOICES, Preparation
+from finefield.settings import CHOICES, Preparation, Settings
 from finefield.variables import Variable
 
 SPELLING: dict[str, dict[str, Any]] = {
@@ -67,11 +69,17 @@ def files(arguments: argparse.Namespace) -> dict[str, GridFile]:
     return described
 
 
-def open_inputs(arguments: argparse.Namespace, variable: Variable) -> Inputs | None:
-    """None if no file was given."""
+def open_inputs(
+    arguments: argparse.Namespace,
+    variable: Variable,
+    observations: pd.DataFrame | None = None,
+    settings: Settings | None = None,
+) -> Inputs | None:
+    """None if no grid was given. Without a coarse field, the stations give the times."""
     if not (named := files(arguments)):
         return None
-    return input_files.open_inputs(named, variable, flags.read_fields(arguments, Preparation))
+    preparation = flags.read_fields(arguments, Preparation)
+    return input_files.open_inputs(named, variable, preparation, observations, settings)
 
 
 def print_read_as(read_as: Mapping[str, str]) -> None:

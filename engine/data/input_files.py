@@ -5,11 +5,14 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from finefield.data.grid_file import GridFile
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand, open_grid
+from finefield.data.stations_alone import inputs_from_stations
 from finefield.errors import InputError, Option
-from finefield.settings import Preparation
+from finefield.settings import Preparation, Settings
 from finefield.variables import Variable
 
 InputFiles = Mapping[str, GridFile]  # by role
@@ -52,14 +55,35 @@ def open_files(files: InputFiles, variable: Variable) -> dict[str, Any]:
     return opened
 
 
-def open_inputs(files: InputFiles, variable: Variable, preparation: Preparation) -> Inputs:
-    """The files matched to each other. Those that only hazards need are left out."""
-    if not {"coarse", "terrain"} <= files.keys():
-        raise InputError(
-            "Your own files need both ", Option("coarse"), " and ", Option("terrain"), "."
-        )
+def matched(
+    grids: dict[str, Any],
+    variable: Variable,
+    preparation: Preparation,
+    observations: pd.DataFrame | None = None,
+    settings: Settings | None = None,
+) -> Inputs:
+    """Open fields, by role, matched to each other.
+
+    Without a coarse field, the times are those at which `observations` has a reading that
+    `settings` can use.
+    """
+    if "terrain" not in grids:
+        raise InputError("Your own files need ", Option("terrain"), ", which gives the grid.")
+    if "coarse" in grids:
+        return Inputs.of(variable=variable, preparation=preparation, **grids)
+    return inputs_from_stations(observations, grids, variable, preparation, settings or Settings())
+
+
+def open_inputs(
+    files: InputFiles,
+    variable: Variable,
+    preparation: Preparation,
+    observations: pd.DataFrame | None = None,
+    settings: Settings | None = None,
+) -> Inputs:
+    """`matched`, from files. Those that only hazards need are left out."""
     needed = {role: file for role, file in files.items() if role not in HAZARD_ROLES}
-    return Inputs.of(variable=variable, preparation=preparation, **open_files(needed, variable))
+    return matched(open_files(needed, variable), variable, preparation, observations, settings)
 
 
 def located(files: InputFiles, folder: Path = Path()) -> dict[str, GridFile]:

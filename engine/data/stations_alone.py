@@ -1,5 +1,11 @@
-"""Inputs without a coarse field. An empty one stands in for it, at the times of the readings."""
+"""Inputs without a coarse field. An empty one stands in for it, at the times of the readings.
 
+A timeline is a field without its two axes of space: it holds the times, their periods and the
+statistic.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -16,98 +22,196 @@ from finefield.data.station_report import Fate
 from finefield.data.stations import checked_table, typed_table
 from finefield.errors import InputError, Option
 from finefield.settings import Preparation, Settings
-from finefield.variables import TEMPERATURE, Variable
+from finefield.variables import Variable
 
 FACTOR, LARGEST_KM = 12, 400  # the stand-in's cells, in the terrain's and at most
-DAY, HOUR, MONTH = pd.Timedelta(days=1), pd.Timedelta(hours=1), pd.Timedelta(days=28)
-Timeline = tuple[pd.DatetimeIndex, int | None, str | None]  # stamps, their period and statistic
+DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
+ON_SCHEDULE = 0.9  # the share of readings at the same minutes, for the maps to take those minutes
+# How messages about the stand-in speak to a user who gave no coarse field.
+WORDING = {
+    "coarse field": "result",
+    "coarse value": "downscaled value",
+    "coarse time": "reported time",
+}
 
 
-def _timeline(table: pd.DataFrame, statistic: str | None, daily: str | None) -> Timeline:
-    """Months, days or moments, whichever the readings are of."""
-    table = table[table["time"].notna()]
+@contextmanager
+def _reworded() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        parts = list(error.args)
+        for old, new in WORDING.items():
+            parts = [part.replace(old, new) if isinstance(part, str) else part for part in parts]
+        raise InputError(*parts) from None
+
+
+def _series(stamps: Any) -> xr.DataArray:
+    stamps = pd.DatetimeIndex(stamps).unique().sort_values().as_unit("us")
+    return xr.DataArray(np.zeros(len(stamps), np.float32), {"time": stamps})
+
+
+def _local_days(stamps: pd.Series, how: Preparation) -> xr.DataArray:
+    """The days of `how` on and next to the readings' dates."""
+    dates = pd.DatetimeIndex(stamps.dt.floor("D").unique())
+    days = _series(np.concatenate([dates + shift * DAY for shift in range(-2, 3)]))
+
+    def start_of(local: pd.DatetimeIndex) -> np.ndarray:
+        zoned = (local + how.day_start * HOUR).tz_localize(
+            times.zone(how.time_zone), np.ones(len(local), bool), "shift_forward"
+        )
+        return times.to_seconds(zoned.tz_convert(None).to_numpy())
+
+    begins, ends = start_of(days.indexes["time"]), start_of(days.indexes["time"] + DAY)
+    elapsed = times.seconds_of(days) - begins
+    return days.assign_coords(period=("time", ends - begins), elapsed=("time", elapsed))
+
+
+def _moments(stamps: pd.Series, step: pd.Timedelta) -> xr.DataArray:
+    """The times on a regular schedule that lie nearest to the readings."""
+    shares = (stamps - stamps.dt.floor(step)).value_counts(normalize=True)
+    offset = shares.index[0] if shares.iloc[0] >= ON_SCHEDULE else pd.Timedelta(0)
+    return _series((stamps - offset + step / 2).dt.floor(step) + offset)
+
+
+def _dates(clock: pd.Series, period: pd.Timedelta) -> xr.DataArray:
+    """Months if the table or its dates' spacing says so, and else days."""
+    days, months = _series(clock.dt.floor("D")), _series(clock.dt.to_period("M").dt.start_time)
+    if pd.isna(period):
+        spacing = times.with_periods(days).coords.get("period", 0)
+        period = pd.Timedelta(seconds=int(np.max(spacing)))
+    if 28 * DAY <= period <= 31 * DAY:
+        return times.with_periods(months, times.MONTH)
+    if period > 1.5 * DAY:
+        raise InputError(
+            f"The readings cover {period / DAY:g} days each. Stations alone give maps of moments, "
+            "days or months. For one map without a date, leave the table's times out."
+        )
+    return times.with_periods(days, times.DAY)
+
+
+def _timeline(table: pd.DataFrame, statistic: str | None, how: Preparation) -> xr.DataArray:
+    """Of months, days, shorter periods or moments, whichever the readings are of."""
+    stated = table["statistic"].mode() if "statistic" in table else []
+    own = stated[0] if len(stated) else None
+    if "time" not in table or (table := table[table["time"].notna()]).empty:
+        if how.daily or how.dates:
+            wanted = Option("daily" if how.daily else "dates")
+            raise InputError("The stations have no times. Leave out ", wanted, ".")
+        return _of_statistic(xr.DataArray(np.float32(0)), statistic or own)
     stamps = table["time"]
-    if daily:  # the hours around the readings, which are then reduced as any field's are
-        days = pd.DatetimeIndex(stamps.dt.floor("D").unique()).to_numpy()
-        hours = days[:, None] + np.arange(-48, 72) * HOUR.to_timedelta64()
-        return pd.DatetimeIndex(np.unique(hours)), None, "point"
+    if how.daily:
+        return _of_statistic(_local_days(stamps, how), how.daily)
     clock = table["clock_time"].fillna(stamps) if "clock_time" in table else stamps
+    period = table["period"].median() if "period" in table else pd.NaT
     gaps = table.sort_values("time").groupby(["lon", "lat"])["time"].diff()
     cadence = gaps[gaps > pd.Timedelta(0)].median()
-    stated = table["statistic"].dropna().unique() if "statistic" in table else []
-    if statistic is None and len(stated) == 1 and not cadence < DAY / 2:
-        statistic = stated[0]
-    if "period" in table and table["period"].median() >= MONTH:
-        return (
-            pd.DatetimeIndex(clock.dt.to_period("M").dt.start_time.unique()),
-            times.MONTH,
-            statistic,
-        )
-    is_dates = (clock == clock.dt.floor("D")).all()
-    if statistic != "point" and (statistic or is_dates):
-        return pd.DatetimeIndex(clock.dt.floor("D").unique()), times.DAY, statistic
+    length = cadence if pd.isna(period) else period
+    is_short = length < 0.75 * DAY
+    is_dates = (clock == clock.dt.floor("D")).all() and not is_short
+    statistic = statistic or own
+    step = length.ceil("5min") if length < 0.75 * HOUR else HOUR
+    if is_short and own and statistic == own:
+        seconds = int(max(step, length.round("h")).total_seconds())
+        return _of_statistic(times.with_periods(_moments(stamps, step), seconds), own)
+    if statistic != "point" and (statistic or is_dates or period >= DAY):
+        return _of_statistic(_dates(clock, pd.NaT if is_short else period), statistic)
     if pd.isna(cadence) and stamps.max() - stamps.min() <= HOUR:
-        return pd.DatetimeIndex([stamps.median().round("min")]), None, "point"
-    step = HOUR if not cadence < 0.75 * HOUR else cadence.ceil("5min")
-    return pd.DatetimeIndex(stamps.dt.round(step).unique()), None, "point"
+        return _of_statistic(_series([stamps.median().round("min")]), "point")
+    return _of_statistic(_moments(stamps, step), "point")
 
 
-def _stand_in(
-    terrain: xr.DataArray, table: pd.DataFrame, statistic: str | None, how: Preparation
-) -> xr.DataArray:
+def _of_statistic(timeline: xr.DataArray, statistic: str | None) -> xr.DataArray:
+    return timeline.assign_attrs(cell_methods=f"time: {statistic}") if statistic else timeline
+
+
+def _meaning(timeline: xr.DataArray, how: Preparation) -> str:
+    """A sentence on what each map covers."""
+    statistic, dates = times.statistic_of(timeline), times.dates_of(timeline)
+    if not times.is_dated(timeline):
+        maps, length = "One map without a date", "a day"
+    else:
+        maps = f"{len(dates)} maps, {dates[0]} to {dates[-1]}"
+        maps = f"One map, {dates[0]}" if len(dates) == 1 else maps
+        period = float(np.median(timeline.coords.get("period", 0)))
+        is_day = abs(period - times.DAY) <= times.HOUR
+        length = "a day" if is_day else times.length_text(period)
+    if times.is_instant(timeline):
+        return f"{maps}: the values of a moment{', in UTC' if dates[0] else ''}."
+    if statistic == "point":
+        return f"{maps}: no statistic is stated, so taken as the mean of {length}."
+    if length == "a month" and statistic != "mean":
+        return f"{maps}: a month's mean of each day's {statistic}."
+    start = f" that starts at {how.day_start:g} h {how.time_zone}" if how.daily else ""
+    return f"{maps}: the {statistic} of {length}{start}."
+
+
+def _in_halves(days: xr.DataArray) -> xr.DataArray:
+    """`Preparation.daily` asks for several values a day. Two give the same days back."""
+    begins, ends = times.spans_of(days)
+    edges = np.stack([begins, (begins + ends) // 2, ends], axis=1)
+    halves = days.isel(time=np.arange(2 * len(begins)) // 2)
+    return times.with_spans(halves, edges[:, :2].ravel(), edges[:, 1:].ravel())
+
+
+def _stand_in(timeline: xr.DataArray, terrain: xr.DataArray, how: Preparation) -> xr.DataArray:
     grid = grid_of(fields.static(terrain, TERRAIN))
     west, south, east, north = grid.extent()
     km = min(FACTOR * max(*grid.cell_km(), how.resolution or 0), LARGEST_KM)
     down = np.degrees(km / EARTH_RADIUS)
     across = down / max(np.cos(np.radians((south + north) / 2)), 0.05)
-    coords: dict[str, Any] = {
+    axes = {
         "lat": np.unique(np.arange(south - down, north + 2 * down, down).clip(-90, 90)),
         "lon": np.arange(west - across, min(east + 2 * across, west + 359), across),
     }
-    period = None
-    if "time" in table and table["time"].notna().any():
-        stamps, period, statistic = _timeline(table, statistic, how.daily)
-        coords = {"time": stamps.sort_values(), **coords}
-    zeros = np.broadcast_to(np.float32(0), [len(axis) for axis in coords.values()])
-    field = xr.DataArray(zeros, coords, list(coords), attrs={"units": TEMPERATURE.units})
-    if statistic:
-        field.attrs["cell_methods"] = f"time: {statistic}"
-    return field if period is None else times.with_periods(field, period)
+    timeline = _in_halves(timeline) if how.daily else timeline
+    return timeline.expand_dims(axes, axis=[-2, -1]).assign_attrs(units="degC")
+
+
+def timeline_of(inputs: Inputs) -> xr.DataArray:
+    """With it, another process opens the same inputs without reading the stations."""
+    coarse = inputs.coarse
+    coords = {name: coarse[name].variable for name in times.COORDINATES if name in coarse.coords}
+    zeros = np.zeros(coarse.shape[:-2], np.float32)
+    return xr.DataArray(zeros, coords, coarse.dims[:-2], attrs=coarse.attrs)
+
+
+def inputs_at(
+    timeline: xr.DataArray, how: Preparation, terrain: xr.DataArray, **grids: Any
+) -> Inputs:
+    """`Inputs.of`, with a timeline in place of the coarse field."""
+    with _reworded():
+        inputs = Inputs.of(_stand_in(timeline, terrain, how), terrain, preparation=how, **grids)
+    del inputs.sources["coarse"], inputs.read_as["coarse"]
+    inputs.read_as["times"] = _meaning(timeline_of(inputs), how)
+    return replace(inputs, has_coarse=False)
 
 
 def inputs_from_stations(
     observations: pd.DataFrame | None,
+    grids: dict[str, Any],
+    variable: Variable,
+    how: Preparation,
     settings: Settings,
-    terrain: xr.DataArray,
-    *,
-    variable: Variable = TEMPERATURE,
-    preparation: Preparation | None = None,
-    **grids: Any,
 ) -> Inputs:
-    """`Inputs.of` without a coarse field, for each time that has a usable reading in the region."""
-    if variable.accumulates or observations is None or not len(observations):
-        lack = "is downscaled from" if variable.accumulates else "needs stations, or else"
-        raise InputError(f"{variable.name.capitalize()} {lack} ", Option("coarse"), ".")
-    for role in ("coarse_terrain", "coarse_land"):
-        if grids.get(role) is not None:
-            raise InputError(
-                Option(role), " describes a coarse field. Give ", Option("coarse"), "."
-            )
-    how = preparation or Preparation()
-    coarse = _stand_in(terrain, typed_table(observations), settings.statistic, how)
-    inputs = Inputs.of(coarse, terrain, preparation=how, **grids)
-    inputs.coarse.attrs.pop("note", None)  # on the stand-in's incomplete days
-    del inputs.sources["coarse"], inputs.read_as["coarse"]
-    inputs = replace(inputs, has_coarse=False)
-    table = checked_table(
-        observations, Domain.of(inputs, region=settings.region, stride=1), settings
-    )
+    """For each time that has a usable reading in the region. `grids` are by role."""
+    coarse = Option("coarse")
+    if variable.accumulates:
+        raise InputError(f"Stations alone do not map {variable.name}. Give ", coarse, " too.")
+    if observations is None or not len(observations):
+        raise InputError("There is nothing to downscale. Give stations, ", coarse, " or both.")
+    for role in grids.keys() & {"coarse_terrain", "coarse_land"}:
+        raise InputError(Option(role), " describes a coarse field. Give ", coarse, " too.")
+    timeline = _timeline(typed_table(observations), settings.statistic, how)
+    bare = inputs_at(timeline, how, grids["terrain"])
+    with _reworded():
+        domain = Domain.of(bare, region=settings.region, stride=1)
+        table = checked_table(observations, domain, settings)
     steps = np.unique(table["step"][table["fate"] == Fate.USED])
     if not len(steps):
         reasons = ", ".join(Fate(fate).reason for fate in np.unique(table["fate"]))
         raise InputError(
-            f"No reading can be used ({reasons}). Correct the stations, or give ",
-            Option("coarse"),
-            ".",
+            f"No reading can be used ({reasons}). Check the stations' places and times; the "
+            f"terrain covers {bare.grid.describe()}."
         )
-    return inputs.at(steps.tolist())
+    return inputs_at(timeline_of(bare.at(steps.tolist())), how, **grids)

@@ -20,7 +20,8 @@ import pandas as pd
 import psutil
 from dask.system import CPU_COUNT
 
-from finefield.data.input_files import InputFiles, located, open_inputs
+from finefield.data.input_files import InputFiles, located, open_files, open_inputs
+from finefield.data.stations_alone import inputs_at, timeline_of
 from finefield.data.stored import UNFINISHED
 from finefield.downscaler import load_model, model_path
 from finefield.errors import InputError, Option
@@ -45,16 +46,23 @@ _jobs: dict[str, Job] = {}  # a worker's one job, and so its one model
 _opening = threading.Lock()
 
 
-def _open_job(model: str | Path, files: InputFiles, how: Preparation, *options: Any) -> Job:
+def _open_job(
+    model: str | Path, files: InputFiles, how: Preparation, timeline: Any, *options: Any
+) -> Job:
     loaded = load_model(model)
-    return Job(loaded, open_inputs(files, loaded.model.variable, how), *options)
+    variable = loaded.model.variable
+    if "coarse" in files:
+        return Job(loaded, open_inputs(files, variable, how), *options)
+    return Job(loaded, inputs_at(timeline, how, **open_files(files, variable)), *options)
 
 
 def _opener(job: Job, files: InputFiles) -> Opener:
     name = job.loaded.name
     model = Path(name).absolute() if model_path(name) == Path(name) else name
-    options = job.inputs.preparation, job.settings, job.tile, job.scores
-    return functools.partial(_open_job, model, located(files), *options)
+    timeline = None if job.inputs.has_coarse else timeline_of(job.inputs)
+    inputs = located(files), job.inputs.preparation, timeline
+    options = job.settings, job.tile, job.scores, job.points
+    return functools.partial(_open_job, model, *inputs, *options)
 
 
 def _perform(opener: Opener, identity: dict[str, str], task: Work, arguments: Any) -> Any:
