@@ -25,6 +25,7 @@ LINES = {
     "kalman-sda": "#0072b2",
     "kalman": "#56b4e9",
     "sda": "#d55e00",
+    "height-kriging": "#b2182b",
     "drift-kriging": "#009e73",
     "kriging": "#cc79a7",
     "shepard": "#8c6d31",

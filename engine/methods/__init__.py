@@ -5,6 +5,7 @@ from finefield.errors import InputError
 from finefield.methods import baselines, kalman, sda
 from finefield.methods.base import Estimate, Method, PosedProblem
 from finefield.methods.drift_kriging import DRIFT_KRIGING
+from finefield.methods.height_kriging import HEIGHT_KRIGING
 from finefield.progress import Progress, no_progress
 from finefield.settings import Settings
 
@@ -55,6 +56,7 @@ METHODS = {
         mean_only=kalman.prior_mean,
         watched=kalman.prior,
     ),
+    "height-kriging": HEIGHT_KRIGING,
     "drift-kriging": DRIFT_KRIGING,
     "kriging": baselines.pointwise(
         "Ordinary kriging on 8 neighbours.", baselines.kriging, baselines.kriging_left_out
