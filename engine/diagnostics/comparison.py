@@ -16,6 +16,18 @@ def bootstrap_interval(values: ArrayLike) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def ratio_interval(ours: ArrayLike, theirs: ArrayLike) -> tuple[float, float]:
+    """The 95% percentile interval of the ratio of two paired sums; missing for a single pair."""
+    pairs = np.column_stack([ours, theirs]).astype(float)
+    if len(pairs) < 2:
+        return np.nan, np.nan
+    rng = np.random.default_rng(0)
+    sums = np.array([rng.choice(pairs, len(pairs)).sum(axis=0) for _ in range(RESAMPLES)])
+    with np.errstate(divide="ignore", invalid="ignore"):  # dry days may have no error at all
+        low, high = np.quantile(sums[:, 0] / sums[:, 1], [0.025, 0.975])
+    return float(low), float(high)
+
+
 def by_case(table: pd.DataFrame, score: str) -> pd.DataFrame:
     """A row per case and a column per variant. Mask seeds share a truth, so they are averaged."""
     return table.pivot_table(score, ["series", "date", "region"], VARIANT, sort=False)

@@ -11,14 +11,18 @@ def rmse(errors: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.square(errors, dtype=float)))) if errors.size else np.nan
 
 
-def fair_crps(members: np.ndarray, truth: np.ndarray) -> float:
+def fair_crps_by_cell(members: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """E|X - y| - E|X - X'| / 2, unbiased for a finite ensemble. One member gives its MAE.
 
     Sorting makes it quick enough for the dashboard; the tests hold it to `scores`.
     """
     count, errors = len(members), np.sort(members - truth, axis=0)
     ranks = (2 * np.arange(count) - count + 1) / max(count * (count - 1), 1)
-    return float(np.abs(errors).mean(dtype=float) - ranks @ errors.mean(axis=1, dtype=float))
+    return np.abs(errors).mean(axis=0) - ranks.astype(errors.dtype) @ errors
+
+
+def fair_crps(members: np.ndarray, truth: np.ndarray) -> float:
+    return float(fair_crps_by_cell(members, truth).mean(dtype=float))
 
 
 def expected_squared_error(members: np.ndarray) -> np.ndarray:

@@ -1,0 +1,210 @@
+"""Scores at real stations: some are given to each method, and the others withheld from it."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from finefield.core.case import Case
+from finefield.core.noise import seed_from
+from finefield.data.inputs import Inputs
+from finefield.data.station_report import Fate, describe_fates
+from finefield.diagnostics.comparison import ratio_interval
+from finefield.diagnostics.skill import expected_squared_error, fair_crps_by_cell
+from finefield.errors import InputError
+from finefield.methods import method_named, solve
+from finefield.methods.validation import INTERVAL
+from finefield.progress import Progress, no_progress
+from finefield.runs.job import Job, LoadedModel
+from finefield.runs.memory import fill_date
+from finefield.runs.points import PointValues, point_values
+from finefield.settings import Settings, check_number
+
+METHODS_SCORED = ("kalman-sda", "height-kriging", "drift-kriging", "first-guess")
+TILE = 1024  # larger than a run's, as only a domain in one piece keeps its case between splits
+PLACE = ["lon", "lat", "elevation"]
+Split = tuple[np.ndarray, np.ndarray]  # booleans for a table's rows: the given, and the withheld
+
+
+def _station_numbers(rows: pd.DataFrame) -> np.ndarray:
+    """Rows that share a place or a name are one station. The numbers ignore the rows' order."""
+    places = rows.groupby(["lon", "lat"]).ngroup()
+    if "name" not in rows:
+        return places.to_numpy()
+    first_of_name = places.groupby(rows["name"], observed=True).transform("min").fillna(places)
+    count, pairs = places.max() + 1, (places, first_of_name.astype(int))
+    links = sparse.coo_array((np.ones(len(rows)), pairs), shape=(count, count))
+    return connected_components(links, directed=False)[1][places]
+
+
+@dataclass(frozen=True)
+class Withholding:
+    """How the stations that report at each time are split at random.
+
+    Each of `folds` parts is withheld in turn. With `given`, that many stations are drawn `folds`
+    times, and all the others are withheld.
+    """
+
+    folds: int = 5
+    given: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_number("folds", self.folds, 2 if self.given is None else 1, 1000, whole=True)
+        if self.given is not None:
+            check_number("given, in stations,", self.given, 0, 10**6, whole=True)
+
+    def splits(self, rows: pd.DataFrame, date: str) -> dict[Hashable, Split]:
+        stations, rng = _station_numbers(rows), np.random.default_rng(seed_from(self.seed, date))
+        count = stations.max() + 1
+        if self.given is None:
+            parts = rng.permutation(count) % self.folds
+            withheld = [parts == fold for fold in range(self.folds)]
+        else:
+            withheld = [rng.permutation(count) >= self.given for _ in range(self.folds)]
+        return {n: (~each[stations], each[stations]) for n, each in enumerate(withheld)}
+
+
+def _predictions(
+    job: Job,
+    case: Case | None,
+    step: int,
+    given: pd.DataFrame,
+    wanted: np.ndarray,
+    methods: list[str],
+) -> Iterator[tuple[Job, list[PointValues]]]:
+    """Each method's values at the `wanted` rows of the job's points, and perhaps at others."""
+    jobs = [replace(job, settings=replace(job.settings, method=method)) for method in methods]
+    if case is None:
+        for own in jobs:
+            yield own, fill_date(own, step, given, {}, no_progress).points
+        return
+    problem = job.problem(case, given)
+    if (points := problem.points) is not None:
+        kept = torch.isin(points.number, points.number.new_tensor(wanted))
+        if kept.any():
+            problem = replace(problem, points=points.take(kept))
+            for own in jobs:
+                yield own, point_values(problem, solve(problem, own.settings))
+
+
+def _scored(job: Job, readings: pd.DataFrame, parts: list[PointValues]) -> pd.DataFrame:
+    """Those of the readings whose `point` has a value, each with its prediction and scores."""
+    numbers, _, mean, spread, members = (torch.cat(p, -1).numpy() for p in zip(*parts, strict=True))
+    found = pd.Index(numbers).get_indexer(readings["point"])
+    readings, found = readings[found >= 0].drop(columns="point"), found[found >= 0]
+    mean, spread, members = mean[found], spread[found], members[:, found]
+    if job.method.mean_only and job.model.config.space.is_linear:  # the spread is a closed form
+        low, high = mean - INTERVAL * spread, mean + INTERVAL * spread
+    elif len(members) > 1:
+        spread = np.sqrt(expected_squared_error(members))
+        low, high = np.quantile(members, [0.05, 0.95], axis=0, method="weibull")
+    else:
+        low = high = spread
+    crps = fair_crps_by_cell(members, readings["value"].to_numpy())
+    return readings.assign(mean=mean, spread=spread, low=low, high=high, crps=crps)
+
+
+def _split_tables(
+    table: pd.DataFrame, job: Job, withheld: Withholding | Mapping[Hashable, Split]
+) -> Iterator[tuple[int, Hashable, pd.DataFrame, pd.DataFrame]]:
+    """Each time's step, and for each split its label, its given rows and its withheld readings."""
+    for step, rows in table.groupby("step"):
+        if isinstance(withheld, Withholding):
+            splits = withheld.splits(rows, job.inputs.dates[step])
+        else:
+            splits = {name: (a[rows.index], b[rows.index]) for name, (a, b) in withheld.items()}
+        for label, (given, hidden) in splits.items():
+            readings = rows[hidden]
+            readings = readings[~(readings["part"] & readings.duplicated("station"))]
+            if len(readings) and (job.inputs.has_coarse or given.any()):
+                yield step, label, rows[given], readings
+
+
+def score_at_stations(
+    models: Mapping[str, LoadedModel],
+    inputs: Inputs,
+    observations: pd.DataFrame,
+    settings: Settings = Settings(),  # noqa: B008
+    methods: Sequence[str] = METHODS_SCORED,
+    withheld: Withholding | Mapping[Hashable, Split] = Withholding(),  # noqa: B008
+    *,
+    tile: int = TILE,
+    progress: Progress = no_progress,
+) -> pd.DataFrame:
+    """A row for each withheld reading, split, method and model, at the station's own height.
+
+    Args:
+        models: by name. Each runs the ensemble methods; the baselines run once.
+        withheld: random splits, or named pairs of boolean arrays over the rows of `observations`:
+            those that are given, and those that are withheld.
+
+    Returns:
+        The columns date, split, method, model, observation (its row's position), name, lon, lat,
+        elevation, value, and the prediction's mean, spread, 90% interval (low, high) and crps.
+    """
+    # Each time's members are then new draws, so that their sampling noise averages out.
+    settings = replace(settings, persistence=0.0)
+    jobs = {name: Job(model, inputs, settings, tile) for name, model in models.items()}
+    first = next(iter(jobs))
+    table = jobs[first].table(observations)
+    table, fates = table[table["fate"] == Fate.USED], table["fate"].to_numpy()
+    nothing = f"No withheld station in the region could be scored. {describe_fates(fates)}"
+    if table.empty:
+        raise InputError(nothing)
+    table = table.assign(point=table.groupby(PLACE, sort=False, dropna=False).ngroup())
+    points = table.drop_duplicates("point")[PLACE]
+    columns, scores = ["name", *PLACE, "value", "point"], []
+    for number, (name, job) in enumerate(jobs.items()):
+        job, case = replace(job, points=points), None
+        own = [m for m in dict.fromkeys(methods) if method_named(m).is_ensemble or name == first]
+        for step, label, given, readings in _split_tables(table, job, withheld):
+            progress((number + step / job.domain.steps) / len(jobs))
+            if len(job.tiles) == 1 and (case is None or case.step != step):
+                case = job.case(step)
+            wanted = readings["point"].to_numpy()
+            readings = readings.reindex(columns=columns).reset_index(names="observation")
+            for run, parts in _predictions(job, case, step, given, wanted, own):
+                if parts:
+                    model = name if run.method.is_ensemble else ""
+                    key = inputs.dates[step], label, run.settings.method, model
+                    scores.append((key, _scored(run, readings, parts)))
+    progress(1.0)
+    if not any(len(rows) for _, rows in scores):
+        raise InputError(nothing)
+    keys = ["date", "split", "method", "model"]
+    return pd.concat(dict(scores), names=keys).reset_index(keys).reset_index(drop=True)
+
+
+def pooled_scores(scores: pd.DataFrame, reference: str | None = None) -> pd.DataFrame:
+    """A row for each method, or for each "method, model" where several models ran it.
+
+    `ratio` is its RMSE over that of the `reference` row, by default the first. `ratio_low` and
+    `ratio_high` bound its paired 95% bootstrap interval over times, and need at least two.
+    """
+    several = scores.groupby("method")["model"].transform("nunique") > 1
+    label = scores["method"].mask(several, scores["method"] + ", " + scores["model"])
+    error = scores["mean"] - scores["value"]
+    covered = scores["value"].between(scores["low"], scores["high"]).where(scores["low"].notna())
+    terms = {
+        "rmse": error**2,
+        "mae": error.abs(),
+        "bias": error,
+        "crps": scores["crps"],
+        "spread_skill": scores["spread"] ** 2,
+        "coverage": covered,
+    }
+    groups = pd.DataFrame(terms, dtype=float).groupby(label.rename("method"), sort=False)
+    pooled = groups.mean()
+    pooled["rmse"] = np.sqrt(pooled["rmse"])
+    pooled["spread_skill"] = np.sqrt(pooled["spread_skill"]) / pooled["rmse"]
+    squares = terms["rmse"].groupby([scores["date"], label]).sum().unstack()
+    reference = reference or pooled.index[0]
+    intervals = [ratio_interval(squares[name], squares[reference]) for name in pooled.index]
+    pooled["ratio"] = pooled["rmse"] / pooled["rmse"][reference]
+    pooled[["ratio_low", "ratio_high"]] = np.sqrt(intervals)
+    return pooled.assign(readings=groups.size(), times=squares.count())
