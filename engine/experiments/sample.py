@@ -1,13 +1,19 @@
-"""The embedded samples: four days of maximum temperature, and Hurricane Florence's rain."""
+"""The embedded samples: days of maximum temperature, a hurricane's rain, and real stations."""
 
+from dataclasses import dataclass
+from typing import Literal, overload
+
+import pandas as pd
 import xarray as xr
 
 from finefield.data import fields, times
+from finefield.data.input_files import matched
+from finefield.data.inputs import Inputs
 from finefield.downscaler import asset
 from finefield.errors import InputError
 from finefield.experiments.testbed import Testbed
-from finefield.settings import Region
-from finefield.variables import PRECIPITATION
+from finefield.settings import Preparation, Region
+from finefield.variables import PRECIPITATION, TEMPERATURE
 
 # Each is 256 x 256 cells of the sample's grid.
 BENCHMARK_REGIONS: dict[str, Region] = {
@@ -40,11 +46,50 @@ def _precipitation() -> Testbed:
     )
 
 
-SAMPLES = {"temperature": _temperature, "precipitation": _precipitation}
+@dataclass(frozen=True, eq=False)
+class StationSample:
+    """Monthly means of the daily minima and maxima in and around Colorado, as observations."""
+
+    terrain: xr.DataArray
+    minima: pd.DataFrame
+    maxima: pd.DataFrame
+
+    def __repr__(self) -> str:
+        stations, months = self.minima["name"].nunique(), self.minima["time"].nunique()
+        return f"<StationSample: {stations} stations, {months} months>"
+
+    def inputs(self, observations: pd.DataFrame) -> Inputs:
+        """The terrain, at the times of one of its tables."""
+        return matched({"terrain": self.terrain}, TEMPERATURE, Preparation(), observations)
 
 
-def load_sample(name: str = "temperature") -> Testbed:
-    """An embedded sample, with `terrain`, and `truth(i)`, `coarse(i)` and `climatology(i)`."""
-    if name not in SAMPLES:
-        raise InputError(f"There is no sample {name!r}. Choose {' or '.join(SAMPLES)}.")
-    return SAMPLES[name]()
+def _stations() -> StationSample:
+    sample = xr.load_dataset(asset("station-sample.nc"))
+    with xr.open_dataset(asset("temperature-sample.nc")) as grids:
+        terrain = grids["elevation"].sel(lat=slice(36.4, 41.6), lon=slice(-109.6, -100.9)).load()
+
+    def table(name: str, statistic: str) -> pd.DataFrame:
+        rows = sample[name].to_dataframe("value").dropna().reset_index().drop(columns="station")
+        period = pd.to_timedelta(rows["time"].dt.days_in_month, "D")
+        rows = rows.assign(value=rows["value"].round(1), statistic=statistic, period=period)
+        rows.attrs = {
+            "read_as": f"The sample's monthly means of the daily {statistic}.",
+            "notes": [],
+        }
+        return rows
+
+    return StationSample(terrain, table("tasmin", "minimum"), table("tasmax", "maximum"))
+
+
+@overload
+def load_sample(name: Literal["stations"]) -> StationSample: ...  # type: ignore[overload-overlap]
+@overload
+def load_sample(name: str = "temperature") -> Testbed: ...
+def load_sample(name: str = "temperature") -> Testbed | StationSample:
+    """An embedded sample, with its `terrain`. "temperature" and "precipitation" have `truth(i)`,
+    `coarse(i)` and `climatology(i)`. "stations" has real readings, as `minima` and `maxima`.
+    """
+    samples = {"temperature": _temperature, "precipitation": _precipitation, "stations": _stations}
+    if name not in samples:
+        raise InputError(f"There is no sample {name!r}. Choose {', '.join(samples)}.")
+    return samples[name]()  # type: ignore[return-value]
