@@ -12,7 +12,7 @@ from finefield.errors import InputError, Option
 
 COMMANDS = {
     "serve": "Open the dashboard.",
-    "downscale": "Turn a coarse field, terrain and stations into a fine ensemble.",
+    "downscale": "Turn terrain, with a coarse field, stations or both, into a fine ensemble.",
     "hazard": "Map the chances, spells and exposure beyond a threshold in a result.",
     "evaluate": "Score the methods against fine fields, and write a report.",
     "sweep": "Score guidance strengths against station densities, and draw a figure.",

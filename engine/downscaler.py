@@ -13,7 +13,7 @@ from finefield.data.grid_file import GridFile
 from finefield.data.input_files import OWN, ROLES, matched
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand, from_dataset, open_grid
-from finefield.data.tables import read_stations
+from finefield.data.tables import read_points, read_stations
 from finefield.errors import InputError
 from finefield.progress import Progress, no_progress
 from finefield.runs.job import Job, LoadedModel
@@ -71,7 +71,7 @@ class Downscaler(LoadedModel):
         seed: int = Settings.seed,
         obs_error: float | None = None,
         represents: str = Settings.represents,
-        points: pd.DataFrame | None = None,
+        points: pd.DataFrame | str | Path | None = None,
         archive: Field | None = None,
         land: Field | None = None,
         coarse_land: Field | None = None,
@@ -100,8 +100,9 @@ class Downscaler(LoadedModel):
             seed: the same seed gives the same members.
             obs_error: a station's own error, as a deviation in K or mm; by default estimated.
             represents: "air", which thermometers read, or "analysis", which is smoother.
-            points: places, as lon, lat, and optionally elevation (m) and name. The result gains
-                `point_mean`, `point_spread` and `point_ensemble`: what a thermometer would read.
+            points: a file or a table of places: lon, lat, and optionally elevation (m) and name.
+                The result gains `point_mean`, `point_spread` and `point_ensemble`, which are what
+                a thermometer there would read.
             archive: fine fields of other dates, to build the climatology from.
             land: 1 on land and 0 at sea, which is left out.
             coarse_land: the coarse model's own share of land.
@@ -143,6 +144,8 @@ class Downscaler(LoadedModel):
         grids["covariates"] = [_field(raster, "covariates", variable) for raster in rasters]
         if isinstance(observations, str | Path):
             observations = read_stations(Path(observations), variable=variable)
+        if isinstance(points, str | Path):
+            points = read_points(Path(points))
         inputs = matched(grids, variable, Preparation(**steps), observations, settings)
         return in_memory(Job(self, inputs, settings, tile, scores, points), observations, progress)
 

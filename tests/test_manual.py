@@ -19,7 +19,7 @@ REDUCED = {
 SMALL_SWEEP = "--regions Small=-107,38,-106,39 --densities 1 --guidance 1 --members 1"
 INSTALLING = ("make ", "python -m venv ", ". .venv", "pip install ")  # `make test` has done these
 WRITTEN = {
-    "tutorial.md": ["shipped.nc", "mine.run/verdict.txt", "mine.tif"],
+    "tutorial.md": ["shipped.nc", "mine.run/verdict.txt", "mine.tif", "alone.nc.points.csv"],
     "your-data.md": ["result.nc"],
     "hazards.md": ["hazard.nc"],
     "dashboard.md": ["cache"],

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,9 +13,10 @@ import xarray as xr
 from finefield.app.commands import flags, inputs, station_flags
 from finefield.app.commands.progress import progress_bar
 from finefield.data.stored import open_result
-from finefield.data.writing import check_destination, write_result
+from finefield.data.writing import check_destination, write_points, write_result
 from finefield.downscaler import load_model
 from finefield.errors import InputError
+from finefield.files import check_writable
 from finefield.methods import METHODS
 from finefield.progress import Progress
 from finefield.runs.job import Job
@@ -29,15 +31,23 @@ SPELLING: dict[str, dict[str, Any]] = {
     "represents": {"choices": REPRESENTS},
     "region": {"type": float, "nargs": 4, "metavar": tuple("WSEN")},
 }
+MEMBERS_FOR_INTERVAL = 19  # the fewest whose range holds 90% of the cases
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_flags(parser, required=["terrain"])
     station_flags.add_flags(parser)
+    station_flags.add_point_flags(parser)
     flags.add_model(parser)
     flags.add_output_file(
         parser,
         ".nc for NetCDF, .tif for GeoTIFF, or .zarr for a run of any size that can be resumed.",
+    )
+    parser.add_argument(
+        "--points-out",
+        type=Path,
+        metavar="FILE",
+        help="The CSV of the values at --points. Default: --out, with .points.csv added.",
     )
     flags.add_fields(parser, Settings, SPELLING)
     parser.add_argument(
@@ -56,10 +66,37 @@ def _open_job(arguments: argparse.Namespace) -> tuple[Job, pd.DataFrame | None]:
     opened = inputs.open_inputs(arguments, variable, stations, settings)
     assert opened is not None
     inputs.print_read_as(opened.read_as)
-    if arguments.stations is not None:
-        sources = opened.sources | {"stations": str(arguments.stations)}
-        opened = dataclasses.replace(opened, sources=sources)
-    return Job(downscaler, opened, settings, arguments.tile, not arguments.no_scores), stations
+    tables = {name: getattr(arguments, name) for name in ("stations", "points")}
+    sources = opened.sources | {name: str(path) for name, path in tables.items() if path}
+    opened, points = (
+        dataclasses.replace(opened, sources=sources),
+        station_flags.read_points(arguments),
+    )
+    job = Job(downscaler, opened, settings, arguments.tile, not arguments.no_scores, points)
+    if (places := job.checked_points) is not None:
+        heights = f"{places['elevation'].count():,} with an elevation"
+        inputs.print_read_as({"points": f"{arguments.points.name}: {len(places):,}, {heights}."})
+    return job, stations
+
+
+def _is_store(path: Path) -> bool:
+    return path.suffix.lower() == ".zarr"
+
+
+def _points_path(arguments: argparse.Namespace) -> Path | None:
+    """Where the points' CSV goes, checked as --out is."""
+    out = arguments.out
+    if arguments.points is None:
+        if arguments.points_out:
+            raise InputError("--points-out needs places. Name their table with --points.")
+        return None
+    path = arguments.points_out or Path(f"{out}.points.csv")
+    if path.suffix.lower() != ".csv" or path.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"--points-out must end in .csv, and lie outside {out}.")
+    inputs.check_apart(path, arguments)
+    is_rerun = _is_store(out) and out.exists()  # which may find the CSV that it wrote before
+    check_writable(path, overwrite=arguments.overwrite or is_rerun)
+    return path
 
 
 def _to_file(
@@ -94,16 +131,34 @@ def _to_store(
     return open_result(arguments.out)
 
 
+def _print_scores(result: xr.Dataset, units: str) -> None:
+    scores = pd.DataFrame.from_dict(json.loads(result.attrs["leave_one_out"]), orient="index")
+    scores["coverage"] = scores["coverage"].astype(float).map("{:.0%}".format, na_action="ignore")
+    print(f"Each station predicted from the others, in {units}:")
+    print(scores.to_string(float_format="{:.2f}".format, na_rep="-"))
+    print("Coverage is the share of readings in the 90% interval. Outliers are not scored.")
+
+
 def run(arguments: argparse.Namespace) -> None:
     inputs.check_apart(arguments.out, arguments)
+    points_path = _points_path(arguments)
     job, stations = _open_job(arguments)
-    write = _to_store if arguments.out.suffix.lower() == ".zarr" else _to_file
+    if points_path and arguments.overwrite and _is_store(arguments.out):
+        points_path.unlink(missing_ok=True)  # with the old store, so that a rerun can resume
+    write = _to_store if _is_store(arguments.out) else _to_file
     with progress_bar() as progress:
         result = write(arguments, job, stations, progress)
     if result.attrs["notes"]:
         print(result.attrs["notes"], file=sys.stderr)
     if "leave_one_out" in result.attrs:
-        scores = pd.DataFrame.from_dict(json.loads(result.attrs["leave_one_out"]), orient="index")
-        print(f"Each station predicted from the others, in {job.inputs.variable.difference_units}:")
-        print(scores.to_string(float_format="{:.2f}".format))
+        _print_scores(result, job.inputs.variable.difference_units)
     print(f"Wrote {arguments.out}")
+    if points_path:
+        write_points(result, points_path, overwrite=arguments.overwrite)
+        print(f"Wrote {points_path}")
+        if job.inputs.variable.accumulates and 1 < result.sizes["member"] < MEMBERS_FOR_INTERVAL:
+            print(
+                "Its p05 and p95 are the lowest and highest member. A 90% interval takes "
+                f"--members {MEMBERS_FOR_INTERVAL} or more.",
+                file=sys.stderr,
+            )

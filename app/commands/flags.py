@@ -28,7 +28,7 @@ def add_statistic(parser: argparse.ArgumentParser) -> None:
 
 def add_output_file(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help=meaning)
-    parser.add_argument("--overwrite", action="store_true", help="Replace --out if it exists.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace what exists.")
 
 
 def add_fields(parser: Any, options: Any, spelling: dict[str, dict[str, Any]]) -> None:

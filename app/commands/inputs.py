@@ -22,7 +22,7 @@ SPELLING: dict[str, dict[str, Any]] = {
     "dates": {"nargs": 2, "metavar": ("FIRST", "LAST")},
     **{name: {"choices": choices} for name, choices in CHOICES.items()},
 }
-NOT_INPUTS = ("out", "maps", "data", "cache")  # the arguments whose paths are not read as files
+NOT_INPUTS = ("out", "points_out", "maps", "data", "cache")  # paths that are not read as files
 
 
 def add_files(

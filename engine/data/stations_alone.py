@@ -18,6 +18,7 @@ from finefield.data.domain import Domain
 from finefield.data.grids import grid_of
 from finefield.data.inputs import TERRAIN, Inputs
 from finefield.data.places import EARTH_RADIUS
+from finefield.data.readings import places_of
 from finefield.data.station_report import Fate
 from finefield.data.stations import checked_table, typed_table
 from finefield.errors import InputError, Option
@@ -187,6 +188,19 @@ def inputs_at(
     return replace(inputs, has_coarse=False)
 
 
+def _steps_with_readings(table: pd.DataFrame, domain: Domain) -> list[int]:
+    """Of a checked table. The terrain is read at as few stations as it takes to know."""
+    open_rows, steps = table[table["fate"] == Fate.USED], set[int]()
+    terrain = domain.terrain.variable
+    while len(open_rows):
+        own = open_rows["station"] == open_rows["station"].mode()[0]
+        cell = places_of(open_rows[own][:1], domain)[0][0].tolist()
+        if np.isfinite(fields.raw_values(terrain[*(slice(n, n + 1) for n in cell)], TERRAIN)).all():
+            steps.update(open_rows["step"][own])
+        open_rows = open_rows[~own & ~open_rows["step"].isin(steps)]
+    return sorted(steps)
+
+
 def inputs_from_stations(
     observations: pd.DataFrame | None,
     grids: dict[str, Any],
@@ -203,15 +217,15 @@ def inputs_from_stations(
     for role in grids.keys() & {"coarse_terrain", "coarse_land"}:
         raise InputError(Option(role), " describes a coarse field. Give ", coarse, " too.")
     timeline = _timeline(typed_table(observations), settings.statistic, how)
-    bare = inputs_at(timeline, how, grids["terrain"])
+    bare = inputs_at(timeline, how, grids["terrain"], land=grids.get("land"))
     with _reworded():
         domain = Domain.of(bare, region=settings.region, stride=1)
         table = checked_table(observations, domain, settings)
-    steps = np.unique(table["step"][table["fate"] == Fate.USED])
-    if not len(steps):
-        reasons = ", ".join(Fate(fate).reason for fate in np.unique(table["fate"]))
+    if not (steps := _steps_with_readings(table, domain)):
+        fates = table["fate"].replace(Fate.USED, Fate.ON_A_MISSING_CELL)
+        reasons = ", ".join(Fate(fate).reason for fate in np.unique(fates))
         raise InputError(
             f"No reading can be used ({reasons}). Check the stations' places and times; the "
             f"terrain covers {bare.grid.describe()}."
         )
-    return inputs_at(timeline_of(bare.at(steps.tolist())), how, **grids)
+    return inputs_at(timeline_of(bare.at(steps)), how, **grids)

@@ -1,9 +1,12 @@
 """A result as a file, in the format that its name asks for."""
 
+import csv
+import filecmp
 import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from finefield.data import fields, times
@@ -11,9 +14,12 @@ from finefield.data.grids import Curvilinear, Projected, grid_of, spacing
 from finefield.data.places import Grid
 from finefield.errors import InputError
 from finefield.files import check_writable, replacing
+from finefield.methods.validation import INTERVAL
+from finefield.variables import VARIABLES
 
 MOST_BANDS = 65_535  # TIFF's own limit
 GEOTIFF = (".tif", ".tiff")
+FORMULA = r"^(?=\s*[=+@-])"  # the start of a text that a spreadsheet would evaluate
 
 
 def _netcdf(result: xr.Dataset, path: Path) -> None:
@@ -82,3 +88,45 @@ def write_result(result: xr.Dataset, path: Path, *, overwrite: bool = False) -> 
     with replacing(path) as draft:
         WRITERS[path.suffix.lower()](result, draft)
         check_writable(path, overwrite=overwrite)  # another run may have taken the name meanwhile
+
+
+def _interval(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The 5th and 95th percentiles at the points; missing for a single member."""
+    mean, spread = result["point_mean"], result["point_spread"].values
+    if not any(v.accumulates and v.units == mean.attrs["units"] for v in VARIABLES.values()):
+        return mean.values - INTERVAL * spread, mean.values + INTERVAL * spread
+    # Weibull's positions, k / (n + 1), are those at which one more member would fall.
+    ends = np.quantile(result["point_ensemble"].values, [0.05, 0.95], axis=0, method="weibull")
+    low, high = np.where(np.isnan(spread), np.nan, ends)
+    return low, high
+
+
+def _points_table(result: xr.Dataset) -> pd.DataFrame:
+    """A row for each point and time."""
+    mean = result["point_mean"]
+    dates = times.dates_of(mean)
+    if len({len(date) for date in dates}) > 1 and times.is_dated(mean):  # with midnight's 00:00
+        dates = list(times.texts_of(times.seconds_of(mean), mean))
+    places = pd.DataFrame(
+        {
+            "name": pd.Series(result["point_name"].values).str.replace(FORMULA, "'", regex=True),
+            "lon": result["point_lon"].values,
+            "lat": result["point_lat"].values,
+            "elevation": result["point_elevation"].values.astype(float).round(1),
+        }
+    )
+    low, high = _interval(result)
+    values = {"mean": mean.values, "spread": result["point_spread"].values, "p05": low, "p95": high}
+    columns = {name: array.ravel().astype(float).round(3) for name, array in values.items()}
+    rows = places.merge(pd.DataFrame({"time": dates}), how="cross")
+    return rows.assign(**columns, units=mean.attrs["units"])
+
+
+def write_points(result: xr.Dataset, path: Path, *, overwrite: bool = False) -> None:
+    """The result's points as CSV. A file that already holds just that may be written again."""
+    with replacing(path) as draft:
+        # Without a byte order mark, Excel misreads accents.
+        options = {"index": False, "encoding": "utf-8-sig", "quoting": csv.QUOTE_NONNUMERIC}
+        _points_table(result).to_csv(draft, **options)
+        if not (path.is_file() and filecmp.cmp(draft, path, shallow=False)):
+            check_writable(path, overwrite=overwrite)

@@ -12,7 +12,13 @@ import xarray as xr
 from finefield.core.case import Case, relative
 from finefield.core.observations import Window
 from finefield.data import times
-from finefield.data.station_report import Fate, describe_fates, describe_unused, unused_stations
+from finefield.data.station_report import (
+    MOST_LISTED,
+    Fate,
+    describe_fates,
+    describe_unused,
+    unused_stations,
+)
 from finefield.data.stored import FORMAT_VERSION
 from finefield.methods import Estimate
 from finefield.methods.base import PosedProblem
@@ -23,6 +29,7 @@ from finefield.runs.points import PointValues, point_values, with_points
 Maps = dict[str, Any]  # arrays, maybe lazy, by the names in `Job.shapes`
 PER_TIME = ("diverged", "guidance", "coarse_error")
 WEIGHT = {"long_name": "1 for a sound reading, and near 0 for an outlier", "units": "1"}
+DOUBTED = 0.9  # a reading with less weight is named
 DIVERGED = (
     "sda diverged: the pull toward the stations overshot at each step and grew into spots and "
     "stripes. These are artefacts, not weather. Lower λ, or use kalman-sda, which cannot "
@@ -111,6 +118,22 @@ def _station_variables(
     return variables
 
 
+def _describe_weights(table: pd.DataFrame, weights: np.ndarray, job: Job) -> list[str]:
+    """Lines on the readings that lost most weight. The hours of a station's day are one."""
+    rows = table.assign(weight=weights)[weights < DOUBTED]
+    rows = rows.drop_duplicates(["station", "step", "value"]).sort_values("weight", kind="stable")
+    if rows.empty:
+        return []
+    lines = [f"{len(rows):,} reading(s) lost weight; see observation_weight. The lowest:"]
+    for row in rows[: MOST_LISTED // 2].to_dict("records"):
+        name = row.get("name")
+        name = f"{row['lon']:.4f} E {row['lat']:.4f} N" if pd.isna(name) else str(name)
+        label = f"{''.join(filter(str.isprintable, name))} {job.inputs.dates[row['step']]}".strip()
+        value = f"{row['value']:.1f} {job.inputs.variable.units}"
+        lines.append(f"  {label}: {value}, weight {row['weight']:.2f}")
+    return lines
+
+
 def _with_times(result: xr.Dataset, coarse: xr.DataArray, statistic: str) -> xr.Dataset:
     if "time" in coarse.coords:
         attrs = {"standard_name": "time", "axis": "T"} if times.is_dated(coarse) else {}
@@ -169,6 +192,7 @@ def result_of(job: Job, maps: Maps, records: Sequence[Record], table: pd.DataFra
         unused = unused_stations(table, fates)
         variables |= _station_variables(fates, weights, unused)
         notes += [describe_fates(fates), *describe_unused(unused)]
+        notes += _describe_weights(table, weights, job)
     if numbers["diverged"].any():
         notes.append(DIVERGED)
     members = np.arange(len(maps["ensemble"]), dtype=np.int32)

@@ -115,6 +115,14 @@ def test_a_refusal_speaks_of_no_coarse_field(table, options, cause):
     assert "coarse" not in str(refusal.value)
 
 
+def test_a_date_whose_only_station_is_at_sea_is_left_out(shipped):
+    coast = TERRAIN.copy()
+    coast[ROWS[0], COLUMNS[0]] = np.nan
+    table = every("D", 3).query("name == 'A' or time.dt.day != 29")
+    result = shipped.downscale(None, coast, observations=table, method="shepard")
+    assert times.dates_of(result["spread"]) == ["2020-03-28", "2020-03-30"]
+
+
 def test_a_days_maximum_is_taken_from_its_hours(shipped):
     table = every("h", 24)
     table["value"] += table["time"].dt.hour
