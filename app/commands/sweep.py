@@ -16,19 +16,15 @@ from finefield.files import replacing, resumable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    studies.add_flags(
-        parser,
-        methods=[*SWEEP_METHODS, *SWEEP_BASELINES],
-        densities=SWEEP_DENSITIES,
-        strengths=SWEEP_STRENGTHS,
-        noise=USUAL_ERROR,
-    )
+    studies.add_flags(parser, SWEEP_STRENGTHS)
+    studies.add_grid_flags(parser, SWEEP_DENSITIES, noise=USUAL_ERROR)
     parser.add_argument("--score", choices=["rmse", "crps", "misfit"], default="rmse")
     parser.add_argument("--format", choices=["svg", "pdf", "png"], default="svg")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    study, table = studies.run_study(arguments, f"sweep.{arguments.format}")
+    methods = arguments.methods or [*SWEEP_METHODS, *SWEEP_BASELINES]
+    study, table = studies.run_study(arguments, methods, f"sweep.{arguments.format}")
     path = study.folder / f"sweep.{arguments.format}"
     with resumable(), replacing(path) as draft:
         sweep_figure(study, table, arguments.score).savefig(draft, dpi=200)

@@ -6,9 +6,9 @@ from finefield.app.reports import figures
 from finefield.app.reports.page import data_url, write_page
 from finefield.diagnostics.comparison import VARIANT, macro_scores, paired
 from finefield.experiments.measurements import spectrum_ratios
-from finefield.experiments.study import Study
+from finefield.experiments.study import Study, stored_total
 
-REFERENCES = ("drift-kriging", "nearest")
+REFERENCES = ("height-kriging", "drift-kriging", "nearest")
 SCORES = {
     "rmse": "RMSE ({})",
     "mae": "MAE ({})",
@@ -34,14 +34,20 @@ def _density_table(values: pd.Series) -> str:
     )
 
 
-def _comparison(table: pd.DataFrame, reference: str) -> pd.Series:
+def comparison(table: pd.DataFrame, reference: str) -> pd.Series:
+    """For each variant: its RMSE ratio; the cases won; the mean gain, with its interval."""
     text = "{ratio:.3f}; {wins:.0f}/{cases:.0f}; {gain:+.3f} [{gain_low:+.3f}, {gain_high:+.3f}]"
     return paired(table, reference).apply(lambda row: text.format(**row), axis=1)
 
 
+def first_models_method(table: pd.DataFrame) -> str:
+    """Of several models' runs: the first model's label for a method that the last ran too."""
+    return str(table["method"][table["method"].str.contains(",")].iloc[0])
+
+
 def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
     ratios = table.groupby(VARIANT, sort=False).apply(
-        lambda rows: "{:.2f} to {:.2f}".format(*spectrum_ratios(study.total(rows, "spectra")))
+        lambda rows: "{:.2f} to {:.2f}".format(*spectrum_ratios(stored_total(rows, "spectra")))
     )
     levels = [f"{level:g} {study.testbed.variable.units}" for level in study.protocol.thresholds]
     first = table.loc[(table["density"] - 1).abs().idxmin()]
@@ -49,11 +55,11 @@ def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
     mapped = table[(table[VARIANT] == first[VARIANT]).all(axis=1)]
     return {
         "spread_skill": data_url(figures.spread_skill_figure(study, table)),
-        "ranks": data_url(figures.rank_figure(study, table)),
-        "spectra": data_url(figures.spectra_figure(study, table)),
+        "ranks": data_url(figures.rank_figure(table)),
+        "spectra": data_url(figures.spectra_figure(table)),
         "spectrum_ratios": _density_table(ratios),
         "reliability": {
-            level: data_url(figures.reliability_figure(study, table, place))
+            level: data_url(figures.reliability_figure(table, place))
             for place, level in enumerate(levels or ["each case's 90th percentile"])
         },
         "error": data_url(figures.error_figure(study, mapped)),
@@ -62,6 +68,7 @@ def _ensemble_sections(study: Study, table: pd.DataFrame) -> dict[str, object]:
 
 
 def write_report(study: Study, table: pd.DataFrame, most_invalid: float) -> None:
+    """`table` may hold several models' runs, whose methods are then labelled apart."""
     macro = macro_scores(table).astype({"diverged": int})
     variable = study.testbed.variable
     titles = {name: title.format(variable.difference_units) for name, title in SCORES.items()}
@@ -70,11 +77,14 @@ def write_report(study: Study, table: pd.DataFrame, most_invalid: float) -> None
     ensembles = table[table["spread"].notna()]
     methods = set(table["method"])
     references = [name for name in REFERENCES if name in methods and len(methods) > 1]
+    if table["model"].nunique() > 1:
+        references.insert(0, first_models_method(table))
     write_page(
         "evaluation.html",
         study.folder / "report.html",
         study=study,
         variable=variable,
+        models=dict(zip(table["model"], table["fingerprint"], strict=True)),
         cases=len(table.groupby(["series", "date", "region"])),
         seeds=table["mask_seed"].nunique(),
         most_invalid=most_invalid,
@@ -84,7 +94,7 @@ def write_report(study: Study, table: pd.DataFrame, most_invalid: float) -> None
             for name, title in titles.items()
             if name in macro and macro[name].notna().any()
         },
-        comparisons={r: _density_table(_comparison(table, r)) for r in references},
+        comparisons={r: _density_table(comparison(table, r)) for r in references},
         splits={
             by: _density_table(macro_scores(table, [by, *VARIANT])["rmse"])
             for by in ("series", "region")

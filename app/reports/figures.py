@@ -8,7 +8,7 @@ from finefield.app.plots import ensemble, maps, palette, sweep
 from finefield.app.plots.printing import print_graphs, print_maps
 from finefield.diagnostics.comparison import bootstrap_interval
 from finefield.experiments.measurements import WAVELENGTHS
-from finefield.experiments.study import Study
+from finefield.experiments.study import Study, stored_arrays, stored_total
 
 LABELS = {"rmse": "Hidden-cell RMSE", "crps": "Fair CRPS", "misfit": "RMSE at stations"}
 COLUMNS, SMALL = 5, (2.7, 2.6)  # of the panels by density; inches
@@ -61,39 +61,39 @@ def sweep_figure(study: Study, table: pd.DataFrame, score: str) -> Figure:
     return print_graphs(panels)
 
 
-def _totals(study: Study, table: pd.DataFrame, array: str) -> dict[str, ensemble.Sums]:
+def _totals(table: pd.DataFrame, array: str) -> dict[str, ensemble.Sums]:
     """By the title of each density's panel, each ensemble's sum of one stored array."""
     return {
         f"{density:g}% observed": {
-            name: study.total(own, array) for name, own in _variants(rows).items()
+            name: stored_total(own, array) for name, own in _variants(rows).items()
         }
         for density, rows in table.groupby("density")
     }
 
 
 def spread_skill_figure(study: Study, table: pd.DataFrame) -> Figure:
-    units, totals = study.testbed.variable.difference_units, _totals(study, table, "spread")
+    units, totals = study.testbed.variable.difference_units, _totals(table, "spread")
     panels = [ensemble.spread_skill(sums, title, units) for title, sums in totals.items()]
     return print_graphs(panels, COLUMNS, SMALL)
 
 
-def rank_figure(study: Study, table: pd.DataFrame) -> Figure:
-    totals = _totals(study, table, "ranks")
+def rank_figure(table: pd.DataFrame) -> Figure:
+    totals = _totals(table, "ranks")
     panels = [ensemble.rank_histogram(counts, title) for title, counts in totals.items()]
     return print_graphs(panels, COLUMNS, SMALL)
 
 
-def reliability_figure(study: Study, table: pd.DataFrame, threshold: int) -> Figure:
+def reliability_figure(table: pd.DataFrame, threshold: int) -> Figure:
     panels = [
         ensemble.reliability({name: own[threshold] for name, own in sums.items()}, title)
-        for title, sums in _totals(study, table, "reliability").items()
+        for title, sums in _totals(table, "reliability").items()
     ]
     return print_graphs(panels, COLUMNS, SMALL)
 
 
-def spectra_figure(study: Study, table: pd.DataFrame) -> Figure:
+def spectra_figure(table: pd.DataFrame) -> Figure:
     """Power over the truth's: a row for the members, and one for their mean."""
-    totals, panels = _totals(study, table, "spectra"), []
+    totals, panels = _totals(table, "spectra"), []
     for row, ylabel in enumerate(("Members / truth", "Mean / truth"), start=1):
         for title, sums in totals.items():
             ratios = {name: pd.Series(own[row] / own[0], WAVELENGTHS) for name, own in sums.items()}
@@ -104,7 +104,7 @@ def spectra_figure(study: Study, table: pd.DataFrame) -> Figure:
 def error_figure(study: Study, rows: pd.DataFrame) -> Figure:
     """For each region, a map of one variant's error, averaged over the fields."""
     errors = {
-        str(name): np.ma.masked_invalid(study.arrays(own, "error")).mean(axis=0)
+        str(name): np.ma.masked_invalid(stored_arrays(own, "error")).mean(axis=0)
         for name, own in rows.groupby("region", sort=False)
     }
     limit = max(np.quantile(np.abs(error.compressed()), 0.99) for error in errors.values())

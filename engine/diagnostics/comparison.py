@@ -28,6 +28,12 @@ def ratio_interval(ours: ArrayLike, theirs: ArrayLike) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def method_labels(table: pd.DataFrame) -> pd.Series:
+    """Each row's method, or "method, model" if several models ran that method."""
+    several = table.groupby("method")["model"].transform("nunique") > 1
+    return table["method"].mask(several, table["method"] + ", " + table["model"])
+
+
 def by_case(table: pd.DataFrame, score: str) -> pd.DataFrame:
     """A row per case and a column per variant. Mask seeds share a truth, so they are averaged."""
     return table.pivot_table(score, ["series", "date", "region"], VARIANT, sort=False)

@@ -112,7 +112,7 @@ class Study:
         ours = {
             "format_version": FORMAT_VERSION,
             **self.downscaler.identity,
-            "factor": self.testbed.factor,
+            "factor": "real" if self.testbed.is_real else self.testbed.factor,
             "coarse_error": self.testbed.coarse_error,
             "climatology": self.testbed.usual is not None,
             **dataclasses.asdict(self.protocol),
@@ -136,9 +136,8 @@ class Study:
 
     def _digest(self, index: int, stored: dict[str, Any]) -> str:
         """Of a field's inputs, so that a changed file is not answered from the folder."""
-        truth = self.testbed.truth(index)
-        inputs = truth, self.testbed.terrain, self.testbed.climatology(index)
-        arrays = [array for array in inputs if array is not None]
+        arrays = [array for array in self.testbed.arrays(index) if array is not None]
+        truth = arrays[0]
         if "release" not in stored:  # the first release named its parts by the values alone
             values = b"".join(np.nan_to_num(array.values).tobytes() for array in arrays)
             return hashlib.sha256(values).hexdigest()
@@ -169,7 +168,7 @@ class Study:
                 bar.update()
 
     def run(self, cases: Sequence[tuple[int, str, Region]], runs: Sequence[Run]) -> pd.DataFrame:
-        """A row per case and run. Its `part` names the file that holds the run's arrays."""
+        """A row per case and run. Its `part` is the file that holds the run's arrays."""
         if not cases:
             raise InputError("No case is left: every region has too many missing cells.")
         stored = self._claim_folder()
@@ -195,16 +194,18 @@ class Study:
                     with np.load(path) as part:
                         scores = dict(zip(part["names"].tolist(), part["scores"], strict=True))
                     case = {"series": series, "date": date, "region": name}
-                    rows.append(case | dataclasses.asdict(run) | scores | {"part": path.name})
+                    rows.append(case | dataclasses.asdict(run) | scores | {"part": str(path)})
         return pd.DataFrame(rows).astype({"guidance": str})
 
-    def total(self, rows: pd.DataFrame, name: str) -> np.ndarray:
-        """The sum of one array over the runs in `rows`."""
-        return np.sum(self.arrays(rows, name), axis=0)
 
-    def arrays(self, rows: pd.DataFrame, name: str) -> list[np.ndarray]:
-        found = []
-        for file in rows["part"]:
-            with np.load(self.folder / "parts" / file) as part:
-                found.append(part[name].astype(float))
-        return found
+def stored_arrays(rows: pd.DataFrame, name: str) -> list[np.ndarray]:
+    """One array of each run in some rows of `Study.run`."""
+    found = []
+    for file in rows["part"]:
+        with np.load(file) as part:
+            found.append(part[name].astype(float))
+    return found
+
+
+def stored_total(rows: pd.DataFrame, name: str) -> np.ndarray:
+    return np.sum(stored_arrays(rows, name), axis=0)

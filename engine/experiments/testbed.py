@@ -40,6 +40,7 @@ class Testbed:
     """Truths are keyed by (series, date), and read only when they are asked for."""
 
     __test__ = False  # for pytest, which collects by name
+    is_real = False  # whether the coarse field is a real one
 
     truths: dict[tuple[str, str], xr.DataArray]
     terrain: xr.DataArray
@@ -132,6 +133,10 @@ class Testbed:
             self._inputs[index] = inputs
         return inputs
 
+    def arrays(self, index: int) -> list[xr.DataArray | None]:
+        """All that a field's inputs are made from."""
+        return [self.truth(index), self.terrain, self.climatology(index)]
+
     def tiles(self, side: int = 256) -> dict[str, Region]:
         """Squares that cover as much of the grid as they can without overlapping."""
         grid = grid_of(self.terrain)
@@ -144,3 +149,38 @@ class Testbed:
                 west, south, east, north = map(float, edges)
                 tiles[f"{row}-{column}"] = west, south, east, north
         return tiles
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class RealTestbed(Testbed):
+    """Truths under a real coarse field. `coarse_error` is only told to the methods, not added."""
+
+    is_real = True
+    given: Inputs
+
+    @classmethod
+    def of_inputs(cls, inputs: Inputs) -> "RealTestbed":
+        truth, heights = inputs.truth, fields.raw_values(inputs.terrain, "The terrain")
+        assert truth is not None
+        maps = truth if "time" in truth.dims else [truth]
+        return cls(
+            {("truth", date): each for date, each in zip(inputs.dates, maps, strict=True)},
+            inputs.terrain.copy(data=heights),
+            usual=inputs.climatology,
+            variable=inputs.variable,
+            given=inputs,
+        )
+
+    def inputs(self, index: int) -> Inputs:
+        return self.given.at(self.given.dates.index(self.keys[index][1]))
+
+    def coarse(self, index: int) -> xr.DataArray:
+        return self.inputs(index).coarse
+
+    def climatology(self, index: int) -> xr.DataArray | None:
+        return self.inputs(index).climatology
+
+    def arrays(self, index: int) -> list[xr.DataArray | None]:
+        inputs = self.inputs(index)
+        coarse = [inputs.coarse, inputs.coarse_terrain, inputs.coarse_land]
+        return [*super().arrays(index), *coarse, *inputs.covariates]

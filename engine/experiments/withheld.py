@@ -13,7 +13,7 @@ from finefield.core.case import Case
 from finefield.core.noise import seed_from
 from finefield.data.inputs import Inputs
 from finefield.data.station_report import Fate, describe_fates
-from finefield.diagnostics.comparison import ratio_interval
+from finefield.diagnostics.comparison import method_labels, ratio_interval
 from finefield.diagnostics.skill import expected_squared_error, fair_crps_by_cell
 from finefield.errors import InputError
 from finefield.methods import method_named, solve
@@ -94,7 +94,8 @@ def _predictions(
 
 def _scored(job: Job, readings: pd.DataFrame, parts: list[PointValues]) -> pd.DataFrame:
     """Those of the readings whose `point` has a value, each with its prediction and scores."""
-    numbers, _, mean, spread, members = (torch.cat(p, -1).numpy() for p in zip(*parts, strict=True))
+    joined = (torch.cat(part, -1).numpy() for part in zip(*parts, strict=True))
+    numbers, height, mean, spread, members = joined
     found = pd.Index(numbers).get_indexer(readings["point"])
     readings, found = readings[found >= 0].drop(columns="point"), found[found >= 0]
     mean, spread, members = mean[found], spread[found], members[:, found]
@@ -106,7 +107,8 @@ def _scored(job: Job, readings: pd.DataFrame, parts: list[PointValues]) -> pd.Da
     else:
         low = high = spread
     crps = fair_crps_by_cell(members, readings["value"].to_numpy())
-    return readings.assign(mean=mean, spread=spread, low=low, high=high, crps=crps)
+    predicted = {"mean": mean, "spread": spread, "low": low, "high": high, "crps": crps}
+    return readings.assign(elevation=(1000 * height[found]).round(1), **predicted)
 
 
 def _split_tables(
@@ -131,7 +133,7 @@ def score_at_stations(
     observations: pd.DataFrame,
     settings: Settings = Settings(),  # noqa: B008
     methods: Sequence[str] = METHODS_SCORED,
-    withheld: Withholding | Mapping[Hashable, Split] = Withholding(),  # noqa: B008
+    withheld: Withholding | Mapping[Hashable, Split] = Withholding(),
     *,
     tile: int = TILE,
     progress: Progress = no_progress,
@@ -145,10 +147,11 @@ def score_at_stations(
 
     Returns:
         The columns date, split, method, model, observation (its row's position), name, lon, lat,
-        elevation, value, and the prediction's mean, spread, 90% interval (low, high) and crps.
+        elevation (as used), value, and the mean, spread, 90% interval (low, high) and crps.
     """
     # Each time's members are then new draws, so that their sampling noise averages out.
     settings = replace(settings, persistence=0.0)
+    methods = list(dict.fromkeys(methods))
     jobs = {name: Job(model, inputs, settings, tile) for name, model in models.items()}
     first = next(iter(jobs))
     table = jobs[first].table(observations)
@@ -161,7 +164,7 @@ def score_at_stations(
     columns, scores = ["name", *PLACE, "value", "point"], []
     for number, (name, job) in enumerate(jobs.items()):
         job, case = replace(job, points=points), None
-        own = [m for m in dict.fromkeys(methods) if method_named(m).is_ensemble or name == first]
+        own = [m for m in methods if method_named(m).is_ensemble or name == first]
         for step, label, given, readings in _split_tables(table, job, withheld):
             progress((number + step / job.domain.steps) / len(jobs))
             if len(job.tiles) == 1 and (case is None or case.step != step):
@@ -186,9 +189,7 @@ def pooled_scores(scores: pd.DataFrame, reference: str | None = None) -> pd.Data
     `ratio` is its RMSE over that of the `reference` row, by default the first. `ratio_low` and
     `ratio_high` bound its paired 95% bootstrap interval over times, and need at least two.
     """
-    several = scores.groupby("method")["model"].transform("nunique") > 1
-    label = scores["method"].mask(several, scores["method"] + ", " + scores["model"])
-    error = scores["mean"] - scores["value"]
+    label, error = method_labels(scores), scores["mean"] - scores["value"]
     covered = scores["value"].between(scores["low"], scores["high"]).where(scores["low"].notna())
     terms = {
         "rmse": error**2,
@@ -198,7 +199,7 @@ def pooled_scores(scores: pd.DataFrame, reference: str | None = None) -> pd.Data
         "spread_skill": scores["spread"] ** 2,
         "coverage": covered,
     }
-    groups = pd.DataFrame(terms, dtype=float).groupby(label.rename("method"), sort=False)
+    groups = pd.DataFrame(terms, dtype=float).groupby(label, sort=False)
     pooled = groups.mean()
     pooled["rmse"] = np.sqrt(pooled["rmse"])
     pooled["spread_skill"] = np.sqrt(pooled["spread_skill"]) / pooled["rmse"]
