@@ -8,11 +8,11 @@ test=(--truth "$conus"/test/*.nc --terrain "$conus/elevation.nc" --regions bench
 eight=("${test[@]}" --dates 2020-02-26 2018-07-02)
 held_out=${HELD_OUT_MODEL:-$out/temperature.run/stage2.safetensors}  # left by `finefield train`
 
-default() { finefield evaluate "${test[@]}" --out "$out/benchmark" --methods kalman-sda drift-kriging kriging shepard nearest first-guess bilinear; }
-noisy() { finefield evaluate "${test[@]}" --out "$out/noisy" --noise 0.5 --methods kalman-sda drift-kriging; }
+default() { finefield evaluate "${test[@]}" --out "$out/benchmark" --methods kalman-sda height-kriging drift-kriging kriging shepard nearest first-guess bilinear; }
+noisy() { finefield evaluate "${test[@]}" --out "$out/noisy" --noise 0.5 --methods kalman-sda height-kriging drift-kriging; }
 sda() { finefield evaluate "${test[@]}" --out "$out/sda" --densities 1 --methods sda kalman-sda kalman prior nearest; }
 stability() { finefield evaluate "${eight[@]}" --out "$out/stability" --densities 1 10 --methods kalman-sda prior --guidance 1e-9 0.5 1 5 50; }
-sample() { finefield evaluate --regions benchmark --out "$out/sample" --densities 0.1 1 10 --methods kalman-sda drift-kriging kriging shepard nearest first-guess; }
+sample() { finefield evaluate --regions benchmark --out "$out/sample" --densities 0.1 1 10 --methods kalman-sda height-kriging drift-kriging kriging shepard nearest first-guess; }
 
 # Half, twice and in places four times what `auto` picks at each density.
 guidance() {

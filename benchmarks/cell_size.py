@@ -34,7 +34,8 @@ def main(conus: Path) -> None:
         for side in BLOCKS:
             truth, options = averaged(days, side), {"method": "kalman", "coarse_error": 0}
             inputs = averaged(truth, FACTOR), averaged(terrain, side)
-            members = model.downscale(*inputs, members=4, **options).ensemble.values
+            result = model.downscale(*inputs, members=4, represents="analysis", **options)
+            members = result.ensemble.values
             true = fields.read_values(truth, "degC", name)
             members, true = (v[..., np.isfinite(members[0] + true)] for v in (members, true))
             ratio = rmse(members.mean(0) - true) / expected_squared_error(members).mean() ** 0.5

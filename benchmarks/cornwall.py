@@ -22,7 +22,7 @@ STATIONS, NETWORKS = 20, 3
 DAYS = [("maximum", 0), ("minimum", 0), ("minimum", -15)]
 METHODS = {
     0: ["bilinear", "first-guess", "kalman-sda"],
-    STATIONS: ["kriging", "drift-kriging", "kalman-sda"],
+    STATIONS: ["kriging", "drift-kriging", "height-kriging", "kalman-sda"],
 }
 EXACT = 0.05  # K: the stations are cells of the truth
 
@@ -67,7 +67,8 @@ def main(folder: Path) -> None:
             hidden, table = known.copy(), stations_at(cells, truth, inputs)
             hidden.flat[cells] = False
             for method in METHODS[count]:
-                result = model.run(inputs, Settings(method, obs_error=EXACT), table)
+                settings = Settings(method, obs_error=EXACT, represents="analysis")
+                result = model.run(inputs, settings, table)
                 case = {"daily": statistic, "start": start, "stations": count, "method": method}
                 rows.append(case | scores(result, truth, hidden))
     table = pd.DataFrame(rows).groupby(list(case), sort=False).mean()

@@ -32,7 +32,7 @@ def opened(path: Path, terrain: xr.DataArray) -> xr.DataArray:
 def run(truth: xr.DataArray, terrain: xr.DataArray, **options: object) -> tuple[float, float]:
     """The correlations of the true errors, and of the members' departures from the mean."""
     coarse = truth.coarsen(lat=4, lon=4).mean(keep_attrs=True)
-    result = MODEL.downscale(coarse, terrain, coarse_error=0, **options)
+    result = MODEL.downscale(coarse, terrain, coarse_error=0, represents="analysis", **options)
     mean = result["posterior_mean"]
     return day_to_day(mean - truth.values), day_to_day(result["ensemble"] - mean)
 

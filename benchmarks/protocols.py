@@ -44,7 +44,8 @@ def coarsened(field: xr.DataArray) -> xr.DataArray:
 
 def scores(model: Downscaler, truth: xr.DataArray, terrain: xr.DataArray, **options) -> dict:
     """Pooled over all cells and times, from exact block means and no stations."""
-    inputs, options = (coarsened(truth), terrain), {"coarse_error": 0, "members": MEMBERS} | options
+    inputs = coarsened(truth), terrain
+    options = {"coarse_error": 0, "members": MEMBERS, "represents": "analysis"} | options
     maps = model.downscale(*inputs, **options).ensemble.values
     true = fields.read_variable(truth, model.model.variable, "The truth")
     members, values = maps.reshape(MEMBERS, -1), true.ravel()
@@ -200,6 +201,7 @@ def gauges(arguments: argparse.Namespace) -> dict:
 
     estimates = {
         "kalman-sda": withheld("kalman-sda"),
+        "height-kriging": withheld("height-kriging"),
         "drift-kriging": withheld("drift-kriging"),
         "inverse distance": inverse_distance(places.values, values, fold[:, None] != fold)[None],
         "the same, leaving one out": inverse_distance(places.values, values, 1 - np.eye(len(fold)))[

@@ -74,8 +74,9 @@ def six_step(problem: Problem, settings: Settings, progress: Progress) -> Estima
         return clean + gains[sigma](seen.misfit(clean))
 
     def sample(drawn: tuple[Tensor, Noise]) -> Tensor:
-        member = posterior.update(*drawn)
-        start = diffusion.encode(member) + SIX_LEVELS[0] * diffusion.white(drawn[1])
+        prior, noise = drawn
+        member = posterior.update(prior, posterior.weights(prior, noise))
+        start = diffusion.encode(member) + SIX_LEVELS[0] * diffusion.white(noise)
         return diffusion.decode(dpm_solver(guided, start, SIX_LEVELS), around=member)
 
     return _estimate(problem, torch.cat(list(parallel_map(sample, priors))))

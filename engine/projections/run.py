@@ -29,8 +29,9 @@ from finefield.runs.tiling.layout import TILE
 from finefield.settings import Settings
 
 # The paper's four members. A projection has no error that a station could show, so it is exact.
-# Noise that lasted from one time to the next would stay in every mean map.
-DEFAULTS = Settings(members=4, coarse_error=0.0, persistence=0.0)
+# Noise that lasted from one time to the next would stay in every mean map. The air's terms were
+# learned from single days at thermometers, and would add a forecast's errors to a climate.
+DEFAULTS = Settings(members=4, coarse_error=0.0, persistence=0.0, represents="analysis")
 SAVE_EVERY = 10.0  # seconds
 STEP_NAMES = {"hour": (1, 1), "day": (24, 24), "month": (28 * 24, 31 * 24), "year": (8640, 8784)}
 
