@@ -2,10 +2,7 @@
 
 import argparse
 import datetime
-import functools
 from pathlib import Path
-
-from tqdm import tqdm
 
 from finefield.fetch import SOURCES, Order, fetch
 from finefield.files import resumable
@@ -49,7 +46,6 @@ def run(arguments: argparse.Namespace) -> None:
         tuple(VARIABLES[name] for name in arguments.variables),
         arguments.arc_seconds,
         arguments.mirror,
-        track=functools.partial(tqdm, delay=1),
     )
     with resumable():
         fetch(arguments.sources, order)

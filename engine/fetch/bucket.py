@@ -4,16 +4,15 @@ import http.client
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 from xml.etree import ElementTree
 
-import tenacity
+from tqdm import tqdm
 
 from finefield.errors import InputError, Option
-from finefield.fetch.order import Order
 
 ADDRESSES = {
     "noaa-nws-aorc-v1-1-1km": "https://{}.s3.amazonaws.com",
@@ -27,9 +26,6 @@ FIRST_PAUSE = 1.0  # seconds; it doubles
 TIMEOUT = 60.0  # seconds of silence
 THREADS = 8
 FAILURES = (OSError, http.client.HTTPException)
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def _is_transient(error: BaseException) -> bool:
@@ -55,6 +51,8 @@ class Bucket:
 
     def get(self, key: str, query: str = "") -> bytes | None:
         """The content, or None if the server has no such key. Any other failure raises."""
+        import tenacity  # of the fetch extra
+
         url = f"{self.address}/{urllib.parse.quote(key)}{query}"
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_transient),
@@ -89,11 +87,7 @@ class Bucket:
         return [key.text or "" for key in listing.iterfind("{*}Contents/{*}Key")]
 
 
-def in_parallel(
-    job: Callable[[Item], Result], items: Sequence[Item], order: Order, title: str
-) -> Iterator[Result]:
-    pool = ThreadPoolExecutor(THREADS)
-    try:
-        yield from order.track(pool.map(job, items), total=len(items), desc=title)
-    finally:
-        pool.shutdown(cancel_futures=True)
+def in_parallel(job: Callable[[Any], Any], items: Sequence[Any], title: str) -> list[Any]:
+    """With a progress bar. A failure cancels the jobs that have not begun."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(tqdm(pool.map(job, items), title, len(items), delay=1))

@@ -3,7 +3,7 @@
 The 90 m product is used, as the 30 m one lacks some land and adds nothing to kilometre cells.
 """
 
-import itertools
+import functools
 import math
 from pathlib import Path
 
@@ -54,10 +54,10 @@ def overlaps(cells: np.ndarray, pixels: np.ndarray) -> tuple[slice, sparse.csr_a
     return slice(first, stop), sparse.csr_array((shares, (cell - first, pixel)), shape)
 
 
-def _averaged(tiles: dict[int, list[Path]], lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    """The land's mean height in each cell that is mostly land. Tiles are listed by their west."""
+def _averaged(tiles: list[tuple[Path, int]], lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    """The land's mean height in each cell that is mostly land. Each tile comes with its west."""
     total, land = np.zeros((2, len(lat), len(lon)), np.float32)
-    for west, path in ((west, path) for west, paths in tiles.items() for path in paths):
+    for path, west in tiles:
         with rasterio.open(path) as tile:  # its size is read, as it narrows toward the poles
             heights, box = tile.read(1, masked=True).filled(0)[::-1], tile.bounds
         turn = 360 * round((west - box.left) / 360)
@@ -115,15 +115,13 @@ def fetch_dem(order: Order) -> None:
             range(math.floor(edges[0] - OVERHANG), math.floor(edges[-1] + OVERHANG) + 1)
             for edges in (_edges(lat), _edges(lon))
         )
-        names = {west: sorted(on_land & {stem(west, south) for south in souths}) for west in wests}
+        names = [(stem(west, south), west) for west in wests for south in souths]
         folder = order.folder / "dem-tiles"
-        tiles = {west: [folder / f"{name}.tif" for name in names[west]] for west in wests}
-        absent = [tile for tile in itertools.chain(*tiles.values()) if not tile.exists()]
-        list(in_parallel(lambda tile: _download(bucket, tile), absent, order, "dem"))
+        tiles = [(folder / f"{name}.tif", west) for name, west in names if name in on_land]
+        absent = sorted({tile for tile, _ in tiles if not tile.exists()})
+        in_parallel(functools.partial(_download, bucket), absent, "dem")
         heights = _averaged(tiles, lat, lon)
         if np.isnan(heights).all():
-            raise InputError(
-                Option("region"), " holds no land. Its order is west, south, east, north."
-            )
+            raise InputError(Option("region"), " holds no land. Give west, south, east, north.")
         terrain = xr.DataArray(heights, {"lat": lat, "lon": lon}, attrs=netcdf.HEIGHT)
         netcdf.write(terrain.to_dataset(name="elevation"), path, CREDIT)

@@ -3,7 +3,7 @@
 import functools
 import io
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -59,109 +59,96 @@ def _inside(stations: pd.DataFrame, order: Order) -> pd.DataFrame:
     return stations.assign(elevation=elevation)[["name", "lon", "lat", "elevation"]]
 
 
-def _gather(
+def _write_table(
+    path: Path,
+    headings: str,
+    stations: pd.DataFrame,
+    readings: Callable[[str], Iterator[pd.Series]],
     order: Order,
-    title: str,
-    headings: tuple[str, str],
-    stations: Callable[[], pd.DataFrame],
-    readings: Callable[[str], list[pd.Series]],
-) -> bool:
-    """Write `title`.csv, if any station has readings. `headings` are the time's and the value's.
+) -> None:
+    """Write the stations' readings, if there are any. `headings` are the time's and the value's.
 
     Until then each station's rows wait in a file of their own, for a rerun to find.
     """
-    path, parts = order.folder / f"{title}.csv", order.folder / f".{title}"
-    if path.exists():
-        return True
-    start, stop = pd.Timestamp(order.days[0]), pd.Timestamp(order.days[-1]) + pd.Timedelta(days=1)
+    parts, days = path.with_name(f".{path.stem}"), pd.to_datetime(order.days)
 
-    def rows_of(station: Any) -> Path:
-        part = parts / f"{station.name}.csv"
+    def rows_of(station: dict[str, Any]) -> Path:
+        part = parts / f"{station['name']}.csv"
         if not part.exists():
             with replacing(part) as draft, draft.open("w", newline="") as file:
-                for series in readings(station.name):
-                    kept = series[(series.index >= start) & (series.index < stop)].dropna()
-                    rows = {**station._asdict(), "time": kept.index, "value": kept.to_numpy()}
-                    pd.DataFrame(rows).to_csv(file, header=False, index=False, lineterminator="\n")
+                for series in readings(station["name"]):
+                    kept = series[series.index.normalize().isin(days)].dropna().sort_index()
+                    rows = pd.DataFrame({**station, "time": kept.index, "value": kept.to_numpy()})
+                    rows.to_csv(file, header=False, index=False, lineterminator="\n")
         return part
 
-    places = stations()
-    named = list(places[places["name"].str.fullmatch(r"[\w-]{11}")].itertuples(index=False))
-    filled = [part for part in in_parallel(rows_of, named, order, title) if part.stat().st_size]
+    named = stations[stations["name"].str.fullmatch(r"[\w-]{11}")].to_dict("records")
+    filled = [part for part in in_parallel(rows_of, named, path.stem) if part.stat().st_size]
     if filled:
         with replacing(path) as draft, draft.open("wb") as file:
-            file.write(f"name,lon,lat,elevation,{','.join(headings)}\n".encode())
+            file.write(f"name,lon,lat,elevation,{headings}\n".encode())
             file.writelines(part.read_bytes() for part in filled)
     shutil.rmtree(parts, ignore_errors=True)
-    order.note(f"{title}: {len(filled)} station(s) with readings.")
-    return bool(filled)
+    print(f"{path.stem}: {len(filled)} station(s) with readings.")
+
+
+def _daily_stations(bucket: Bucket, order: Order) -> pd.DataFrame:
+    """Those in the box, once for each element that they have in the period's years."""
+    text = io.BytesIO(bucket.require("ghcnd-stations.txt"))
+    fields, positions = list(STATION_FIELDS), list(STATION_FIELDS.values())
+    places = pd.read_fwf(text, colspecs=positions, names=fields, encoding_errors="replace")
+    text = io.BytesIO(bucket.require("ghcnd-inventory.txt"))
+    held = pd.read_csv(text, sep=r"\s+", names=INVENTORY_FIELDS)
+    held = held[(held["first"] <= order.days[-1].year) & (held["last"] >= order.days[0].year)]
+    return _inside(places, order).merge(held[["name", "element"]])
+
+
+def _daily_readings(bucket: Bucket, element: str, station: str) -> Iterator[pd.Series]:
+    for key in bucket.keys(f"parquet/by_station/STATION={station}/ELEMENT={element}/"):
+        rows = _parquet(bucket.require(key), ["DATE", "DATA_VALUE", "Q_FLAG"], key)
+        rows = rows[_flags(rows["Q_FLAG"]) == ""]
+        dates = pd.to_datetime(rows["DATE"].astype(str), format="%Y%m%d")
+        yield (pd.to_numeric(rows["DATA_VALUE"]) / 10).set_axis(dates)
 
 
 def fetch_daily(order: Order) -> None:
     bucket = Bucket(DAILY_BUCKET, order.mirror)
-
-    @functools.cache
-    def catalogue() -> pd.DataFrame:
-        """Stations in the box, once for each element that they have in the period's years."""
-        text = io.BytesIO(bucket.require("ghcnd-stations.txt"))
-        fields, positions = list(STATION_FIELDS), list(STATION_FIELDS.values())
-        places = pd.read_fwf(text, colspecs=positions, names=fields, encoding_errors="replace")
-        text = io.BytesIO(bucket.require("ghcnd-inventory.txt"))
-        held = pd.read_csv(text, sep=r"\s+", names=INVENTORY_FIELDS)
-        held = held[(held["first"] <= order.days[-1].year) & (held["last"] >= order.days[0].year)]
-        return _inside(places, order).merge(held[["name", "element"]])
-
-    def stations(element: str) -> pd.DataFrame:
-        return catalogue()[catalogue()["element"] == element].drop(columns="element")
-
-    def readings(element: str, station: str) -> list[pd.Series]:
-        found = []
-        for key in bucket.keys(f"parquet/by_station/STATION={station}/ELEMENT={element}/"):
-            rows = _parquet(bucket.require(key), ["DATE", "DATA_VALUE", "Q_FLAG"], key)
-            rows = rows[_flags(rows["Q_FLAG"]) == ""]
-            dates = pd.to_datetime(rows["DATE"].astype(str), format="%Y%m%d")
-            found.append((pd.to_numeric(rows["DATA_VALUE"]) / 10).set_axis(dates).sort_index())
-        return found
-
-    found = [
-        _gather(
-            order,
-            f"ghcn-{element.lower()}",
-            ("date", f"{element}_{variable.units}"),
-            functools.partial(stations, element),
-            functools.partial(readings, element),
-        )
-        for variable in order.variables
-        for element in ELEMENTS[variable.name]
-    ]
-    if not any(found):
+    units = {element: v.units for v in order.variables for element in ELEMENTS[v.name]}
+    paths = {element: order.folder / f"ghcn-{element.lower()}.csv" for element in units}
+    if absent := [element for element, path in paths.items() if not path.exists()]:
+        stations = _daily_stations(bucket, order)
+        for element in absent:
+            own = stations[stations["element"] == element].drop(columns="element")
+            readings = functools.partial(_daily_readings, bucket, element)
+            _write_table(paths[element], f"date,{element}_{units[element]}", own, readings, order)
+    if not any(path.exists() for path in paths.values()):
         raise InputError(NO_STATIONS)
+
+
+def _hourly_readings(bucket: Bucket, order: Order, station: str) -> Iterator[pd.Series]:
+    for year in range(order.days[0].year, order.days[-1].year + 1):
+        key = f"hourly/access/by-year/{year}/parquet/GHCNh_{station}_{year}.parquet"
+        if (content := bucket.get(key)) is not None:
+            rows = _parquet(content, HOURLY_COLUMNS, key)
+            rows = rows[_passed(rows)]
+            times = pd.to_datetime(rows["DATE"], format="ISO8601", utc=True).dt.tz_convert(None)
+            yield pd.to_numeric(rows["temperature"], errors="coerce").set_axis(times)
 
 
 def fetch_hourly(order: Order) -> None:
     if TEMPERATURE not in order.variables:
         raise InputError("It gives only temperature, as its precipitation mixes running totals.")
+    if (path := order.folder / "ghcn-hourly.csv").exists():
+        return
     bucket = Bucket(HOURLY_BUCKET, order.mirror)
-
-    def stations() -> pd.DataFrame:
-        names = {"GHCN_ID": "name", "LONGITUDE": "lon", "LATITUDE": "lat", "ELEVATION": "elevation"}
-        text = io.BytesIO(bucket.require("hourly/doc/ghcnh-station-list.csv"))
-        try:
-            places = pd.read_csv(text, usecols=list(names), encoding_errors="replace")
-        except ValueError:
-            raise InputError(f"Its list of stations lacks one of {', '.join(names)}.") from None
-        return _inside(places.rename(columns=names), order)
-
-    def readings(station: str) -> list[pd.Series]:
-        found = []
-        for year in range(order.days[0].year, order.days[-1].year + 1):
-            key = f"hourly/access/by-year/{year}/parquet/GHCNh_{station}_{year}.parquet"
-            if (content := bucket.get(key)) is not None:
-                rows = _parquet(content, HOURLY_COLUMNS, key)
-                rows = rows[_passed(rows)]
-                times = pd.to_datetime(rows["DATE"], format="ISO8601", utc=True).dt.tz_convert(None)
-                found.append(pd.to_numeric(rows["temperature"], errors="coerce").set_axis(times))
-        return found
-
-    if not _gather(order, "ghcn-hourly", ("time_utc", "temperature_degC"), stations, readings):
+    names = {"GHCN_ID": "name", "LONGITUDE": "lon", "LATITUDE": "lat", "ELEVATION": "elevation"}
+    text = io.BytesIO(bucket.require("hourly/doc/ghcnh-station-list.csv"))
+    try:
+        places = pd.read_csv(text, usecols=list(names), encoding_errors="replace")
+    except ValueError:
+        raise InputError(f"Its list of stations lacks one of {', '.join(names)}.") from None
+    stations = _inside(places.rename(columns=names), order)
+    readings = functools.partial(_hourly_readings, bucket, order)
+    _write_table(path, "time_utc,temperature_degC", stations, readings, order)
+    if not path.exists():
         raise InputError(NO_STATIONS)

@@ -3,13 +3,15 @@
 import asyncio
 import datetime
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from tqdm import tqdm
 from zarr.storage import MemoryStore
 
 from finefield.errors import InputError, Option
@@ -21,10 +23,7 @@ from finefield.variables import Variable
 GRAVITY = 9.80665
 MOST_CELLS = 4_000_000  # two chunks of AORC's hours then take 2.3 GB
 HOUR = pd.Timedelta(hours=1)
-SURFACE = {
-    "orography": ("geopotential_at_surface", GRAVITY, netcdf.HEIGHT),
-    "land": ("land_sea_mask", 1.0, {"standard_name": "land_area_fraction", "units": "1"}),
-}
+Stores = Callable[[int], xr.Dataset]  # opens the store that holds a year
 
 
 @dataclass(frozen=True)
@@ -33,31 +32,48 @@ class Archive:
     bucket: str
     store: str  # its key, given the year
     fields: dict[str, tuple[str, str]]  # variable -> the store's name for it, and CF's
+    fixed_fields: dict[str, tuple[str, float, dict[str, str]]]  # the name, a divisor, attributes
     margin: float  # degrees around the box
     credit: str
 
+    def fetch(self, order: Order) -> None:
+        by_key = functools.lru_cache(4)(functools.partial(_open, self, order))
+
+        def opened(year: int) -> xr.Dataset:
+            return by_key(self.store.format(year=year))
+
+        try:
+            _fetch_days(self, order, opened)
+        finally:
+            _fetch_fixed_fields(self, order, opened)
+
 
 AORC = Archive(
-    "aorc",
-    "noaa-nws-aorc-v1-1-1km",
-    "{year}.zarr",
-    {
+    name="aorc",
+    bucket="noaa-nws-aorc-v1-1-1km",
+    store="{year}.zarr",
+    fields={
         "temperature": ("TMP_2maboveground", "air_temperature"),
         "precipitation": ("APCP_surface", "precipitation_amount"),
     },
-    0.0,
-    "NOAA Analysis of Record for Calibration, version 1.1",
+    fixed_fields={},
+    margin=0.0,
+    credit="NOAA Analysis of Record for Calibration, version 1.1",
 )
 ERA5 = Archive(
-    "era5",
-    "gcp-public-data-arco-era5",
-    "ar/full_37-1h-0p25deg-chunk-1.zarr-v3",
-    {
+    name="era5",
+    bucket="gcp-public-data-arco-era5",
+    store="ar/full_37-1h-0p25deg-chunk-1.zarr-v3",
+    fields={
         "temperature": ("2m_temperature", "air_temperature"),
         "precipitation": ("total_precipitation", "lwe_thickness_of_precipitation_amount"),
     },
-    1.0,  # interpolation and the lapse rate look at a few cells around each
-    "ERA5, Copernicus Climate Change Service, from Google's ARCO-ERA5",
+    fixed_fields={
+        "orography": ("geopotential_at_surface", GRAVITY, netcdf.HEIGHT),
+        "land": ("land_sea_mask", 1.0, {"standard_name": "land_area_fraction", "units": "1"}),
+    },
+    margin=1.0,  # interpolation and the lapse rate look at a few cells around each
+    credit="ERA5, Copernicus Climate Change Service, from Google's ARCO-ERA5",
 )
 
 
@@ -103,12 +119,14 @@ def _open(archive: Archive, order: Order, key: str) -> xr.Dataset:
     return box.assign_coords(lat=lat[rows], lon=lon[columns])
 
 
-def _valid_hours(store: xr.Dataset) -> tuple[pd.Timestamp, pd.Timestamp]:
+def _check_held(hour: pd.Timestamp, opened: Stores) -> None:
     """ERA5's axis is far longer than its data, whose first and last days are in the attributes."""
-    axis, said = store.indexes["time"], store.attrs
+    axis, said = opened(hour.year).indexes["time"], opened(hour.year).attrs
     stop = said.get("valid_time_stop_era5t", said.get("valid_time_stop"))
+    first = pd.Timestamp(said.get("valid_time_start", axis[0]))
     last = pd.Timestamp(stop).normalize() + 23 * HOUR if stop else axis[-1]
-    return pd.Timestamp(said.get("valid_time_start", axis[0])), last
+    if not first <= hour <= last:
+        raise InputError(f"{hour} is outside its data, {first} to {last}. Check the period.")
 
 
 def _hours(day: datetime.date, variable: Variable) -> pd.DatetimeIndex:
@@ -129,34 +147,18 @@ def _unpacked(field: xr.DataArray) -> xr.DataArray:
     return xr.decode_cf(field.to_dataset(name="field"))["field"]
 
 
-def _day_reader(
-    archive: Archive, variable: Variable, opened: Callable[[int], xr.Dataset], until: pd.Timestamp
-) -> Callable[[pd.DatetimeIndex], xr.DataArray]:
-    """Reads days in order. A chunk that spans several days is downloaded once."""
-    name = archive.fields[variable.name][0]
-    held: list[xr.DataArray] = []
+def _maps(name: str, hours: list[pd.Timestamp], opened: Stores) -> Iterator[xr.DataArray]:
+    """The map of each hour in turn. A chunk that spans several days is downloaded once."""
 
-    def read_from(hour: pd.Timestamp, day_end: pd.Timestamp) -> xr.DataArray:
+    def block_of(hour: pd.Timestamp) -> tuple[int, int]:
         store = opened(hour.year)
         if name not in store or hour not in store.indexes["time"]:
             raise InputError(f"There is no {name} at {hour}. Check the period.")
-        axis, field = store.indexes["time"], store[name]
-        length = field.encoding["preferred_chunks"]["time"]
-        stop = -(-axis.searchsorted(day_end, "right") // length) * length
-        span = slice(axis.get_loc(hour), min(stop, axis.searchsorted(until, "right")))
-        return _loaded(field.isel(time=span))
+        length = max(24, store[name].encoding["preferred_chunks"]["time"])
+        return hour.year, store.indexes["time"].get_loc(hour) // length
 
-    def read(hours: pd.DatetimeIndex) -> xr.DataArray:
-        parts, wanted = [], hours
-        while len(wanted):
-            if not held or wanted[0] not in held[0].indexes["time"]:
-                held[:] = [read_from(wanted[0], wanted[-1])]
-            here = wanted.isin(held[0].indexes["time"])
-            parts.append(_unpacked(held[0].sel(time=wanted[here])))  # packing differs by store
-            wanted = wanted[~here]
-        return xr.concat(parts, "time", join="override")
-
-    return read
+    for (year, _), block in itertools.groupby(hours, block_of):
+        yield from map(_unpacked, _loaded(opened(year)[name].sel(time=list(block))))
 
 
 def _as_dataset(field: xr.DataArray, archive: Archive, variable: Variable) -> xr.Dataset:
@@ -174,13 +176,7 @@ def _as_dataset(field: xr.DataArray, archive: Archive, variable: Variable) -> xr
     return day
 
 
-def _check_held(hour: pd.Timestamp, opened: Callable[[int], xr.Dataset]) -> None:
-    first, last = _valid_hours(opened(hour.year))
-    if not first <= hour <= last:
-        raise InputError(f"{hour} is outside its data, {first} to {last}. Check the period.")
-
-
-def _fetch_days(archive: Archive, order: Order, opened: Callable[[int], xr.Dataset]) -> None:
+def _fetch_days(archive: Archive, order: Order, opened: Stores) -> None:
     gaps, faults = [], []
     for variable in order.variables:
         paths = {d: order.folder / archive.name / f"{variable.name}-{d}.nc" for d in order.days}
@@ -192,14 +188,15 @@ def _fetch_days(archive: Archive, order: Order, opened: Callable[[int], xr.Datas
         _check_held(until, opened)
         final = opened(until.year).attrs.get("valid_time_stop")
         if final and str(days[-1]) > final:
-            order.note(f"{archive.name} after {final} is provisional, and may yet be revised.")
+            print(f"{archive.name} after {final} is provisional, and may yet be revised.")
         try:  # the latest day's last total is stamped on a day that may not be published yet
             _check_held(_hours(days[-1], variable)[-1], opened)
         except InputError as error:
             faults.append(f"{variable.name} on {days.pop()} lacks its last hour: {error}")
-        read = _day_reader(archive, variable, opened, until + HOUR)
-        for day in order.track(days, total=len(days), desc=f"{archive.name} {variable.name}"):
-            field = read(_hours(day, variable))
+        hours = [hour for day in days for hour in _hours(day, variable)]
+        maps = _maps(archive.fields[variable.name][0], hours, opened)
+        for day in tqdm(days, f"{archive.name} {variable.name}", delay=1):
+            field = xr.concat(itertools.islice(maps, 24), "time", join="override")
             if field.isnull().all(["lat", "lon"]).any():
                 gaps.append(f"{variable.name} on {day}")
             else:
@@ -213,32 +210,16 @@ def _fetch_days(archive: Archive, order: Order, opened: Callable[[int], xr.Datas
         raise InputError(" ".join([*faults, "The other days are complete."]))
 
 
-def _opener(archive: Archive, order: Order) -> Callable[[int], xr.Dataset]:
-    by_key = functools.lru_cache(4)(functools.partial(_open, archive, order))
-    return lambda year: by_key(archive.store.format(year=year))
-
-
-def fetch_aorc(order: Order) -> None:
-    _fetch_days(AORC, order, _opener(AORC, order))
-
-
-def fetch_era5(order: Order) -> None:
-    opened = _opener(ERA5, order)
-    try:
-        _fetch_days(ERA5, order, opened)
-    finally:
-        _fetch_surface(order, opened)
-
-
-def _fetch_surface(order: Order, opened: Callable[[int], xr.Dataset]) -> None:
-    """ERA5's fixed fields are stored hourly, so they are read on a day known not to be blank."""
-    day = min((path.stem[-10:] for path in (order.folder / ERA5.name).glob("*.nc")), default=None)
-    for name, (field_name, divisor, attributes) in SURFACE.items():
-        if day and not (path := order.folder / f"era5-{name}.nc").exists():
+def _fetch_fixed_fields(archive: Archive, order: Order, opened: Stores) -> None:
+    """ERA5's are stored hourly, so they are read on a day known not to be blank."""
+    fetched = (order.folder / archive.name).glob("*.nc")
+    day = min((path.stem[-10:] for path in fetched), default=None)
+    for name, (field_name, divisor, attributes) in archive.fixed_fields.items():
+        if day and not (path := order.folder / f"{archive.name}-{name}.nc").exists():
             field = opened(int(day[:4]))[field_name]
             if "time" in field.dims:
                 field = field.sel(time=f"{day}T12:00", drop=True)
             field = (_unpacked(_loaded(field)) / divisor).drop_attrs().assign_attrs(attributes)
             if field.isnull().any():
                 raise InputError(f"{field_name} is blank on {day}. Start on another day.")
-            netcdf.write(field.to_dataset(name=name), path, ERA5.credit)
+            netcdf.write(field.to_dataset(name=name), path, archive.credit)

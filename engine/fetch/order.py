@@ -2,12 +2,12 @@
 
 import datetime
 import json
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from finefield.errors import InputError, Option
 from finefield.files import check_writable, replacing
@@ -15,10 +15,6 @@ from finefield.variables import TEMPERATURE, Variable
 
 FORMAT = 1
 RECORD = "fetch.json"
-
-
-def _untracked(items: Iterable[Any], total: int, desc: str) -> Iterable[Any]:
-    return items
 
 
 @dataclass(frozen=True)
@@ -30,35 +26,23 @@ class Order:
     variables: tuple[Variable, ...] = (TEMPERATURE,)
     arc_seconds: float = 30.0  # the terrain's cell
     mirror: str | None = None  # a server that has each bucket as a folder
-    track: Callable[..., Iterable[Any]] = _untracked  # called as tqdm is
-    note: Callable[[str], None] = print
 
     def __post_init__(self) -> None:
         west, south, east, north = self.box
         if not (-90 <= south < north <= 90 and -180 <= west <= 360 and -180 <= east <= 360):
             raise InputError(Option("region"), " is west, south, east and north, in degrees.")
         if (east - west) % 360 == 0:
-            raise InputError(
-                Option("region"), " must be wider than a line and narrower than the globe."
-            )
-        if (self.start is None) != (self.end is None) or str(self.start) > str(self.end):
-            raise InputError(
-                "Give both ", Option("start"), " and ", Option("end"), ", in that order."
-            )
+            raise InputError(Option("region"), " must be wider than a line, and not the globe.")
+        if str(self.start) > str(self.end) or (self.start is None) != (self.end is None):
+            raise InputError("Give ", Option("start"), " and ", Option("end"), ", in that order.")
         if not 3 <= self.arc_seconds <= 3600:
-            raise InputError(
-                Option("arc_seconds"), " lies between 3, the DEM's own pixel, and 3600."
-            )
+            raise InputError(Option("arc_seconds"), " lies between 3, the DEM's pixel, and 3600.")
         if self.mirror and not self.mirror.startswith(("http://", "https://")):
-            raise InputError(
-                Option("mirror"), " is an address that starts with https:// or http://."
-            )
+            raise InputError(Option("mirror"), " must start with https:// or http://.")
 
     @property
     def days(self) -> list[datetime.date]:
-        assert self.start and self.end
-        count = (self.end - self.start).days + 1
-        return [self.start + datetime.timedelta(days) for days in range(count)]
+        return list(pd.date_range(self.start, self.end).date)
 
     def bounds(self, margin: float = 0) -> tuple[float, float, float, float]:
         """The box, with an east that lies past 180 if it crosses the date line."""

@@ -11,20 +11,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
 from finefield.app.cli import main
 from finefield.data.tables import read_stations
+from finefield.fetch import bucket, dem
 from finefield.variables import PRECIPITATION
 
-for library in ("pyarrow", "rasterio", "tenacity", "zarr"):
-    pytest.importorskip(library, reason="needs the fetch extra")
-
-import rasterio  # noqa: E402
-
-from finefield.fetch import bucket, dem  # noqa: E402
+pytest.importorskip("tenacity", reason="needs the fetch extra")
 
 ERA5 = "gcp-public-data-arco-era5/ar/full_37-1h-0p25deg-chunk-1.zarr-v3"
 AORC = "noaa-nws-aorc-v1-1-1km"
