@@ -13,15 +13,16 @@ from finefield.errors import InputError, Option
 LEAST_COVERAGE = {"sum": 0.99, "mean": 0.8, "maximum": 0.8, "minimum": 0.8}
 CLEARLY = 1.5  # a length of time this many times shorter or longer than another is not the same
 SHORTEST_MONTH = 28 * DAY
+SECOND = pd.Timedelta(seconds=1)
 
 
-def _seconds(stamps: pd.Series) -> np.ndarray:
-    return np.where(stamps.isna(), np.nan, times.to_seconds(stamps.to_numpy("datetime64[us]")))
+def _seconds(stamps: pd.Series) -> pd.Series:
+    return (stamps.astype("datetime64[us]").dt.round("s") - pd.Timestamp(0, unit="s")) / SECOND
 
 
-def _in_zone(seconds: np.ndarray, zone: str) -> np.ndarray:
+def _in_zone(seconds: pd.Series, zone: str) -> pd.Series:
     """What the zone's clocks show at these moments."""
-    stamps = pd.to_datetime(pd.Series(seconds), unit="s", utc=True)
+    stamps = pd.to_datetime(seconds, unit="s", utc=True)
     return _seconds(stamps.dt.tz_convert(times.zone(zone)).dt.tz_localize(None))
 
 
@@ -30,74 +31,82 @@ def _real_seconds(field: xr.DataArray, seconds: np.ndarray) -> np.ndarray:
     if field["time"].dtype.kind == "M":
         return seconds.astype(float)
     texts = [stamp.isoformat() for stamp in times.to_stamps(seconds, field)]
-    return _seconds(pd.to_datetime(pd.Series(texts), format="ISO8601", errors="coerce"))
+    return _seconds(pd.to_datetime(pd.Series(texts), format="ISO8601", errors="coerce")).to_numpy()
 
 
-def _containing(moments: np.ndarray, begins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def _containing(moments: pd.Series, begins: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """The step whose [begin, end) holds each moment, or -1."""
     order = np.argsort(begins)
     step = order[(np.searchsorted(begins[order], moments, "right") - 1).clip(0)]
     return np.where((begins[step] <= moments) & (moments < ends[step]), step, -1)
 
 
-def _nearest(moments: np.ndarray, stamps: np.ndarray, window: float) -> np.ndarray:
+def _nearest(moments: pd.Series, stamps: np.ndarray, window: float) -> np.ndarray:
+    """The step whose stamp is nearest to each moment, or -1 if none is within the window."""
     order = np.argsort(stamps)
     step = order[np.searchsorted((stamps[order][1:] + stamps[order][:-1]) / 2, moments, "right")]
     return np.where(np.abs(moments - stamps[step]) <= window, step, -1)
 
 
-def _cadences(moments: np.ndarray, stations: np.ndarray) -> tuple[np.ndarray, float]:
+def _cadences(moments: pd.Series, stations: pd.Series) -> tuple[pd.Series, float]:
     """The usual time between readings: at each row's station, and in the whole table."""
-    order = np.lexsort((moments, stations))
-    gaps = np.diff(moments[order])
-    own = (np.diff(stations[order]) == 0) & (gaps > 0)
-    usual = pd.Series(gaps[own]).groupby(stations[order][1:][own]).median()
-    return usual.reindex(stations, fill_value=usual.median()).to_numpy(), usual.median()
+    gaps = moments.sort_values().groupby(stations).diff()
+    usual = gaps[gaps > 0].groupby(stations).median()
+    return stations.map(usual).fillna(usual.median()), usual.median()
 
 
 def _intervals(table: pd.DataFrame, period: float, is_sum: bool, zone: str) -> pd.DataFrame:
     """When each row was read and what it covers, in seconds, beside a field of this period.
 
-    `moment` is in UTC, and `clock` is on the clock that gives the reading its date: the table's
-    own, or else the field's. `length` is the `stated` one, or else follows from the `cadence`.
+    `moment` is in UTC and `local` in the field's zone. `clock` gives the reading its date: it is
+    the table's own clock, or else the field's. `length` is the `stated` one, or else a guess.
     """
     given = table.reindex(columns=["period", "clock_time", "statistic", "unzoned"])
-    stations, moments = table["station"].to_numpy(), _seconds(table["time"])
-    unzoned, has_statistic = given["unzoned"].eq(True), given["statistic"].notna()
+    rows = table[["station", "value"]].assign(
+        moment=_seconds(table["time"]),
+        stated=pd.to_timedelta(given["period"]) / SECOND,
+        unzoned=given["unzoned"].eq(True),
+        has_statistic=given["statistic"].notna(),
+    )
+    stations, moments = rows["station"], rows["moment"]
     cadence, usual_cadence = _cadences(moments, stations)
 
-    def only_midnights(seconds: np.ndarray) -> np.ndarray:
-        return ~np.isin(stations, stations[seconds % DAY > 0]) & ~(cadence * CLEARLY < DAY)
+    def only_midnights(seconds: pd.Series) -> pd.Series:
+        return ~stations.isin(stations[seconds % DAY > 0]) & ~(cadence * CLEARLY < DAY)
 
-    clock = np.where(unzoned | only_midnights(moments), moments, _in_zone(moments, zone))
-    own_clock = _seconds(pd.to_datetime(given["clock_time"]))
-    clock = np.where(np.isnan(own_clock), clock, own_clock)
-    date_only = only_midnights(clock)
+    rows["local"] = moments.where(rows["unzoned"], _in_zone(moments, zone))
+    fields_clock = moments.where(only_midnights(moments), rows["local"])
+    rows["clock"] = _seconds(pd.to_datetime(given["clock_time"])).fillna(fields_clock)
+    rows["date_only"] = only_midnights(rows["clock"])
 
-    length = cadence
+    single_days = (period < DAY * CLEARLY) | (cadence < min(period / CLEARLY, SHORTEST_MONTH))
+    length = cadence.mask(rows["date_only"] & single_days, DAY)
     if not is_sum and usual_cadence * CLEARLY < DAY:
         # Among hourly stations, one that reports once a day does not give that day's statistic.
-        rare = ~has_statistic & ~date_only & (cadence * CLEARLY > DAY)
-        length = np.where(rare, usual_cadence, cadence)
-    single_days = (period < DAY * CLEARLY) | (cadence < min(period / CLEARLY, SHORTEST_MONTH))
-    length = np.where(date_only & single_days, DAY, length)
-    stated = pd.to_timedelta(given["period"]).dt.total_seconds()
-    if stated.notna().any():  # rows without a value then say nothing about the others
-        cadence, _ = _cadences(np.where(table["value"].notna(), moments, np.nan), stations)
-    return pd.DataFrame(
-        {
-            "station": stations,
-            "value": table["value"],
-            "moment": moments,
-            "clock": clock,
-            "date_only": date_only,
-            "unzoned": unzoned,
-            "has_statistic": has_statistic,
-            "cadence": cadence,
-            "stated": stated,
-            "length": stated.where(stated.notna(), length),
-        }
-    )
+        rare = ~rows["has_statistic"] & ~rows["date_only"] & (cadence * CLEARLY > DAY)
+        length = length.mask(rare, usual_cadence)
+    return rows.assign(length=rows["stated"].fillna(length))
+
+
+def _classified(rows: pd.DataFrame, period: float, statistic: str | None) -> pd.DataFrame:
+    """With how each reading is matched: as a `part` of a step, `by_date`, or else by nearness.
+
+    `overlapping` marks totals that come at a `cadence` shorter than their length, as when the last
+    24 hours' rain is given every hour. `at` is a moment inside the reading's interval.
+    """
+    is_sum, is_point = statistic == "sum", statistic in (None, "point")
+    length, shorter = rows["length"], rows["length"] * CLEARLY < period
+    usual = rows.groupby("station")["stated"].transform("median")
+    totals = rows[rows["value"].notna() & usual.notna() & is_sum]
+    cadence = _cadences(totals["moment"], rows["station"])[0]
+    overlapping = (usual > cadence * CLEARLY) & ~rows["date_only"] & (length <= period)
+    part = (shorter | overlapping | (usual * CLEARLY < period)) & (not is_point)
+    of_a_day = rows["date_only"] | (rows["has_statistic"] & ~shorter) | (not is_point)
+    by_date = of_a_day & ~part & (period * CLEARLY >= DAY)
+    stamped_at_end = rows["stated"].notna() | is_sum
+    at = rows["moment"].mask(stamped_at_end, rows["moment"] - 0.5)
+    at = at.mask((length * CLEARLY > DAY) & ~overlapping, rows["clock"] // DAY * DAY + DAY / 2)
+    return rows.assign(part=part, by_date=by_date, overlapping=overlapping, cadence=cadence, at=at)
 
 
 def _check_not_monthly(rows: pd.DataFrame, days: np.ndarray) -> None:
@@ -115,20 +124,15 @@ def _check_not_monthly(rows: pd.DataFrame, days: np.ndarray) -> None:
         )
 
 
-def _check_lengths(rows: pd.DataFrame, period: float, steps: int) -> None:
-    """Refuse a table whose readings are all longer than the field's values."""
+def _check_usable(rows: pd.DataFrame, period: float, steps: int, needs_statistic: bool) -> None:
+    """Refuse a table that cannot be matched to the field without a further fact."""
     rows = rows[rows["moment"].notna()]
     if rows.empty:
         return
     if period * CLEARLY < DAY and steps > 1 and rows["date_only"].all():
-        raise InputError(
-            "The stations have dates without hours, and the coarse field has several times a day. "
-            "Reduce it to days with ",
-            Option("daily"),
-            ", or choose one time with ",
-            Option("dates"),
-            ".",
-        )
+        cause = "The stations have dates without hours, and the coarse field several times a day. "
+        remedy = "Reduce it to days with ", Option("daily"), ", or choose one time with "
+        raise InputError(cause, *remedy, Option("dates"), ".")
     if (rows["stated"] > period * CLEARLY).all():
         raise InputError(
             f"Each station reading covers {rows['stated'].min() / HOUR:g} hours or more, and each "
@@ -137,17 +141,16 @@ def _check_lengths(rows: pd.DataFrame, period: float, steps: int) -> None:
             Option("step", "coarse"),
             ".",
         )
-
-
-def _day_just_ended(
-    rows: pd.DataFrame, steps: np.ndarray, ends: np.ndarray, window: float, zone: str
-) -> np.ndarray:
-    """`steps`, except that a reading taken as one of the field's days ends serves that day."""
-    clock, moments = rows["clock"].to_numpy(), rows["moment"].to_numpy()
-    local, ends = np.where(rows["unzoned"], moments, _in_zone(moments, zone)), _in_zone(ends, zone)
-    at_a_days_end = (local - np.nanmin(ends) + window) % DAY <= 2 * window
-    stands_for_a_date = clock % DAY < HOUR
-    return np.where(at_a_days_end & ~stands_for_a_date, _nearest(local, ends, window), steps)
+    if needs_statistic and (rows["length"] * CLEARLY < period).any():
+        raise InputError(
+            "The stations have several readings for each of the coarse field's times, and it does "
+            "not say what its values are. Give ",
+            Option("statistic"),
+            ": mean, maximum, minimum or point.",
+        )
+    if (rows["unzoned"] & ~rows["date_only"] & ~rows["by_date"]).any():
+        cause = "The stations' times name no zone, and their hours matter here. Give "
+        raise InputError(cause, Option("time_zone", "stations"), ", such as UTC or Europe/Zurich.")
 
 
 def _covered(parts: pd.DataFrame, shortest: float) -> pd.Series:
@@ -161,53 +164,19 @@ def _covered(parts: pd.DataFrame, shortest: float) -> pd.Series:
     return seconds.groupby([parts["station"], parts["step"]]).transform("sum")
 
 
-def _classified(rows: pd.DataFrame, period: float, statistic: str | None) -> pd.DataFrame:
-    """With how each reading is matched: as a `part` of a step, `by_date`, or else by nearness.
-
-    `overlapping` marks totals that are reported more often than their length, as when the last 24
-    hours' rain is given every hour. `at` is a moment inside the reading's interval.
-    """
-    is_sum, is_point = statistic == "sum", statistic in (None, "point")
-    length, shorter = rows["length"], rows["length"] * CLEARLY < period
-    usual = rows.groupby("station")["stated"].transform("median")
-    overlapping = (usual > rows["cadence"] * CLEARLY) & ~rows["date_only"] & (length <= period)
-    overlapping &= is_sum
-    part = (shorter | overlapping | (usual * CLEARLY < period)) & (not is_point)
-    of_a_day = rows["date_only"] | (rows["has_statistic"] & ~shorter) | (not is_point)
-    by_date = of_a_day & ~part & (period * CLEARLY >= DAY)
-    if (rows["unzoned"] & ~rows["date_only"] & ~by_date).any():
-        raise InputError(
-            "The stations' times name no zone, and their hours matter here. Give one, such as UTC "
-            "or Europe/Zurich, with ",
-            Option("time_zone", "stations"),
-            ".",
-        )
-    stamped_at_end = rows["stated"].notna() | is_sum
-    at = rows["moment"].mask(stamped_at_end, rows["moment"] - 0.5)
-    at = at.mask((length * CLEARLY > DAY) & ~overlapping, rows["clock"] // DAY * DAY + DAY / 2)
-    return rows.assign(part=part, by_date=by_date, overlapping=overlapping, at=at)
-
-
-def _over_another_period(rows: pd.DataFrame, period: float, is_sum: bool) -> pd.Series:
-    """Readings that are longer than their step, and totals that began before it."""
-    stated = rows["stated"]
-    if not is_sum:
-        return stated > period * CLEARLY
-    too_long = (rows["length"] if period * CLEARLY < DAY else stated) > period * CLEARLY
+def _fates(rows: pd.DataFrame, period: float, statistic: str | None) -> pd.Series:
+    """For classified rows, each with its `step` and that step's `begin`, `end` and `target`."""
+    is_sum, stated = statistic == "sum", rows["stated"]
+    too_long = (rows["length"] if is_sum and period * CLEARLY < DAY else stated) > period * CLEARLY
     began = rows["moment"].mask(rows["date_only"], rows["clock"] + DAY) - stated
     goes_by_date = ((stated == DAY) | (stated >= SHORTEST_MONTH)) & (period > DAY * CLEARLY)
-    return too_long | (rows["part"] & ~goes_by_date & (began < rows["begin"] - HOUR))
-
-
-def _fates(rows: pd.DataFrame, period: float, statistic: str | None) -> np.ndarray:
-    """For classified rows, each with its `step` and that step's `begin`, `end` and `target`."""
-    is_sum = statistic == "sum"
+    began_before = rows["part"] & ~goes_by_date & (began < rows["begin"] - HOUR) & is_sum
     # Of overlapping totals, only those that follow one another up to the step's end count.
     out_of_turn = (rows["end"] - rows["moment"]) % rows["length"] >= rows["cadence"]
     faults = {
         Fate.INCOMPLETE: rows["moment"].isna(),
         Fate.AT_ANOTHER_TIME: (rows["step"] < 0) | (rows["overlapping"] & out_of_turn),
-        Fate.OVER_ANOTHER_PERIOD: _over_another_period(rows, period, is_sum),
+        Fate.OVER_ANOTHER_PERIOD: too_long | began_before,
     }
     fate = pd.Series(np.select(list(faults.values()), list(faults), Fate.USED), rows.index)
     usable = rows[(fate == Fate.USED) & rows["value"].notna()]
@@ -220,7 +189,7 @@ def _fates(rows: pd.DataFrame, period: float, statistic: str | None) -> np.ndarr
     apart = (near["moment"] - near["target"]).abs()
     further = apart > apart.groupby([near["station"], near["step"]]).transform("min")
     fate[near.index[further]] = Fate.AT_ANOTHER_TIME
-    return fate.to_numpy(np.int8)
+    return fate.astype(np.int8)
 
 
 def schedule(
@@ -251,28 +220,24 @@ def schedule(
     now, days = _real_seconds(coarse, stamps), _real_seconds(coarse, times.days_of(coarse) * DAY)
     begins, ends = (edge + now - stamps for edge in times.spans_of(coarse))
     period, is_sum = float(np.median(coarse["period"].values)), statistic == "sum"
-    rows = _intervals(table, period, is_sum, zone)
-    _check_lengths(rows, period, len(now))
-    unknown = statistic is None and may_be_daily and period * CLEARLY >= DAY
-    if unknown and (rows["length"] * CLEARLY < period).any():
-        raise InputError(
-            "The stations have several readings for each of the coarse field's times, and it does "
-            "not say what its values are. Give ",
-            Option("statistic"),
-            ": mean, maximum, minimum or point.",
-        )
-    rows = _classified(rows, period, statistic)
+    rows = _classified(_intervals(table, period, is_sum, zone), period, statistic)
+    needs_statistic = statistic is None and may_be_daily and period * CLEARLY >= DAY
+    _check_usable(rows, period, len(now), needs_statistic)
 
     targets, over_a_day = ends if is_sum else now, period > DAY * CLEARLY
-    containing = _containing(rows["at"].to_numpy(), begins, ends)
-    nearest = _nearest(rows["moment"].to_numpy(), targets, window)
+    containing = _containing(rows["at"], begins, ends)
+    nearest = _nearest(rows["moment"], targets, window)
     step = np.where(rows["part"] | rows["by_date"], containing, nearest)
     if rows["by_date"].any() and not over_a_day:
         _check_not_monthly(rows, days)
-        daily = _containing(rows["clock"].to_numpy(), days, days + DAY)
-        if times.has_bounds(coarse):
-            daily = _day_just_ended(rows, daily, ends, window, zone)
-        step = np.where(rows["by_date"], daily, step)
+        day = _containing(rows["clock"], days, days + DAY)
+        if times.has_bounds(coarse):  # a reading taken as one of the field's days ends serves it
+            local_ends = _in_zone(pd.Series(ends), zone).to_numpy()
+            at_an_end = (rows["local"] - np.nanmin(local_ends) + window) % DAY <= 2 * window
+            stands_for_a_date = rows["clock"] % DAY < HOUR
+            just_ended = _nearest(rows["local"], local_ends, window)
+            day = np.where(at_an_end & ~stands_for_a_date, just_ended, day)
+        step = np.where(rows["by_date"], day, step)
     rows = rows.assign(step=step, begin=begins[step], end=ends[step], target=targets[step])
     return rows[["step", "length", "part"]].assign(
         fate=_fates(rows, period, statistic), group=rows["at"] // (DAY if over_a_day else HOUR)

@@ -55,11 +55,11 @@ def unused_stations(table: pd.DataFrame, fates: np.ndarray) -> pd.DataFrame:
     )
 
 
-def describe_unused(unused: pd.DataFrame, most: int | None = MOST_LISTED) -> list[str]:
-    lines = [
-        f"  {''.join(filter(str.isprintable, name))}: {reason}" + f" ({rows} rows)" * (rows > 1)
-        for name, reason, rows in unused[:most].itertuples(index=False)
-    ]
+def describe_unused(unused: pd.DataFrame) -> list[str]:
+    lines = []
+    for name, reason, rows in unused[:MOST_LISTED].itertuples(index=False):
+        printable = "".join(filter(str.isprintable, name))
+        lines.append(f"  {printable}: {reason}" + (f" ({rows} rows)" if rows > 1 else ""))
     if len(lines) < len(unused):
         lines.append(f"  and {len(unused) - len(lines)} more, in the result's unused_station.")
     return lines

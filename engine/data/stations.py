@@ -12,6 +12,7 @@ from finefield.data.places import SAME_CELL
 from finefield.data.schedule import schedule
 from finefield.data.station_heights import check_heights
 from finefield.data.station_report import Fate
+from finefield.data.tables.places import station_numbers
 from finefield.errors import InputError, Option
 from finefield.settings import Settings
 
@@ -55,36 +56,31 @@ def typed_table(table: pd.DataFrame | None) -> pd.DataFrame:
     except (TypeError, ValueError) as error:
         cause = str(error).splitlines()[0].partition(" You might")[0]
         raise InputError(f"The observations must be numbers and ISO dates: {cause}") from None
-    if ((errors := typed["error"].to_numpy()) < 0).any() or np.isinf(errors).any():
-        raise InputError(
-            "An observation's error is a standard deviation: finite, and not negative."
-        )
+    if not typed["error"].dropna().between(0, np.inf, inclusive="left").all():
+        raise InputError("An observation's error is a standard deviation: finite, not negative.")
     if "statistic" in table:
         typed["statistic"] = table["statistic"].where(table["statistic"].isin(list(REDUCTIONS)))
     return typed.assign(name=table["name"]) if "name" in table else typed
 
 
-def cells_of(table: pd.DataFrame, scene: Domain) -> tuple[np.ndarray, np.ndarray]:
+def cells_of(table: pd.DataFrame, domain: Domain) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest cell on the maps, (2, row), and whether it is on them at all."""
     with np.errstate(invalid="ignore"):
-        found = np.stack(scene.fine.locate(table["lon"].to_numpy(), table["lat"].to_numpy()))
-    start, stop = np.array([[axis.start, axis.stop] for axis in scene.maps]).T[..., None]
+        found = np.stack(domain.fine.locate(table["lon"].to_numpy(), table["lat"].to_numpy()))
+    start, stop = np.array([[axis.start, axis.stop] for axis in domain.maps]).T[..., None]
     cells = np.nan_to_num(found).round().clip(start, stop - 1)
     return (cells - start).astype(int), (np.abs(found - cells) <= 0.5 + SAME_CELL).all(0)
 
 
 def checked_table(
-    table: pd.DataFrame | None, scene: Domain, settings: Settings | None = None
+    table: pd.DataFrame | None, domain: Domain, settings: Settings | None = None
 ) -> pd.DataFrame:
     """The table with each row's station, cell, step and fate, as far as no map decides those."""
     table, settings = typed_table(table), settings or Settings()
-    places = pd.factorize(table["lon"].to_numpy() + 1j * table["lat"].to_numpy())[0] + 1
-    names = pd.factorize(table["name"])[0] + 1 if "name" in table else 0
-    _, first, station = np.unique(
-        names * (len(table) + 1) + places, return_index=True, return_inverse=True
-    )
-    cells, inside = cells_of(table.iloc[first], scene)
-    values, (low, high) = table["value"].to_numpy(), scene.inputs.variable.plausible
+    station = station_numbers(table)
+    first = np.unique(station, return_index=True)[1]
+    cells, inside = cells_of(table.iloc[first], domain)
+    values, (low, high) = table["value"].to_numpy(), domain.inputs.variable.plausible
     faults = {
         Fate.INCOMPLETE: ~np.isfinite(table[REQUIRED].to_numpy()).all(axis=1),
         Fate.IMPLAUSIBLE_VALUE: (values < low) | (values > high),
@@ -92,16 +88,16 @@ def checked_table(
     }
     fate = np.select(list(faults.values()), list(faults), Fate.USED).astype(np.int8)
     table = table.assign(station=station, row=cells[0, station], column=cells[1, station])
-    if not scene.inputs.variable.accumulates:
-        check_heights(table.iloc[first[inside]], scene)
+    if not domain.inputs.variable.accumulates:
+        check_heights(table.iloc[first[inside]], domain)
 
-    statistic: str | None = scene.statistic(settings)
-    if statistic == "point" and not (settings.statistic or times.is_instant(scene.coarse)):
+    statistic: str | None = domain.statistic(settings)
+    if statistic == "point" and not (settings.statistic or times.is_instant(domain.coarse)):
         statistic = None
-    if len(table) and "time" in table and times.is_dated(scene.coarse):
+    if len(table) and "time" in table and times.is_dated(domain.coarse):
         sound = table.assign(value=np.where(fate == Fate.USED, values, np.nan))
-        zone = scene.inputs.preparation.time_zone
-        when = schedule(sound, scene.coarse, statistic, 60 * settings.time_window, zone)
+        zone = domain.inputs.preparation.time_zone
+        when = schedule(sound, domain.coarse, statistic, 60 * settings.time_window, zone)
         _check_statistic(table, statistic, when["length"] < times.DAY)
         table = table.assign(
             value=table["value"].mask(when["fate"] == Fate.OVER_ANOTHER_PERIOD),
@@ -109,11 +105,11 @@ def checked_table(
             part=when["part"],
             fate=np.where(when["fate"] == Fate.USED, fate, when["fate"]),
         )
-        return _reduced(table, when["group"], str(statistic), scene.coarse)
+        return _reduced(table, when["group"], str(statistic), domain.coarse)
     _check_statistic(table, statistic, False)
-    if len(table) and scene.steps > 1:
+    if len(table) and domain.steps > 1:
         raise InputError(
-            f"The coarse field has {scene.steps} times: give the observations a time, and the "
+            f"The coarse field has {domain.steps} times: give the observations a time, and the "
             "field dates."
         )
     if "time" in table and table["time"].nunique() > 1:

@@ -1,6 +1,7 @@
-"""From cells of text to numbers. Each distinct text is read once, however often it stands."""
+"""From cells of text to numbers. A text that repeats is parsed only once."""
 
 from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,20 +19,11 @@ Remedy = Sequence[str | Option]  # text, or the parts of an `InputError`
 NOT_A_NUMBER = ("Write a plain number, or give the code for no reading with ", hint("missing"), ".")
 
 
-def factorized(cells: pd.Series) -> tuple[np.ndarray, pd.Series]:
-    """Each cell's position among the distinct texts, and those texts, indexed by first line."""
-    codes, texts = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
-    first = np.empty(len(texts), int)
-    first[codes[::-1]] = np.arange(len(codes))[::-1]
-    return codes, pd.Series(texts, cells.index[first], dtype=object, name=cells.name).str.strip()
-
-
-def distinct(
-    cells: pd.Series, parse: Callable[[pd.Series], pd.Series] = lambda text: text
-) -> pd.Series:
-    """Trim and parse a column, with each distinct text parsed once."""
-    codes, texts = factorized(cells)
-    return parse(texts).iloc[codes].set_axis(cells.index).rename(cells.name)
+def distinct(cells: pd.Series, parse: Callable[[pd.Series], Any] = lambda text: text) -> Any:
+    """Trim a column, and parse it into a Series or a DataFrame. Each text is parsed once."""
+    codes = cells.factorize(use_na_sentinel=False)[0]
+    texts = cells.drop_duplicates().astype(object).str.strip()
+    return parse(texts).iloc[codes].set_axis(cells.index)
 
 
 def is_blank(text: pd.Series) -> pd.Series:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from finefield.data.tables.cells import distinct, numbers
+from finefield.data.tables.cells import Remedy, distinct, numbers
 from finefield.data.tables.headings import bare, words
 from finefield.data.tables.hints import Hints, hint
 from finefield.data.tables.sheet import Sheet, listed
@@ -15,7 +15,6 @@ FOOT = 0.3048
 REAL_HEIGHTS = (0, 9000)  # 999.9 is a height like any other
 # The largest value in degrees, and the words in a heading that turn its sign.
 AXES = {"lon": (360, r"\b(w|west)$"), "lat": (90, r"\b(s|south)$")}
-NAME_AXES = (hint("columns", "lon=HEADING"), " and lat=HEADING.")
 
 
 def _coordinates(sheet: Sheet, hints: Hints) -> pd.DataFrame | None:
@@ -43,14 +42,21 @@ def _coordinates(sheet: Sheet, hints: Hints) -> pd.DataFrame | None:
     return pd.DataFrame(columns)
 
 
+def _no_coordinates(sheet: Sheet) -> Remedy:
+    cause = f"{sheet.label} has no longitude and latitude among {listed(sheet.headings)}. "
+    return cause, "Name their columns with ", hint("columns", "lon=HEADING"), " and lat=HEADING."
+
+
 def required_coordinates(places: Sheet, hints: Hints) -> pd.DataFrame:
     if (table := _coordinates(places, hints)) is None:
-        raise InputError(
-            f"{places.label} has no longitude and latitude among {listed(places.headings)}. "
-            "Name their columns with ",
-            *NAME_AXES,
-        )
+        raise InputError(*_no_coordinates(places))
     return table
+
+
+def station_numbers(table: pd.DataFrame) -> np.ndarray:
+    """A number for each row's station, which is a name at a place."""
+    keys = [key for key in ("name", "lon", "lat") if key in table]
+    return table.groupby(keys, dropna=False, sort=False, observed=True).ngroup().to_numpy()
 
 
 def keys(names: pd.Series) -> pd.Series:
@@ -83,15 +89,13 @@ def _name_choices(sheet: Sheet, places: Sheet | None) -> list[pd.Series]:
     return [sheet.column(i) for i in found[:10]]
 
 
-def _look_up(
-    choices: list[pd.Series], places: Sheet, label: str, hints: Hints, notes: list[str]
-) -> pd.DataFrame:
+def _look_up(sheet: Sheet, choices: list[pd.Series], places: Sheet, hints: Hints) -> pd.DataFrame:
     """Each row's name and coordinates. A station that `places` lacks keeps its rows, unplaced."""
     spots = required_coordinates(places, hints)
     link = best_link(choices, places)
     if link is None:
         raise InputError(
-            f"No station of {label} is in {places.label}. Name the column of each that tells "
+            f"No station of {sheet.label} is in {places.label}. Name the column of each that tells "
             "stations apart, with ",
             hint("columns", "name=HEADING"),
             " and key=HEADING.",
@@ -102,19 +106,15 @@ def _look_up(
     if spots.index.has_duplicates:
         twice = names[wanted.isin(spots.index[spots.index.duplicated()])].unique()
         raise InputError(f"{places.label} gives several places for {listed(twice, 5)}. Keep one.")
-    unknown = names[~wanted.isin(spots.index)].unique()
-    if len(unknown):
-        notes.append(f"{places.label} lacks {len(unknown)} station(s): {listed(unknown, 10)}.")
+    if lost := list(names[~wanted.isin(spots.index)].unique()):
+        sheet.notes.append(f"{places.label} lacks {len(lost)} station(s): {listed(lost, 10)}.")
     return spots.reindex(wanted).set_axis(names.index).assign(name=names)
 
 
 def _lone_station(sheet: Sheet, choices: list[pd.Series], hints: Hints) -> pd.DataFrame:
     if hints.at is None:
-        raise InputError(
-            f"{sheet.label} has no longitude and latitude among {listed(sheet.headings)}. Give ",
-            *("a table of them with ", hint("places"), ", those of a lone station with "),
-            *(hint("at"), ", or name their columns with ", *NAME_AXES),
-        )
+        others = "Or give a table of them with ", hint("places"), ", or a lone station's with "
+        raise InputError(*_no_coordinates(sheet), " ", *others, hint("at"), ".")
     if len(hints.at) not in (2, 3) or not np.all(np.abs(hints.at[:2]) <= (360, 90)):
         raise InputError(hint("at"), " takes a longitude, a latitude and perhaps an elevation.")
     if choices and keys(choices[0]).nunique() > 1:
@@ -126,13 +126,13 @@ def _lone_station(sheet: Sheet, choices: list[pd.Series], hints: Hints) -> pd.Da
     return table
 
 
-def locate(sheet: Sheet, places: Sheet | None, hints: Hints, notes: list[str]) -> pd.DataFrame:
+def locate(sheet: Sheet, places: Sheet | None, hints: Hints) -> pd.DataFrame:
     """Each row's lon and lat, and its elevation and name if they are given."""
     names = _name_choices(sheet, places)
     own = _coordinates(sheet, hints)
     if hints.at is not None and (places or own is not None):
         raise InputError(f"The stations of {sheet.label} have places. Leave out ", hint("at"), ".")
     if places:
-        return _look_up(names, places, sheet.label, hints, notes)
+        return _look_up(sheet, names, places, hints)
     table = _lone_station(sheet, names, hints) if own is None else own
     return table.assign(name=distinct(names[0])) if names else table

@@ -28,10 +28,8 @@ def _check_named(sheet: Sheet, second: Sheet | None = None) -> None:
             raise InputError(hint("columns"), f" takes {listed(sheet.patterns)}; not {role}.")
         found = sheet.called(heading) or (second and second.called(heading))
         if heading and role != "value" and not found:
-            raise InputError(
-                hint("columns", f"{role}={heading}"),
-                f": {sheet.label} has only {listed(sheet.headings)}.",
-            )
+            cause = f": {sheet.label} has only {listed(sheet.headings)}."
+            raise InputError(hint("columns", f"{role}={heading}"), cause)
 
 
 def _sheets(
@@ -41,9 +39,10 @@ def _sheets(
     usual, named = patterns(variable), hints.headings
     usual["key"] = usual["name"]
     sheet = read_sheet(source, usual, named)
-    sheet, second = (
-        (sheet, read_sheet(places, usual, named)) if places else shapes.split_off_places(sheet)
-    )
+    if places:
+        second: Sheet | None = read_sheet(places, usual, named)
+    else:
+        sheet, second = shapes.split_off_places(sheet)
     _check_named(sheet, second)
     return shapes.lengthened(shapes.with_unusual_times(sheet), second), second
 
@@ -91,43 +90,31 @@ def read_stations(
     """
     hints = hints if isinstance(hints, Hints) else Hints(hints)
     sheet, second = _sheets(source, places, variable, hints)
-    label, readings = sheet.label, sheet.find("value")
-    if readings is None:
-        raise InputError(
-            f"{label} has no {hints.value or variable.name} among {listed(sheet.headings)}. Name "
-            "the column with ",
-            hint("value"),
-            ", or if each is a station, give their coordinates with ",
-            hint("places"),
-            ".",
-        )
-    heading = str(readings.name)
-    units = values.find_units(sheet, heading, variable, hints)
-    notes: list[str] = []
-    table = placing.locate(sheet, second, hints, notes).reset_index(drop=True)
-    readings, flags = values.split_flags(sheet, readings)
-    table["value"] = values.read_values(readings, units, variable, label, hints)
-    failed = values.failed_checks(flags, label, hints) if flags is not None else False
-    if count := (failed & table["value"].notna()).sum():
-        notes.append(f"{label}: left out {count:,} reading(s) that failed a quality check.")
-        table["value"] = table["value"].mask(failed)
+    label, cells = sheet.label, sheet.find("value")
+    if cells is None:
+        cause = f"{label} has no {hints.value or variable.name} among {listed(sheet.headings)}. "
+        if_wide = ", or if each is a station, give their coordinates with ", hint("places")
+        raise InputError(cause, "Name the column with ", hint("value"), *if_wide, ".")
+    units = values.find_units(sheet, str(cells.name), variable, hints)
+    table = placing.locate(sheet, second, hints).reset_index(drop=True)
+    table["value"] = values.read_values(sheet, cells, units, variable, hints)
     if (errors := sheet.find("error")) is not None:
         table["error"] = values.read_errors(errors, units, variable, label, hints)
-    stamps, timing = read_times(sheet, hints, notes)
+    stamps, timing = read_times(sheet, hints)
     table = table.join(stamps)
     _check_repeats(table, label)
 
-    quantity = sheet.element or heading
+    quantity = sheet.element or str(cells.name)
     facts = [f"{quantity} in {units}"]
     if variable.accumulates:
-        table = gauges.as_amounts(table, quantity, label, hints, notes)
+        table = gauges.as_amounts(table, quantity, sheet, hints)
         facts.append("running totals" if hints.totals == "running" else "totals")
     elif statistic := stated_statistic(quantity):
         table["statistic"] = pd.Series(statistic, table.index, dtype="category")
         facts.append(statistic)
-    table = table[[column for column in COLUMNS if column in table]]
+    table = table.filter(COLUMNS)
     read_as = f"{Path(label).name}: {', '.join([*facts, timing])}."
-    table.attrs = {"notes": notes, "unzoned": "unzoned" in table, "read_as": read_as}
+    table.attrs = {"notes": sheet.notes, "unzoned": "unzoned" in table, "read_as": read_as}
     return table
 
 

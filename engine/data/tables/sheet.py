@@ -6,7 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ class Sheet:
     patterns: Mapping[str, str]  # role -> its usual names
     named: Mapping[str, str]  # role -> the heading that the user gave it
     element: str = ""  # what the readings are, if a column of elements says so
+    notes: list[str] = field(default_factory=list)  # on what was left out
 
     def called(self, heading: str) -> list[int]:
         """The columns with this heading, or else with its words."""

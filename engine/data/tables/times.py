@@ -1,13 +1,15 @@
 """Dates and times of day, in one column or several, become stamps in UTC and periods."""
 
 import datetime
+import functools
 import re
 import warnings
 
+import numpy as np
 import pandas as pd
 
 from finefield.data import times
-from finefield.data.tables.cells import distinct, factorized, is_blank, numbers, refuse
+from finefield.data.tables.cells import distinct, is_blank, numbers, refuse
 from finefield.data.tables.headings import TIME_UNITS, words
 from finefield.data.tables.hints import Hints, hint
 from finefield.data.tables.sheet import Sheet
@@ -47,8 +49,11 @@ def _year_first(text: pd.Series, label: str, order: str | None) -> pd.Series:
     )
 
 
-def _parse(text: pd.Series, label: str, hints: Hints, notes: list[str]) -> pd.DataFrame:
-    """The columns time, clock_time and unzoned."""
+def _parse(text: pd.Series, label: str, hints: Hints) -> pd.DataFrame:
+    """The columns time, clock_time and unzoned, and period if the texts are months."""
+    if (first_days := _first_of_months(text)) is not None:
+        table = _parse(first_days, label, hints)
+        return table.assign(period=pd.to_timedelta(table["time"].dt.days_in_month, "D"))
     given = ~is_blank(text)
     refuse(text, given & ~(text.str.contains(WHOLE_DATE) & (text.str.len() < 60)), label, REMEDY)
     iso = _year_first(text.where(given, ""), label, hints.date_order)
@@ -67,7 +72,7 @@ def _parse(text: pd.Series, label: str, hints: Hints, notes: list[str]) -> pd.Da
     unzoned = iso.str.contains(CLOCK) & ~has_offset
     if unzoned.any() and (zone := _zone(str(text.name), label, hints)):
         local = unzoned.to_numpy()
-        stamps[local] = _to_utc(stamps[local], text[local], zone, label, notes)
+        stamps[local] = _to_utc(stamps[local], text[local], zone, label)
         unzoned = pd.Series(False, text.index)
     return pd.DataFrame({"time": stamps, "clock_time": clock, "unzoned": unzoned})
 
@@ -99,16 +104,11 @@ def _zone(heading: str, label: str, hints: Hints) -> datetime.tzinfo | None:
     return zone
 
 
-def _to_utc(
-    stamps: pd.Series, text: pd.Series, zone: datetime.tzinfo, label: str, notes: list[str]
-) -> pd.Series:
+def _to_utc(stamps: pd.Series, text: pd.Series, zone: datetime.tzinfo, label: str) -> pd.Series:
     skipped = stamps.dt.tz_localize(zone, ambiguous=True, nonexistent="NaT").isna()
     remedy = "Clocks skipped that hour. For a clock without summer time, give a zone like UTC+1."
     refuse(text, skipped, label, remedy)
-    stamps = stamps.dt.tz_localize(zone, ambiguous="NaT").dt.tz_convert(None)
-    if stamps.isna().any():
-        notes.append(f"{label}: readings in the hour that clocks repeated have no time.")
-    return stamps
+    return stamps.dt.tz_localize(zone, ambiguous="NaT").dt.tz_convert(None)
 
 
 def _clock(text: pd.Series) -> pd.Series:
@@ -138,18 +138,17 @@ def _date_from_parts(sheet: Sheet) -> pd.Series | None:
     return distinct((year + " " + distinct(ordinal)).rename("date"), from_ordinal)
 
 
-def _dates_in(sheet: Sheet, role: str) -> pd.Series | None:
-    cells = sheet.find(role)
-    return cells if cells is not None and cells[:1000].str.contains(WHOLE_DATE).any() else None
+def _has_dates(cells: pd.Series | None) -> bool:
+    return cells is not None and cells[:1000].str.contains(WHOLE_DATE).any()
 
 
 def _time_cells(sheet: Sheet) -> pd.Series | None:
     """Each row's date and time of day as one text."""
     date, time = sheet.find("date"), sheet.find("time")
-    if time is not None and time[:1000].str.contains(WHOLE_DATE).any():
+    if _has_dates(time):
         return time
     if date is None and (date := _date_from_parts(sheet)) is None:
-        return time if time is not None else _dates_in(sheet, "end")
+        return sheet.find("end") if time is None and _has_dates(sheet.find("end")) else time
     if date[:1000].str.contains(CLOCK).any() and time is None:
         return date
     if time is None:
@@ -193,10 +192,14 @@ def _periods(sheet: Sheet) -> pd.Series | None:
     return None
 
 
-def _with_starts(table: pd.DataFrame, starts: pd.Series) -> pd.DataFrame:
+def has_hours(stamps: pd.Series) -> bool:
+    return bool((stamps > stamps.dt.normalize()).any())
+
+
+def _with_starts(table: pd.DataFrame, starts: np.ndarray) -> pd.DataFrame:
     """Periods that run from `starts` to the table's times. Whole days take their last date."""
     day, periods = pd.Timedelta(days=1), table["time"] - starts
-    if (table["clock_time"].dropna().dt.time != datetime.time()).any():
+    if has_hours(table["clock_time"]):
         return table.assign(period=periods)
     if (periods == pd.Timedelta(0)).any():  # the last day is included
         return table.assign(period=periods + day)
@@ -205,7 +208,7 @@ def _with_starts(table: pd.DataFrame, starts: pd.Series) -> pd.DataFrame:
     )
 
 
-def read_times(sheet: Sheet, hints: Hints, notes: list[str]) -> tuple[pd.DataFrame, str]:
+def read_times(sheet: Sheet, hints: Hints) -> tuple[pd.DataFrame, str]:
     """Those of the columns time, period, clock_time and unzoned that apply, and a description.
 
     Times are in UTC, but a date without a time of day stays that date, and an unzoned time stays
@@ -213,28 +216,26 @@ def read_times(sheet: Sheet, hints: Hints, notes: list[str]) -> tuple[pd.DataFra
     """
     if (cells := _time_cells(sheet)) is None:
         return pd.DataFrame(), "no dates"
-    codes, text = factorized(cells)
-    months = _first_of_months(text)
-    table = _parse(text if months is None else months, sheet.label, hints, notes)
-    table = table.iloc[codes].reset_index(drop=True)
+    parse = functools.partial(_parse, label=sheet.label, hints=hints)
+    table = distinct(cells, parse).reset_index(drop=True)
+    if table["time"].count() < table["clock_time"].count():
+        sheet.notes.append(f"{sheet.label}: readings in the hour that clocks repeat have no time.")
+    by_month = "period" in table
     ends, starts = sheet.candidates("end"), sheet.candidates("start")
     if ends and starts and sheet.headings[ends[0]] == cells.name:
-        began = distinct(
-            sheet.column(starts[0]), lambda text: _parse(text, sheet.label, hints, [])["time"]
-        )
-        table = _with_starts(table, began.reset_index(drop=True))
+        table = _with_starts(table, distinct(sheet.column(starts[0]), parse)["time"].to_numpy())
     if table["clock_time"].equals(table["time"]):
         table = table.drop(columns="clock_time")
     if not table["unzoned"].any():
         table = table.drop(columns="unzoned")
-    if months is not None:
-        return table.assign(period=pd.to_timedelta(table["time"].dt.days_in_month, "D")), "by month"
+    if by_month:
+        return table, "by month"
     if hints.period:
         table["period"] = pd.Timedelta(seconds=times.duration(hints.period, hint("period")))
     elif (periods := _periods(sheet)) is not None:
         table["period"] = periods.to_numpy()
     if "clock_time" in table:
         return table, f"times in {hints.time_zone or 'the zones that they state'}"
-    if (table["time"].dropna().dt.normalize() == table["time"].dropna()).all():
+    if not has_hours(table["time"]):
         return table, "by date"
     return table, "times in no stated zone" if "unzoned" in table else "times in UTC"
