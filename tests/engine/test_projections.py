@@ -53,6 +53,7 @@ def test_the_sums_agree_with_a_run_that_keeps_every_field(model, small, assessme
             members=4,
             coarse_error=0,
             persistence=0,
+            represents="analysis",
         )
         for p in PERIODS
     )

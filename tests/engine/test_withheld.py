@@ -131,3 +131,18 @@ def test_height_kriging_finds_a_cold_layer_that_a_lapse_rate_cannot(model, terra
         errors[method] = np.sqrt([(on_map**2).mean(), (at_points**2).mean()])
     assert (errors["height-kriging"] < 0.3).all()
     assert (errors["drift-kriging"] > 1).all()
+
+
+def test_height_kriging_gives_the_same_map_in_tiles_and_with_an_iterative_solver(
+    model, coarse, terrain, stations, monkeypatch
+):
+    def mean(**options):
+        result = model.downscale(
+            coarse, terrain, None, stations, method="height-kriging", **options
+        )
+        return result.posterior_mean
+
+    whole = mean()
+    np.testing.assert_allclose(mean(tile=48), whole, atol=0.02)
+    monkeypatch.setattr("finefield.core.kriging.MOST_DENSE_STATIONS", 10)
+    np.testing.assert_allclose(mean(), whole, atol=0.05)
