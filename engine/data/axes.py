@@ -7,9 +7,10 @@ import numpy as np
 import xarray as xr
 
 from finefield.data.grids import Projected, mapping_text
+from finefield.data.lazy import role_of
 from finefield.data.places import eastward, near
 from finefield.data.units import scale_between
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
 
 _GEOGRAPHIC = {
     "lat": ({"lat", "latitude", "xlat", "nav_lat"}, {"degrees_north", "degree_north", "degrees_n"}),
@@ -21,10 +22,6 @@ _PLANE = {
 }
 _MAPPING_KEYS = {"grid_mapping_name", "crs_wkt", "spatial_ref"}
 LARGEST_OFFSET = 7e7  # m: beyond the false easting of the last Gauss-Krüger zone
-
-
-class UnplacedError(InputError):
-    """The axes are known, but not the system that they are in."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +78,10 @@ def _rectilinear(y: xr.DataArray, x: xr.DataArray, geographic: bool, label: str)
     return Layout(dims, (rows, columns), names, dict(zip(names, (ys, xs), strict=True)))
 
 
-def _projected(y: xr.DataArray, x: xr.DataArray, mapping: xr.DataArray, label: str) -> Layout:
+def _projected(
+    y: xr.DataArray, x: xr.DataArray, mapping: xr.DataArray, label: str
+) -> Layout | None:
+    """None if the grid mapping is not valid."""
     layout, attrs = _rectilinear(y, x, False, label), dict(mapping.attrs)
     layout.coords["crs"] = (), 0, attrs
     for name, axis in (("false_northing", y), ("false_easting", x)):
@@ -91,8 +91,8 @@ def _projected(y: xr.DataArray, x: xr.DataArray, mapping: xr.DataArray, label: s
             attrs[name] = attrs[name] * metres
     try:
         crs = Projected(y.values, x.values, mapping_text(attrs)).crs
-    except InputError as error:
-        raise UnplacedError(f"{label} cannot be placed on Earth: {error}.") from None
+    except InputError:
+        return None
     for name, axis in (("y", y), ("x", x)):
         if crs.is_projected and "units" in axis.attrs:  # some files count in km
             metres = crs.axis_info[0].unit_conversion_factor
@@ -120,45 +120,39 @@ def _curvilinear(field: xr.DataArray, lat: xr.DataArray, lon: xr.DataArray, labe
     return Layout((dims[0], dims[1]), (rows, columns), ("y", "x"), coords)
 
 
+def _agrees(layout: Layout, lat: xr.DataArray, lon: xr.DataArray) -> bool:
+    """Whether a grid mapping puts the first and last cells where the file itself says they are."""
+    grid = Projected(layout.coords["y"], layout.coords["x"], mapping_text(layout.coords["crs"][2]))
+    cells = [dict(zip(layout.dims, (a[end] for a in layout.order), strict=True)) for end in (0, -1)]
+    found = [grid.locate(lon.isel(cell).values, lat.isel(cell).values) for cell in cells]
+    return np.allclose(found, [(0, 0), np.subtract(grid.shape, 1)], rtol=0, atol=0.25)
+
+
 def layout_of(field: xr.DataArray, label: str) -> Layout:
     """A grid mapping is exact and needs no reading, so it comes before two-dimensional places."""
     mapping = mapping_of(field)
-    kind = None if mapping is None else mapping.attrs.get("grid_mapping_name", "unnamed")
+    kind = None if mapping is None else mapping.attrs.get("grid_mapping_name")
     lat, lon = (_geographic(field, axis, 1) for axis in ("lat", "lon"))
     y, x = _plane(field, "y"), _plane(field, "x")
     if lat is not None and lon is not None and lat.dims != lon.dims:
         if kind != "rotated_latitude_longitude":
             return _rectilinear(lat, lon, True, label)
         y, x = lat, lon
-    lat, lon = (_geographic(field, axis, 2) for axis in ("lat", "lon"))
-    has_places = lat is not None and lon is not None and set(lat.dims) == set(lon.dims)
+    layout = None
     if y is not None and x is not None and mapping is not None:
         if kind == "latitude_longitude":
             return _rectilinear(y, x, True, label)
-        try:
-            layout = _projected(y, x, mapping, label)
-        except UnplacedError:
-            if not has_places:
-                raise
-        else:
-            if not has_places or _agrees(layout, lat, lon):
-                return layout
-    if lat is not None and lon is not None and has_places:
-        return _curvilinear(field, lat, lon, label)
+        layout = _projected(y, x, mapping, label)
+    lat, lon = (_geographic(field, axis, 2) for axis in ("lat", "lon"))
+    if lat is not None and lon is not None and set(lat.dims) == set(lon.dims):
+        agrees = layout is not None and _agrees(layout, lat, lon)
+        layout = layout if agrees else _curvilinear(field, lat, lon, label)
+    if layout is not None:
+        return layout
     if y is not None and x is not None:
-        raise UnplacedError(f"{label} does not say what system {x.name} and {y.name} are in.")
+        remedy = "Give ", Option("crs", role_of(field)), ", such as EPSG:27700."
+        raise InputError(f"{label} names no valid system for {x.name} and {y.name}. ", *remedy)
     raise InputError(
         f"{label} has no latitude axis, projected axes or two-dimensional latitudes; its "
         f"dimensions are {', '.join(map(str, field.dims))}. Give it CF coordinates."
     )
-
-
-def _agrees(layout: Layout, lat: Any, lon: Any) -> bool:
-    """Whether a grid mapping puts the first and last cells where the file itself says they are."""
-    grid = Projected(layout.coords["y"], layout.coords["x"], mapping_text(layout.coords["crs"][2]))
-    for end in (0, -1):
-        cell = {dim: order[end] for dim, order in zip(layout.dims, layout.order, strict=True)}
-        found = grid.locate(lon.isel(cell).values, lat.isel(cell).values)
-        if not np.allclose(found, [end % n for n in grid.shape], rtol=0, atol=0.25):
-            return False
-    return True

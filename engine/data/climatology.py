@@ -9,7 +9,7 @@ import xarray as xr
 from finefield.core.observations import Window
 from finefield.data import fields, times
 from finefield.data.daily import is_hourly
-from finefield.data.lazy import derived, map_at
+from finefield.data.lazy import derived, map_at, retimed
 from finefield.data.resampling import onto, variable_onto
 from finefield.data.units import is_precipitation
 from finefield.errors import InputError, Option
@@ -115,16 +115,9 @@ class Climatology:
         return _moments(sums - _sums(self.archive, self.variable, left_out, window))
 
 
-def _dated_series(archive: xr.DataArray) -> xr.DataArray:
-    archive = fields.canonical(archive, "The archive")
-    if "time" not in archive.dims or not times.is_dated(archive):
-        raise InputError("The archive needs a time axis with dates.")
-    return archive
-
-
 def build_climatology(archive: xr.DataArray, variable: Variable) -> xr.DataArray:
     """Means by (month, [hour], y, x), with standard deviations as the coordinate `deviation`."""
-    archive = _dated_series(archive)
+    archive = fields.as_series(fields.canonical(archive, "The archive"))
     hourly = is_hourly(archive)
     slots = _slots(archive, hourly, "The archive")
     months, hours = (np.unique(axis) for axis in slots.T)
@@ -143,7 +136,7 @@ def build_climatology(archive: xr.DataArray, variable: Variable) -> xr.DataArray
 def from_archive(
     archive: xr.DataArray, coarse: xr.DataArray, terrain: xr.DataArray, variable: Variable
 ) -> Usual:
-    archive = variable_onto(_dated_series(archive), terrain, variable, "The archive")
+    archive = variable_onto(fields.as_series(archive), terrain, variable, "The archive")
     if variable.accumulates:
         times.check_same_length(archive, coarse, "The archive")
     usual = Climatology(archive, variable, coarse)
@@ -158,7 +151,8 @@ def _from_table(
 ) -> xr.DataArray:
     hourly = "hour" in table.dims
     hours = table["hour"].values if hourly else [0]
-    slots = np.array([(month, hour) for month in table["month"].values for hour in hours])
+    months = table["month"].values if "month" in table.coords else table["month"].values + 1
+    slots = np.array([(month, hour) for month in months for hour in hours])
     wanted = _slots(coarse, hourly, "The coarse field")
 
     @functools.cache
@@ -183,12 +177,9 @@ def _as_table(field: xr.DataArray, coarse: xr.DataArray) -> xr.DataArray:
     """Twelve maps are the months, unless their dates say otherwise."""
     if field.sizes.get("time") != 12:
         return field
-    if times.is_dated(field):
-        months = field["time"].dt.month.values
-    elif coarse.sizes.get("time") == 12:
+    if not times.is_dated(field) and coarse.sizes.get("time") == 12:
         raise InputError(f"{LABEL} has 12 undated maps. Give it dates, or a `month` dimension.")
-    else:
-        months = np.arange(1, 13)
+    months = field["time"].dt.month.values if times.is_dated(field) else np.arange(1, 13)
     if len(set(months)) < 12:
         return field
     field = field.drop_vars(times.COORDINATES, errors="ignore")
@@ -197,7 +188,7 @@ def _as_table(field: xr.DataArray, coarse: xr.DataArray) -> xr.DataArray:
 
 def _steps_by_date(climatology: xr.DataArray, coarse: xr.DataArray) -> list[int]:
     """For each coarse time, the map of that time or date, or else of that time of any year."""
-    theirs, ours = (times.texts_of(times.seconds_of(f), f) for f in (climatology, coarse))
+    theirs, ours = times.texts_of(climatology), times.texts_of(coarse)
     # Parts of "2018-05-31 12:00", from the most exact to the least.
     for part in (slice(0, 16), slice(0, 10), slice(5, 16), slice(5, 10)):
         steps = {text[part]: step for step, text in enumerate(theirs)}
@@ -220,10 +211,7 @@ def from_given(climatology: xr.DataArray, coarse: xr.DataArray, terrain: xr.Data
     if "month" not in climatology.dims:
         climatology = _as_table(fields.canonical(climatology, LABEL), coarse)
     if "month" in climatology.dims:
-        if "month" not in climatology.coords:
-            climatology = climatology.assign_coords(month=climatology["month"].values + 1)
-        means = climatology.drop_vars("deviation", errors="ignore")
-        mean = _from_table(means, coarse, terrain, place)
+        mean = _from_table(climatology, coarse, terrain, place)
         if "deviation" not in climatology.coords:
             return mean, None
         spread = climatology["deviation"].reset_coords("deviation", drop=True)
@@ -239,6 +227,4 @@ def from_given(climatology: xr.DataArray, coarse: xr.DataArray, terrain: xr.Data
     placed = place(climatology)
     if count == 1 or not is_dated:
         return placed, None
-    steps = _steps_by_date(climatology, coarse)
-    by_date = derived(lambda step, cut: map_at(placed, steps[step], cut), terrain, coarse, placed)
-    return by_date, None
+    return retimed(placed, _steps_by_date(climatology, coarse), coarse), None

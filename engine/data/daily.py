@@ -6,10 +6,11 @@ import xarray as xr
 
 from finefield.core.observations import Window
 from finefield.data import fields, times
-from finefield.data.lazy import derived
+from finefield.data.lazy import derived, role_of
 from finefield.data.times import DAY, HOUR
 from finefield.data.units import is_rate
 from finefield.errors import InputError, Option
+from finefield.settings import Preparation
 from finefield.variables import Variable
 
 
@@ -31,9 +32,8 @@ def is_hourly(field: xr.DataArray) -> bool:
 
 def _check_reducible(field: xr.DataArray, variable: Variable, statistic: str, label: str) -> None:
     if not is_hourly(field):
-        raise InputError(
-            f"{label} has no more than one value a day. Leave out ", Option("daily"), "."
-        )
+        remedy = "Leave out ", Option("daily"), "."
+        raise InputError(f"{label} has no more than one value a day. ", *remedy)
     if (statistic == "sum") != variable.accumulates:
         choices = "sum" if variable.accumulates else "mean, maximum or minimum"
         raise InputError(f"A day's {variable.name} is its {choices}, not its {statistic}.")
@@ -43,17 +43,17 @@ def _check_reducible(field: xr.DataArray, variable: Variable, statistic: str, la
     # ERA5 taken every third hour holds a third of the rain, and looks like any other file.
     is_total = variable.accumulates and not is_rate(field.attrs.get("units"))
     if is_total and not times.is_stated(field) and (times.step_of(field) or 0) > HOUR:
-        step = Option("step", fields.role_of(field))
+        step = Option("step", role_of(field))
         raise InputError(f"Say how long each total of {label} covers, with ", step, ".")
 
 
-def _intervals(field: xr.DataArray, variable: Variable) -> tuple[np.ndarray, ...]:
+def _intervals(field: xr.DataArray) -> tuple[np.ndarray, ...]:
     """The steps that make up the days, in order, with when each begins and ends.
 
     The value of a moment stands for the step that follows it. Of extremes or means that begin
     together, as GFS's do, the longest holds the others.
     """
-    if variable.accumulates or times.statistic_of(field) != "point":
+    if times.is_interval(field):
         begins, ends = times.spans_of(times.with_periods(field))
     else:
         begins = times.seconds_of(field)
@@ -63,29 +63,21 @@ def _intervals(field: xr.DataArray, variable: Variable) -> tuple[np.ndarray, ...
     return steps, begins[steps], ends[steps]
 
 
-def to_daily(
-    field: xr.DataArray,
-    variable: Variable,
-    statistic: str,
-    label: str,
-    *,
-    time_zone: str = "UTC",
-    day_start: float = 0.0,
-) -> xr.DataArray:
+def to_daily(field: xr.DataArray, variable: Variable, how: Preparation, label: str) -> xr.DataArray:
     """The whole days of a canonical field, lazily. A cell that lacks any hour lacks the day.
 
     An interval belongs to the day that holds its middle. A total of over an hour must lie wholly
     in its day, as nothing says when in it the rain fell.
     """
+    statistic = str(how.daily)
     _check_reducible(field, variable, statistic, label)
-    steps, begins, ends = _intervals(field, variable)
+    steps, begins, ends = _intervals(field)
     lengths = ends - begins
 
     def day_of(moments: np.ndarray) -> np.ndarray:
-        return (_local(moments, field, time_zone, label) - round(day_start * HOUR)) // DAY
+        return (_local(moments, field, how.time_zone, label) - round(how.day_start * HOUR)) // DAY
 
-    is_moment = not variable.accumulates and times.statistic_of(field) == "point"
-    middles = begins if is_moment else (begins + ends - 1) // 2
+    middles = (begins + ends - 1) // 2 if times.is_interval(field) else begins
     day = day_of(middles)
     opens, closes = day_of(middles - lengths) < day, day_of(middles + lengths) > day
     is_long_total = (lengths > HOUR) & variable.accumulates
@@ -97,9 +89,9 @@ def to_daily(
     whole = opens[first] & closes[last] & (gaps_so_far[first] == gaps_so_far[last])
     if not whole.any():
         raise InputError(
-            f"{label} holds no whole day that starts at {day_start:g} h {time_zone}: it leaves out "
-            f"hours, or its steps of {times.length_text(lengths.max())} do not end with the day. "
-            "Fetch every hour, or change ",
+            f"{label} holds no whole day that starts at {how.day_start:g} h {how.time_zone}: it "
+            f"leaves out hours, or its steps of {times.length_text(lengths.max())} do not end with "
+            "the day. Fetch every hour, or change ",
             Option("day_start"),
             ".",
         )
@@ -114,15 +106,9 @@ def to_daily(
             return values.sum(0).clip(0)
         return values.max(0) if statistic == "maximum" else values.min(0)
 
-    coords = {
-        "time": times.to_stamps(days * DAY, field),
-        "period": ("time", ends[last] - begins[first], {"units": "s"}),
-        "elapsed": ("time", days * DAY - begins[first]),
-    }
-    daily = derived(read, field, xr.DataArray(days, coords, "time"), field)
+    timeline = times.with_spans(field[: len(days)], begins[first], ends[last], days * DAY)
+    daily = derived(read, field, timeline.drop_vars(times.RUN, errors="ignore"), field)
     daily.attrs = {"units": variable.units, "cell_methods": f"time: {statistic}"}
-    if not whole.all():
-        daily.attrs["note"] = (
-            f"{label}: left out {(~whole).sum()} of {len(whole)} days as incomplete."
-        )
+    if left_out := (~whole).sum():
+        daily.attrs["note"] = f"{label}: left out {left_out} of {len(whole)} days as incomplete."
     return daily

@@ -12,7 +12,7 @@ import xarray as xr
 from finefield.data import times
 from finefield.data.axes import layout_of
 from finefield.data.grids import Curvilinear, Projected, grid_of
-from finefield.data.lazy import derived, map_at, origin_of
+from finefield.data.lazy import origin_of, retimed, role_of
 from finefield.data.places import SAME_CELL
 from finefield.data.units import convert, is_precipitation, is_rate, period_in
 from finefield.errors import InputError, Option
@@ -24,12 +24,6 @@ HEIGHTS = (-11_000.0, 9_000.0)  # m: the deepest sea and the highest peak
 NODATA = (-9999, -32767, -32768, -99999)  # the usual codes for missing cells
 LAND = "land_fraction"  # the coordinate in which a field carries its file's land mask
 DIFFERENCED = "from_running_totals"  # the attribute of amounts that may dip below zero
-ANY_ROLE = "field"
-
-
-def role_of(field: xr.DataArray | xr.Variable) -> str:
-    """The input that a field was given as, such as "coarse", for the remedies in messages."""
-    return field.encoding.get("role", ANY_ROLE)
 
 
 def indexer(order: np.ndarray) -> slice | np.ndarray:
@@ -41,15 +35,14 @@ def indexer(order: np.ndarray) -> slice | np.ndarray:
     return order
 
 
-def _timeline(field: xr.DataArray, others: list[str]) -> tuple[list[str], xr.DataArray | None]:
-    """The dimension of time, if any, and its stamps. A forecast's are the times it is valid at."""
+def _timeline(field: xr.DataArray, others: list[str]) -> xr.DataArray | None:
+    """The stamps along one of the other dimensions, or none. A forecast's are its valid times."""
     stamps = [field[name] for name in ("valid_time", "time", *field.coords) if name in field.coords]
     for array in stamps:
         if array.ndim < 2 and set(array.dims) <= set(others) and times.is_time(array):
-            return [str(dim) for dim in array.dims], array
-    counted = [dim for dim in others if dim == "time" or dim in ("band", "month")]
-    counted = [dim for dim in counted if dim == "time" or field.sizes[dim] > 1][:1]
-    return counted, field.coords.get(counted[0] if counted else "time")
+            return array
+    counted = [dim for dim in others if dim in ("time", "band", "month")]
+    return field.coords.get(counted[0] if counted else "time")
 
 
 def checked_array(field: object, label: str) -> xr.DataArray:
@@ -58,12 +51,12 @@ def checked_array(field: object, label: str) -> xr.DataArray:
     return field
 
 
-def extra_dimensions(field: xr.DataArray) -> list[str]:
+def extra_dimensions(field: xr.DataArray, label: str) -> list[str]:
     """Those with several values that are neither of the ground nor of time, such as members."""
-    field, ground = times.with_valid_times(field), layout_of(field, "").dims
+    ground = layout_of(field, label).dims
     others = [str(dim) for dim in field.dims if dim not in ground and field.sizes[dim] > 1]
-    timed = field["valid_time"].dims if "valid_time" in field.coords else ()
-    return [dim for dim in others if dim not in (*timed, *_timeline(field, others)[0])]
+    stamps = field.coords.get("valid_time", _timeline(field, others))
+    return [dim for dim in others if stamps is None or dim not in stamps.dims]
 
 
 def _time_coordinates(field: xr.DataArray, stamps: xr.DataArray | None) -> dict[str, Any]:
@@ -74,7 +67,7 @@ def _time_coordinates(field: xr.DataArray, stamps: xr.DataArray | None) -> dict[
     if stamps is None:
         return coords
     dims = ("time",) * stamps.ndim
-    for name in (times.RUN, "init_time", "reftime", "time"):
+    for name in times.RUN_NAMES:
         run = field.coords.get(name)
         if run is not None and name != stamps.name and times.is_time(run):
             coords[times.RUN] = dims, np.broadcast_to(run.values, stamps.shape)
@@ -99,18 +92,17 @@ def canonical(field: xr.DataArray, label: str) -> xr.DataArray:
     """Name and order the dimensions. The values stay unread, in their own units."""
     field = times.with_valid_times(checked_array(field, label))
     layout = layout_of(field, label)
+    timeless = [dim for dim in field.dims if dim != "time" and not times.is_time(field[dim])]
+    field = field.squeeze([dim for dim in timeless if field.sizes[dim] == 1])
     others = [str(dim) for dim in field.dims if dim not in layout.dims]
-    field = field.isel({d: 0 for d in others if field.sizes[d] == 1 and not _is_time(field, d)})
-    others = [dim for dim in others if dim in field.dims]
-    timed, stamps = _timeline(field, others)
+    stamps = _timeline(field, others)
+    timed = () if stamps is None else stamps.dims
     for dim in set(others) - set(timed):
         if field.sizes[dim] > 1:
-            raise InputError(
-                f"{label} has an extra dimension, '{dim}'. Choose one value of it, as with ",
-                Option("select", role_of(field), f"{dim}={field[dim].values[0]}"),
-                ".",
-            )
-        field = field.isel({dim: 0})
+            example = Option("select", role_of(field), f"{dim}={field[dim].values[0]}")
+            problem = f"{label} has an extra dimension, '{dim}'."
+            raise InputError(f"{problem} Choose one value of it, as with ", example, ".")
+        field = field.squeeze(dim)
     values = field.variable.isel(dict(zip(layout.dims, map(indexer, layout.order), strict=True)))
     values = values.transpose(*timed, *layout.dims)
     values.dims = ("time",) * len(timed) + layout.names
@@ -127,12 +119,7 @@ def as_series(field: xr.DataArray) -> xr.DataArray:
         return field
     names = [name for name in times.COORDINATES if name in field.coords]
     coords = {name: field[name].variable.set_dims("time") for name in names}
-    timeline = xr.DataArray([0], coords, "time")
-    return derived(lambda step, window: map_at(field, step, window), field, timeline, field)
-
-
-def _is_time(field: xr.DataArray, dim: str) -> bool:
-    return dim == "time" or times.is_time(field[dim])
+    return retimed(field, [0], xr.DataArray([0], coords, "time"))
 
 
 def static(field: xr.DataArray, label: str) -> xr.DataArray:
@@ -207,11 +194,8 @@ def check_no_codes(field: xr.DataArray, label: str) -> None:
     values = raw_values(field, label)
     codes = values[np.isin(values, NODATA) | (np.isfinite(values) & (np.abs(values) > 1e19))]
     if len(codes):
-        raise InputError(
-            f"{label} has cells of {codes[0]:.7g}, which look like a code for missing. Give ",
-            Option("missing", role_of(field), f"{codes[0]:.7g}"),
-            ".",
-        )
+        remedy = Option("missing", role_of(field), f"{codes[0]:.7g}")
+        raise InputError(f"{label} has cells that look like a code for missing. Give ", remedy, ".")
 
 
 def matched(field: xr.DataArray, terrain: xr.DataArray) -> xr.DataArray | None:

@@ -18,11 +18,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from finefield.data import times, wrf
+from finefield.core.observations import Window
+from finefield.data import times
+from finefield.data.lazy import lazy_maps, map_at
 from finefield.data.stored import check_finished
 from finefield.errors import InputError
 
 RASTERS = (".tif", ".tiff", ".bil", ".bip", ".bsq", ".asc", ".img", ".hgt", ".vrt")
+WRF_DIMENSIONS = ("Time", "south_north", "west_east")
 LARGEST_METADATA = 256 << 20
 LARGEST_UNPACKED = 8 << 30
 COMPRESSIONS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open}
@@ -41,6 +44,49 @@ def _months_as_seconds(counts: np.ndarray, year: int, month: int, calendar: str)
     return begins + ((counts - whole).clip(0) * (ends - begins)).round()
 
 
+def _wrf_dates(texts: list[str]) -> np.ndarray:
+    return pd.to_datetime(texts, format="%Y-%m-%d_%H:%M:%S", errors="coerce").to_numpy()
+
+
+def _wrf_precipitation(dataset: xr.Dataset) -> xr.DataArray:
+    """The sum of the schemes' totals since the run began, with any buckets that were emptied."""
+    weights = dict.fromkeys(("RAINC", "RAINNC", "RAINSH"), 1.0)
+    weights |= dict.fromkeys(("I_RAINC", "I_RAINNC"), max(0, dataset.attrs.get("BUCKET_MM", 0)))
+    parts = [(dataset[name], weight) for name, weight in weights.items() if name in dataset]
+
+    def read(step: int, window: Window) -> np.ndarray:
+        return np.sum([weight * map_at(part, step, window) for part, weight in parts], axis=0)
+
+    stamps = dataset["Time"].values
+    start = _wrf_dates([str(dataset.attrs.get("SIMULATION_START_DATE"))])
+    start = stamps[:1] if np.isnat(start[0]) else start
+    period = times.to_seconds(stamps) - times.to_seconds(start)
+    values = lazy_maps(read, WRF_DIMENSIONS, dataset["RAINNC"].shape)
+    attrs = {"units": "mm", "cell_methods": "time: sum"}
+    return xr.DataArray(values, times.intervals(("Time",), period, period), attrs=attrs)
+
+
+def _from_wrf(dataset: xr.Dataset) -> list[xr.Dataset]:
+    """With one place for each cell and dates along Time. Precipitation is a dataset of its own."""
+    for name in {"XLAT", "XLONG", "XLAT_M", "XLONG_M"} & set(dataset.variables):
+        places = dataset[name].variable
+        if "Time" in places.dims and not places[0].equals(places[-1]):
+            raise ValueError("its nest moves, so it has no one grid")
+        dataset = dataset.assign_coords({name: places.isel(Time=0, missing_dims="ignore")})
+    stamps = np.asarray(dataset.get("XTIME"))
+    if "Times" in dataset.variables:
+        stamps = _wrf_dates(dataset["Times"].values.astype(str).tolist())
+    dataset = dataset.drop_vars(["Times", "XTIME"], errors="ignore")
+    if stamps.dtype.kind != "M" or np.isnat(stamps).any():  # static files are of the year 0
+        return [dataset]
+    dataset = dataset.assign_coords(Time=stamps)
+    if "T2" in dataset:
+        dataset["T2"].attrs.setdefault("cell_methods", "time: point")
+    if "RAINNC" not in dataset:
+        return [dataset]
+    return [dataset, xr.Dataset({"precipitation": _wrf_precipitation(dataset)}, dataset.coords)]
+
+
 def _decoded(raw: xr.Dataset) -> list[xr.Dataset]:
     """By the CF conventions. Times that no calendar reads are left as numbers, to be replaced."""
     for name, array in dict(raw.variables).items():
@@ -57,7 +103,7 @@ def _decoded(raw: xr.Dataset) -> list[xr.Dataset]:
         elif re.match(r"years? since|\w+ since \D", units):
             del array.attrs["units"]
     dataset = xr.decode_cf(raw, decode_coords="all", decode_timedelta=False)
-    return wrf.as_cf(dataset) if set(wrf.DIMENSIONS) <= set(dataset.dims) else [dataset]
+    return _from_wrf(dataset) if set(WRF_DIMENSIONS) <= set(dataset.dims) else [dataset]
 
 
 def _netcdf(path: Path) -> list[xr.Dataset]:

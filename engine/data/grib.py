@@ -20,13 +20,10 @@ from finefield.core.observations import Window
 from finefield.data import times
 from finefield.data.lazy import lazy_maps
 
-# Messages that agree in all of these are one series. Users select by the first three.
-SELECTABLE = ("level", "number", "percentileValue")
-SERIES_KEYS = (
-    *SELECTABLE,
-    *("paramId", "parameterCategory", "parameterNumber", "typeOfLevel", "stepType"),
-    *("productDefinitionTemplateNumber", "md5GridSection"),
-)
+# Messages that agree in all of these are one series. Users select by the first few.
+SELECTABLE = ("typeOfLevel", "stepType", "level", "number", "percentileValue")
+PRODUCT = ("paramId", "parameterCategory", "parameterNumber", "productDefinitionTemplateNumber")
+SERIES_KEYS = (*SELECTABLE, *PRODUCT, "md5GridSection")
 ATTRIBUTES = ("shortName", "cfName", "typeOfLevel", "stepType")
 _LOCK = threading.Lock()  # ecCodes switches a global setting to read a message of several fields
 
@@ -101,8 +98,7 @@ def _dataset(path: Path, records: list[tuple[Any, ...]], grounds: dict[str, Any]
         **{key: first[key] for key in SELECTABLE if first.get(key) is not None},
     }
     if period.any() or (first["stepType"] == "accum" and (valid == run).all()):
-        coords["period"] = "valid_time", period, {"units": "s"}
-        coords["elapsed"] = "valid_time", period
+        coords |= times.intervals(("valid_time",), period, period)
     attrs = {f"GRIB_{key}": first[key] for key in ATTRIBUTES}
     attrs["long_name"] = first["name"]
     if first["units"] != "unknown":

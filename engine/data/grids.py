@@ -62,10 +62,8 @@ class Projected(Grid):
         return _transformer(self.mapping).source_crs
 
     def lonlat_at(self, rows: np.ndarray, columns: np.ndarray) -> Pair:
-        places = np.broadcast_arrays(*self._axes_at(rows, columns))
-        lon, lat = np.array(_transformer(self.mapping).transform(*places)).reshape(
-            2, *places[0].shape
-        )
+        x, y = np.broadcast_arrays(*self._axes_at(rows, columns))
+        lon, lat = np.reshape(_transformer(self.mapping).transform(x, y), (2, *x.shape))
         return lon, lat
 
     def locate(self, lon: np.ndarray, lat: np.ndarray) -> Pair:

@@ -7,17 +7,16 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from finefield.core.observations import Window
 from finefield.data import climatology as usual
 from finefield.data import daily, fields, series, times, totals
 from finefield.data.description import describe
 from finefield.data.grids import grid_of
-from finefield.data.lazy import derived, map_at
+from finefield.data.lazy import combined, derived, retimed
 from finefield.data.places import Grid
 from finefield.data.reading import with_lost_bounds
 from finefield.data.resampling import centred, checked, coarsen, covering, onto, variable_onto
 from finefield.data.selection import check_is_ground
-from finefield.data.units import is_precipitation, scale_between
+from finefield.data.units import scale_between
 from finefield.errors import InputError, Option
 from finefield.settings import Preparation
 from finefield.variables import TEMPERATURE, Variable
@@ -31,13 +30,13 @@ def _as_fraction(mask: xr.DataArray, label: str) -> xr.DataArray:
     mask = fields.static(mask, label)
     scale = scale_between(mask.attrs.get("units") or "1", "1") or 1
 
-    def read(step: int, window: Window) -> np.ndarray:
-        shares = scale * map_at(mask, 0, window).astype(float)
+    def fraction(values: np.ndarray) -> np.ndarray:
+        shares = scale * values.astype(float)
         if ((shares < -0.01) | (shares > 1.01)).any():
             raise InputError(f"{label} must run from 0 at sea to 1 on land, or be in '%'.")
         return shares.clip(0, 1)
 
-    return derived(read, mask, None, mask).assign_attrs(units="1")
+    return combined(fraction, mask).assign_attrs(units="1")
 
 
 def _output_grid(
@@ -50,21 +49,14 @@ def _output_grid(
         if np.ptp(steps := np.diff(heights[dim].values)) > 0.1 * steps.mean():
             raise InputError(f"The terrain's {dim} is unevenly spaced. Use a regular grid.")
     if land is not None:
-        whole, share = heights, onto(_as_fraction(land, "The land mask"), heights, "The land mask")
-
-        def read(step: int, window: Window) -> np.ndarray:
-            return np.where(map_at(share, 0, window) >= 0.5, map_at(whole, 0, window), np.nan)
-
-        heights = derived(read, whole, None, whole)
+        shares = onto(_as_fraction(land, "The land mask"), heights, "The land mask")
+        heights = combined(lambda z, share: np.where(share >= 0.5, z, np.nan), heights, shares)
     if resolution is None:
         return heights
     sides = grid_of(heights).cell_km()
     down, across = (max(1, round(resolution / side)) for side in sides)
-    if (
-        min(sides) > 1.5 * resolution
-        or heights.shape[0] < 2 * down
-        or heights.shape[1] < 2 * across
-    ):
+    fewest_blocks = min(heights.shape[0] // down, heights.shape[1] // across)
+    if min(sides) > 1.5 * resolution or fewest_blocks < 2:
         raise InputError(
             f"The terrain has {heights.shape[0]} x {heights.shape[1]} cells of {sides[0]:.3g} x "
             f"{sides[1]:.3g} km, which cannot be averaged to a resolution of {resolution:g} km."
@@ -74,20 +66,13 @@ def _output_grid(
     return coarsen(checked(heights, fields.read_heights, TERRAIN), (down, across))
 
 
-def _as_input(field: xr.DataArray, role: str) -> xr.DataArray:
-    """A copy that knows its role, so that a message about it can name the right remedy."""
-    field = fields.checked_array(field, f"The {role.replace('_', ' ')}").copy(deep=False)
-    field.encoding["role"] = role
-    return field
-
-
-def _probe(field: xr.DataArray, terrain: xr.DataArray) -> tuple[xr.DataArray, Window]:
-    """A field, and a window of it around the terrain's middle."""
+def _probe(field: xr.DataArray, terrain: xr.DataArray) -> xr.DataArray:
+    """The part of a field around the terrain's middle."""
     fine = grid_of(terrain)
     field = centred(field, fine.lonlat_at(*fine.middle())[0].item())
     grid = grid_of(field)
     window = covering(grid.positions_of(fine, *fine.middle()), PROBED_CELLS / 2, grid.shape)
-    return field, window or (slice(0, 1), slice(0, 1))
+    return field[..., *window] if window else field[..., :1, :1]
 
 
 def _own_values(
@@ -101,34 +86,21 @@ def _own_values(
     if not variable.accumulates or how.running_total == "no":
         return field
     if how.running_total is None:
-        totals.check_amounts(*_probe(field, terrain), label)
-    elif label == COARSE or totals.apparent_restart(*_probe(field, terrain), label):
-        field = times.dated_by_intervals(
-            totals.from_running_totals(field, how.running_total, label)
-        )
+        totals.check_amounts(_probe(field, terrain), label)
+    elif label == COARSE or totals.apparent_restart(_probe(field, terrain), label):
+        field = totals.from_running_totals(field, how.running_total, label)
     return field
-
-
-def _by_day(field: xr.DataArray, variable: Variable, how: Preparation, label: str) -> xr.DataArray:
-    """With its periods, and in days if they are asked for. Only the coarse field must be hourly."""
-    if how.daily is None or (label != COARSE and not daily.is_hourly(field)):
-        return times.with_periods(field)
-    return daily.to_daily(
-        field, variable, how.daily, label, time_zone=how.time_zone, day_start=how.day_start
-    )
 
 
 def _keys(field: xr.DataArray, period: float) -> list[str]:
     """What two series must share at a step, when their values cover about `period` seconds."""
-    seconds = times.seconds_of(field)
     if period >= 28 * times.DAY:
-        return [text[:7] for text in times.texts_of(seconds, field)]
+        return [text[:7] for text in times.texts_of(field)]
     if period >= times.SHORTEST_DAY and not daily.is_hourly(field):
-        return [text[:10] for text in times.texts_of(seconds, field)]
-    is_interval = is_precipitation(field) or times.statistic_of(field) != "point"
-    if is_interval and "period" in field.coords and field["period"].max() < times.SHORTEST_DAY:
-        seconds = times.spans_of(field)[1]
-    return list(times.texts_of(seconds, field))
+        return [text[:10] for text in times.texts_of(field)]
+    is_short = "period" in field.coords and field["period"].max() < times.SHORTEST_DAY
+    ends = times.spans_of(field)[1] if is_short and times.is_interval(field) else None
+    return list(times.texts_of(field, ends))
 
 
 def at_times_of(field: xr.DataArray, coarse: xr.DataArray, label: str) -> xr.DataArray:
@@ -137,12 +109,11 @@ def at_times_of(field: xr.DataArray, coarse: xr.DataArray, label: str) -> xr.Dat
     if times.is_dated(field) and times.is_dated(coarse):
         field = times.with_periods(field)
         period = coarse["period"].values.min() if "period" in coarse.coords else times.DAY
-        is_interval = is_precipitation(coarse) or times.statistic_of(coarse) != "point"
         if daily.is_hourly(field) and period >= times.SHORTEST_DAY:
             if times.statistic_of(coarse) != "point":
                 raise InputError(f"{label} has several times a day, and the coarse field does not.")
             period = 0
-        elif is_interval or period >= times.DAY:
+        elif times.is_interval(coarse) or period >= times.DAY:
             times.check_same_length(field, coarse, label)
         if "period" not in field.coords:
             period = min(period, times.DAY)
@@ -155,13 +126,7 @@ def at_times_of(field: xr.DataArray, coarse: xr.DataArray, label: str) -> xr.Dat
         steps = list(range(count))
     else:
         raise InputError(f"{label} and the coarse field need dates, or as many maps as each other.")
-
-    def read(step: int, window: Window) -> np.ndarray:
-        if (own := steps[step]) is None:
-            return np.full([axis.stop - axis.start for axis in window], np.nan)
-        return map_at(field, own, window)
-
-    return derived(read, field, coarse, field)
+    return retimed(field, steps, coarse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,18 +173,22 @@ class Inputs:
         sources, read_as = {}, {}
 
         def given(field: xr.DataArray, role: str, name: str = "") -> xr.DataArray:
-            field = _as_input(field, role)
+            """A copy that knows its role, so that a message about it names the right remedy."""
+            field = fields.checked_array(field, f"The {role.replace('_', ' ')}").copy(deep=False)
+            field.encoding["role"] = role
             sources[name or role] = str(field.encoding.get("source") or field.name or "an array")
             read_as[name or role] = describe(field)
             return field
 
         def given_series(field: xr.DataArray, role: str, label: str) -> xr.DataArray:
+            """With its periods, in days if asked. Only the coarse field must then be hourly."""
             values = _own_values(given(field, role), heights, variable, how, label)
             read_as[role] = describe(field, values=values)
-            if how.daily is not None and daily.is_hourly(values):
-                start = f"{how.day_start:g} h {how.time_zone}"
-                read_as[role] += f" Reduced to the {how.daily} of days that start at {start}."
-            return _by_day(values, variable, how, label)
+            if how.daily is None or (role != "coarse" and not daily.is_hourly(values)):
+                return times.with_periods(values)
+            start = f"{how.day_start:g} h {how.time_zone}"
+            read_as[role] += f" Reduced to the {how.daily} of days that start at {start}."
+            return daily.to_daily(values, variable, how, label)
 
         coarse = given(coarse, "coarse")
         if coarse_land is None and fields.LAND in coarse.coords:
@@ -269,9 +238,7 @@ class Inputs:
             covariates=tuple(rasters),
             truth=truth,
         )
-        if how.dates is None:
-            return inputs
-        return inputs.at(times.between(coarse, *how.dates, COARSE, totals=variable.accumulates))
+        return inputs if how.dates is None else inputs.at(times.between(coarse, *how.dates, COARSE))
 
     @cached_property
     def grid(self) -> Grid:
@@ -303,12 +270,9 @@ class Inputs:
         per_km2 = scale_between(field.attrs.get("units") or "1", "km-2") if amount else None
         placed = onto(field, self.terrain, label, amount=amount and per_km2 is None)
         if per_km2 is not None:
-            density = placed
-
-            def read(step: int, window: Window) -> np.ndarray:
-                return per_km2 * map_at(density, step, window) * self.grid.areas(window)
-
-            placed = derived(read, density, density, density).assign_attrs(units="1")
+            areas = derived(lambda step, window: self.grid.areas(window), placed, None, placed)
+            placed = combined(lambda density, km2: per_km2 * density * km2, placed, areas)
+            placed.attrs["units"] = "1"
         if placed.sizes.get("time", 1) == 1:
             return fields.static(placed, label)
         return at_times_of(placed, self.coarse, label)

@@ -3,7 +3,7 @@
 Dask would do the same, but its import and its graphs cost more than reading a region does.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,11 @@ def origin_of(field: xr.DataArray) -> dict[str, str]:
     return {key: field.encoding[key] for key in ORIGIN if key in field.encoding}
 
 
+def role_of(field: xr.DataArray) -> str:
+    """The input that a field was given as, such as "coarse", for the remedies in messages."""
+    return field.encoding.get("role", "field")
+
+
 def derived(
     read: ReadMap, ground: xr.DataArray, timeline: xr.DataArray | None, like: xr.DataArray
 ) -> xr.DataArray:
@@ -71,3 +76,25 @@ def derived(
 def map_at(field: xr.DataArray, step: int, window: Window) -> np.ndarray:
     """A window of a canonical field's values. A field without a time axis serves every step."""
     return field.variable[(step, *window) if field.ndim == 3 else window].values
+
+
+def combined(function: Callable[..., np.ndarray], *fields: xr.DataArray) -> xr.DataArray:
+    """A function of the maps of fields that share a grid, with the first's times and attributes."""
+
+    def read(step: int, window: Window) -> np.ndarray:
+        return function(*(map_at(field, step, window) for field in fields))
+
+    return derived(read, fields[0], fields[0], fields[0])
+
+
+def retimed(
+    field: xr.DataArray, steps: Sequence[int | None], timeline: xr.DataArray
+) -> xr.DataArray:
+    """The maps of these steps at the times of `timeline`. For None, the map is all missing."""
+
+    def read(step: int, window: Window) -> np.ndarray:
+        if (own := steps[step]) is None:
+            return np.full([axis.stop - axis.start for axis in window], np.nan)
+        return map_at(field, own, window)
+
+    return derived(read, field, timeline, field)

@@ -10,11 +10,12 @@ import xarray as xr
 from xarray.coding.variables import lazy_elemwise_func
 
 from finefield.data import fields, selection, series, times
-from finefield.data.axes import UnplacedError, layout_of, mapping_of
+from finefield.data.axes import layout_of, mapping_of
 from finefield.data.formats import open_datasets
 from finefield.data.grid_file import GridFile
+from finefield.data.lazy import role_of
 from finefield.data.selection import QUANTITIES
-from finefield.data.units import convert, is_rate
+from finefield.data.units import convert, is_rate, rate_without_period
 from finefield.errors import InputError, Option
 
 FREQUENCIES = {"day": times.DAY, "mon": times.MONTH}  # the global attribute of CMIP and CORDEX
@@ -38,23 +39,16 @@ def _grids(datasets: list[xr.Dataset]) -> list[xr.DataArray]:
     return grids
 
 
-def _placed(field: xr.DataArray, crs: str | None, label: str, role: str) -> xr.DataArray:
-    if crs is not None:
-        import pyproj
+def _with_crs(field: xr.DataArray, crs: str, role: str) -> xr.DataArray:
+    import pyproj
 
-        try:
-            attrs = pyproj.CRS.from_user_input(crs).to_cf()
-        except pyproj.exceptions.CRSError:
-            raise InputError(Option("crs", role), " must be like EPSG:27700.") from None
-        if (old := mapping_of(field)) is not None:
-            field = field.drop_vars([old.name])
-        field = field.assign_coords(crs=((), 0, attrs))
     try:
-        layout_of(field, label)
-    except UnplacedError as error:
-        remedy = " Give ", Option("crs", role), ", such as EPSG:27700."
-        raise InputError(*error.args, *remedy) from None
-    return field
+        attrs = pyproj.CRS.from_user_input(crs).to_cf()
+    except pyproj.exceptions.CRSError:
+        raise InputError(Option("crs", role), " must be like EPSG:27700.") from None
+    if (old := mapping_of(field)) is not None:
+        field = field.drop_vars([old.name])
+    return field.assign_coords(crs=((), 0, attrs))
 
 
 def _masked(field: xr.DataArray, missing: str, role: str) -> xr.DataArray:
@@ -79,14 +73,14 @@ def _variable(
     grids: list[xr.DataArray], file: GridFile, quantity: str | None, label: str, role: str
 ) -> xr.DataArray:
     """The wanted grid of one file, placed on Earth and with units that suit the quantity."""
-    select = selection.parse(file.select, role)
-    select = {name: value for name, value in select.items() if name not in series.SELECTED_HERE}
-    field = selection.choose(grids, quantity, file.variable, select, label, role)
-    field = _placed(field, file.crs, label, role).copy(deep=False)
+    field = selection.choose(grids, file, quantity, label, role).copy(deep=False)
+    if file.crs is not None:
+        field = _with_crs(field, file.crs, role)
     if file.missing is not None:
         field = _masked(field, file.missing, role)
     origin = {"source": label, "role": role, "level": selection.level_of(field).text}
     field.encoding = origin | {"select": file.select or ""}
+    layout_of(field, label)  # refuses a grid that cannot be placed
     if file.units is not None:
         field.attrs["units"] = file.units
     if quantity is not None and (target := QUANTITIES[quantity].units):
@@ -97,7 +91,7 @@ def _variable(
 
 def _dated(field: xr.DataArray, start: str, step: int | None, label: str) -> xr.DataArray:
     """A canonical field with new times, in place of any that it had."""
-    count, role = field.sizes.get("time", 1), fields.role_of(field)
+    count, role = field.sizes.get("time", 1), role_of(field)
     if count > 1 and step is None:
         raise InputError(f"Say how far apart the maps of {label} are: ", Option("step", role), ".")
     try:
@@ -110,25 +104,25 @@ def _dated(field: xr.DataArray, start: str, step: int | None, label: str) -> xr.
     return field.assign_coords(time=stamps if "time" in field.dims else stamps[0])
 
 
+def _bounds_stand(field: xr.DataArray, step: int) -> bool:
+    """A step replaces only NetCDF's bounds of another length, which averaging leaves behind."""
+    is_certain = bool({"GRIB_stepType", fields.DIFFERENCED} & field.attrs.keys())
+    return times.has_bounds(field) and (is_certain or np.isclose(field["period"], step, 0.1).any())
+
+
 def _timed(field: xr.DataArray, file: GridFile, frequency: str, label: str) -> xr.DataArray:
     """A canonical field with the intervals that the user or the file states."""
-    role = fields.role_of(field)
+    role = role_of(field)
     step = None if file.step is None else times.duration(file.step, Option("step", role))
     if file.start is not None:
         field = _dated(field, file.start, step or FREQUENCIES.get(frequency), label)
     field = series.resolved(field, label, selection.parse(file.select, role))
     if step is None and "period" not in times.with_periods(field).coords and times.is_dated(field):
         step = FREQUENCIES.get(frequency)
-    # Only NetCDF's bounds are wrong often enough, after averaging, to be replaced by a step.
-    is_certain = times.has_bounds(field) and {"GRIB_stepType", fields.DIFFERENCED} & {*field.attrs}
-    if step is not None and not is_certain and not times.bounds_agree(field, step):
+    if step is not None and not _bounds_stand(field, step):
         field = times.with_periods(field, step)
     if is_rate(field.attrs.get("units")) and "period" not in fields.canonical(field, label).coords:
-        raise InputError(
-            f"{label} holds a rate, and does not say how long each value lasts. Give ",
-            Option("step", role),
-            ", such as 1D or 1month.",
-        )
+        raise rate_without_period(label, role)
     return field
 
 
@@ -149,25 +143,22 @@ def _field(
     """From each file's name and datasets. A file that needs no change keeps its own layout."""
     if quantity is not None and quantity not in QUANTITIES:
         raise InputError(f"There is no quantity {quantity!r}. Choose {', '.join(QUANTITIES)}.")
-    labels, grids = [label for label, _ in sources], [_grids(datasets) for _, datasets in sources]
-    parts = [
-        _variable(own, file, quantity, label, role)
-        for own, label in zip(grids, labels, strict=True)
-    ]
-    field, label = parts[0], labels[0]
-    frequency = str(sources[0][1][0].attrs.get("frequency"))
+    parts = [_variable(_grids(datasets), file, quantity, name, role) for name, datasets in sources]
+    field, (label, datasets) = parts[0], sources[0]
     if len(parts) > 1:
-        label = f"{label} to {Path(labels[-1]).name} ({len(parts)} files)"
-        field = series.join(parts, labels)
+        label = f"{label} to {Path(sources[-1][0]).name} ({len(parts)} files)"
+        field = series.join(parts, [name for name, _ in sources])
         field.encoding["source"] = label
     # The user may yet select from an extra dimension, and a table of months has one of its own.
-    if file.start or file.step or not ("month" in field.dims or fields.extra_dimensions(field)):
+    is_series = "month" not in field.dims and not fields.extra_dimensions(field, label)
+    if is_series or file.start or file.step:
         plain = series.along_time(field, label)
-        timed = _timed(plain, file, frequency, label)
+        timed = _timed(plain, file, str(datasets[0].attrs.get("frequency")), label)
         if timed is not plain or series.has_runs_by_steps(field):
             field = timed
-    if quantity == "temperature" and (masks := selection.best_named(grids[0], "land")):
-        field = _with_land(field, _placed(masks[0], file.crs, label, role), label)
+    if quantity == "temperature" and (masks := selection.best_named(_grids(datasets), "land")):
+        mask = masks[0] if file.crs is None else _with_crs(masks[0], file.crs, role)
+        field = _with_land(field, mask, label)
     return field
 
 
@@ -208,10 +199,9 @@ def with_lost_bounds(field: xr.DataArray) -> xr.DataArray:
     return times.with_bounds(field, dataset)
 
 
-def find_field(path: Path, quantity: str, crs: str | None = None) -> xr.DataArray | None:
-    """A quantity that a file holds under a name that leaves no doubt, if it does."""
-    grids = selection.best_named(_grids(open_datasets(expand(path)[0])), quantity)
-    return _variable(grids, GridFile((), crs=crs), quantity, str(path), "coarse") if grids else None
+def find_field(path: Path, quantity: str) -> xr.DataArray | None:
+    """A grid that a file holds under a name that leaves no doubt of its quantity, if it does."""
+    return next(iter(selection.best_named(_grids(open_datasets(expand(path)[0])), quantity)), None)
 
 
 def open_field(
@@ -248,4 +238,4 @@ def open_field(
     """
     code = None if missing is None else str(missing)
     file = GridFile(tuple(expand(paths)), variable, units, crs, start, step, select, code)
-    return open_grid(file, quantity, fields.ANY_ROLE)
+    return open_grid(file, quantity, "field")

@@ -99,18 +99,16 @@ def _averaged(
     source, (rows, columns) = grid_of(field), target.cells(window)
     shape = rows.size, columns.size
     total, number = np.zeros((2, math.prod(shape)))
-    if (
-        cut := covering(source.positions_of(target, rows, columns), ratio + 1, source.shape)
-    ) is None:
+    cut = covering(source.positions_of(target, rows, columns), ratio + 1, source.shape)
+    if cut is None:
         return np.full(shape, np.nan)
     parts = max(1, math.ceil(SAMPLES[0] / ratio - SAME_CELL))
     skip = 1 if amount else max(1, int(ratio // SAMPLES[1]))
     down, across = (
         (np.arange(a.start * parts, a.stop * parts, skip) + 0.5) / parts - 0.5 for a in cut
     )
-    for strip in np.array_split(down, math.ceil(len(down) * len(across) * skip**2 / STRIP)):
-        if not len(strip):
-            continue
+    count = max(1, STRIP // (len(across) * skip**2))
+    for strip in np.split(down, range(count, len(down), count)):
         at_rows, at_columns = (axis.round().astype(int) for axis in (strip, across))
         values = map_at(field, step, (slice(at_rows[0], at_rows[-1] + 1), cut[1]))
         values = values[at_rows - at_rows[0]][:, at_columns - cut[1].start]
@@ -160,9 +158,8 @@ def onto(
             f"{label} covers {source.describe()}, and the terrain {target.describe()}. "
             "They must overlap."
         )
-    ratio = math.sqrt(math.prod(target.cell_km()) / math.prod(source.cell_km()))
-    measured = math.sqrt(abs(np.linalg.det(np.nan_to_num(strides(source, target)))))
-    ratio = measured or ratio
+    cells_in_one = abs(np.linalg.det(np.nan_to_num(strides(source, target))))
+    ratio = math.sqrt(cells_in_one or math.prod(target.cell_km()) / math.prod(source.cell_km()))
 
     def read(step: int, window: Window) -> np.ndarray:
         if ratio > 1 + SAME_CELL:

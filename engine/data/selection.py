@@ -1,12 +1,14 @@
 """Which of a file's grids holds a quantity, at which level, and of which member."""
 
 import re
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from finefield.data import times
+from finefield.data.grid_file import GridFile
 from finefield.errors import InputError, Option
 from finefield.variables import VARIABLES
 
@@ -40,6 +42,7 @@ SURFACE_NAMES = re.compile(r"(?<!\d)2m|^(2t|tas|tp$|orog|elevation|lsm)")
 PRESSURE_UNITS = ("pa", "hpa", "mb", "mbar", "millibar", "millibars")
 PRESSURE_LEVELS = ("plev", "pressure_level", "isobaric", "isobaricInhPa")
 MODEL_LEVELS = ("hybrid", "model_level", "lev", "bottom_top")
+OF_A_SERIES = ("run", "period")  # selected once the files are joined
 HIGHEST_SCREEN = 10  # m above the ground
 
 
@@ -82,11 +85,6 @@ def level_of(field: xr.DataArray) -> Level:
     return Level() if level.is_aloft and at_surface else level
 
 
-def name_and_level(field: xr.DataArray) -> str:
-    level = level_of(field).text
-    return f"{field.name} at {level}" if level else str(field.name)
-
-
 def parse(select: str | None, role: str) -> dict[str, str]:
     """From text such as "number=3,level=2"."""
     pairs = [part.split("=") for part in select.split(",")] if select else []
@@ -108,28 +106,23 @@ def matches(coordinate: xr.DataArray, text: str) -> np.ndarray:
 
 def _selected(field: xr.DataArray, select: dict[str, str]) -> xr.DataArray | None:
     """None if the field lacks any of the values."""
-    for name, text in select.items():
-        if name not in field.coords and name not in field.dims:
-            if str(field.attrs.get(f"GRIB_{name}")) != text:
-                return None
-        elif field[name].ndim > 1 or not len(found := np.flatnonzero(matches(field[name], text))):
+    for name in select.keys() - OF_A_SERIES:
+        values = field.coords.get(name)
+        if values is None or values.ndim > 1 or not (found := matches(values, select[name])).any():
             return None
-        elif field[name].ndim == 1:
-            field = field.isel({field[name].dims[0]: found[0] if len(found) == 1 else found})
+        if values.ndim == 1:
+            field = field.isel({values.dims[0]: np.flatnonzero(found).squeeze()})
     return field
 
 
 def _choices(grids: list[xr.DataArray]) -> dict[str, list[str]]:
-    """The values of each coordinate or GRIB key that tells grids, or parts of one, apart."""
-    found: dict[str, dict[str, None]] = {}
+    """The values of each coordinate that tells grids, or parts of one, apart."""
+    found: dict[str, dict[str, None]] = defaultdict(dict)
     for grid in grids:
-        keys = {key: [grid.attrs.get(f"GRIB_{key}")] for key in ("typeOfLevel", "stepType")}
         scalars = [name for name, array in grid.coords.items() if array.ndim == 0]
         for name in (*scalars, *grid.dims[:-2]):
             if not times.is_time(grid[name]) and name not in times.COORDINATES:
-                keys[str(name)] = np.atleast_1d(grid[name].values).tolist()
-        for name, values in keys.items():
-            found.setdefault(name, {}).update(dict.fromkeys(map(str, values)))
+                found[str(name)] |= dict.fromkeys(map(str, grid[name].values.flat))
     return {name: list(values) for name, values in found.items() if len(values) > 1}
 
 
@@ -166,59 +159,43 @@ def check_is_ground(field: xr.DataArray, label: str) -> None:
         )
 
 
-def _check_meant(
-    grid: xr.DataArray, quantity: str, select: dict[str, str], label: str, role: str
-) -> None:
-    """A grid that the user did not name must not be of another level or quantity."""
-    level = level_of(grid)
+def _is_something_else(grid: xr.DataArray, quantity: str, select: dict[str, str]) -> bool:
+    """Whether it is of another quantity, or of a level aloft that the user did not select."""
     words = f"{grid.name} {grid.attrs.get('standard_name')} {grid.attrs.get('long_name')}"
-    is_other = not best_named([grid], quantity) and LOOKALIKES.search(
-        words.lower().replace("_", " ")
-    )
-    if is_other or (level.is_aloft and level.coordinate not in select):
-        raise InputError(
-            f"{label} holds {name_and_level(grid)}, and no {quantity} near the ground. Give a file "
-            "that does or, if you mean it, ",
-            Option("variable", role, str(grid.name)),
-            ".",
-        )
+    if LOOKALIKES.search(words.lower().replace("_", " ")) and not best_named([grid], quantity):
+        return True
+    return level_of(grid).is_aloft and level_of(grid).coordinate not in select
 
 
 def choose(
-    grids: list[xr.DataArray],
-    quantity: str | None,
-    variable: str | None,
-    select: dict[str, str],
-    label: str,
-    role: str,
+    grids: list[xr.DataArray], file: GridFile, quantity: str | None, label: str, role: str
 ) -> xr.DataArray:
-    """The grid with that name, else with the quantity's CF name or a usual one, else the only."""
-    named = [grid for grid in grids if variable in (None, grid.name)]
+    """The grid with the given name, else the quantity's CF name or a usual one, else the only."""
+    select = parse(file.select, role)
+    named = [grid for grid in grids if file.variable in (None, grid.name)]
     selected = [part for grid in named if (part := _selected(grid, select)) is not None]
     if named and not selected:
-        raise InputError(
-            f"{label} has nothing that matches ",
-            Option("select", role),
-            f". Its choices are: {_described(_choices(named)) or 'none'}.",
-        )
+        offer = f". Its choices are: {_described(_choices(named)) or 'none'}."
+        raise InputError(f"{label} has nothing that matches ", Option("select", role), offer)
     found = best_named(selected, quantity) or selected
     if len({grid.name for grid in found}) != 1:
         names = ", ".join(list(dict.fromkeys(str(grid.name) for grid in grids))[:40]) or "none"
-        raise InputError(
-            f"Cannot tell which variable of {label} is {variable or quantity or 'meant'}. Its "
-            f"grids are: {names}. Name one with ",
-            Option("variable", role),
-            ".",
-        )
+        problem = f"Cannot tell which variable of {label} is {file.variable or quantity or 'meant'}"
+        remedy = "Name one with ", Option("variable", role), "."
+        raise InputError(f"{problem}. Its grids are: {names}. ", *remedy)
+    grid, level = found[0], level_of(found[0]).text
     if quantity == "height":
-        check_is_ground(found[0], f"{found[0].name} in {label}")
-    if variable is None and quantity is not None:
-        _check_meant(found[0], quantity, select, label, role)
+        check_is_ground(grid, f"{grid.name} in {label}")
+    if file.variable is None and quantity and _is_something_else(grid, quantity, select):
+        held = f"{grid.name} at {level}" if level else grid.name
+        problem = f"{label} holds {held}, and no {quantity} near the ground."
+        naming = Option("variable", role, str(grid.name))
+        raise InputError(f"{problem} Give a file that does or, if you mean it, ", naming, ".")
     if len(found) > 1:
-        problem = f"{label} holds {found[0].name} {len(found)} times"
+        problem = f"{label} holds {grid.name} {len(found)} times"
         if not (choices := _choices(found)):
             raise InputError(f"{problem}, on different grids or as different products. Split it.")
         name, values = next(iter(choices.items()))
         example = Option("select", role, f"{name}={values[0]}")
         raise InputError(f"{problem}: {_described(choices)}. Choose one, as with ", example, ".")
-    return found[0]
+    return grid

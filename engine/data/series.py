@@ -5,24 +5,15 @@ import xarray as xr
 
 from finefield.core.observations import Window
 from finefield.data import fields, selection, times, totals
-from finefield.data.lazy import derived, map_at
+from finefield.data.lazy import combined, derived, map_at, role_of
 from finefield.data.units import convert, is_precipitation
 from finefield.errors import InputError, Option
-
-SELECTED_HERE = ("run", "period")  # they choose among the files of a series, too
 
 
 def merge_versions(field: xr.DataArray, label: str) -> xr.DataArray:
     """Old ERA5 downloads keep final and preliminary data apart, each missing where the other is."""
     versions = [fields.canonical(field.isel(expver=i), label) for i in range(field.sizes["expver"])]
-
-    def read(step: int, window: Window) -> np.ndarray:
-        values = map_at(versions[0], step, window)
-        for later in versions[1:]:
-            values = np.where(np.isnan(values), map_at(later, step, window), values)
-        return values
-
-    return derived(read, versions[0], versions[0], versions[0])
+    return combined(lambda *maps: np.select(~np.isnan(maps), maps, np.nan), *versions)
 
 
 def join(parts: list[xr.DataArray], labels: list[str]) -> xr.DataArray:
@@ -52,13 +43,12 @@ def join(parts: list[xr.DataArray], labels: list[str]) -> xr.DataArray:
 
 def has_runs_by_steps(field: xr.DataArray) -> bool:
     """Whether its times are a table of forecast runs and lead times."""
-    stamps = times.with_valid_times(field).coords.get("valid_time")
-    return stamps is not None and stamps.ndim > 1
+    return "valid_time" in field.coords and field["valid_time"].ndim > 1
 
 
 def along_time(field: xr.DataArray, label: str) -> xr.DataArray:
     """Canonical, with any table of runs and lead times laid out by the times it is valid at."""
-    field = times.with_valid_times(fields.checked_array(field, label))
+    field = times.with_valid_times(field)
     if not has_runs_by_steps(field):
         return fields.canonical(field, label)
     dims = field["valid_time"].dims
@@ -80,7 +70,7 @@ def _least(field: xr.DataArray, cost: np.ndarray, *keys: np.ndarray) -> xr.DataA
 
 def _with_choices(field: xr.DataArray, select: dict[str, str], label: str) -> xr.DataArray:
     """Of the `run` and the `period` that the user selected."""
-    role, run, period = fields.role_of(field), select.get("run"), select.get("period")
+    role, run, period = role_of(field), select.get("run"), select.get("period")
     if period not in (None, "shortest", "longest") or (period and "period" not in field.coords):
         raise InputError(
             "The period in ", Option("select", role), " is the shortest or longest of those stated."
@@ -109,7 +99,7 @@ def _check_distinct(field: xr.DataArray, label: str) -> None:
 
 
 def _check_one_at_a_time(field: xr.DataArray, label: str) -> None:
-    seconds, runs, role = times.seconds_of(field), times.runs_of(field), fields.role_of(field)
+    seconds, runs, role = times.seconds_of(field), times.runs_of(field), role_of(field)
     order = np.lexsort((-runs, seconds))
     if (overlaps := np.diff(runs[order]) < 0).any():
         step = order[overlaps.argmax()]

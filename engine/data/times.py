@@ -8,12 +8,14 @@ time of each value's run.
 import datetime
 import re
 import zoneinfo
+from collections.abc import Hashable
 
 import cftime
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from finefield.data.units import is_precipitation, scale_between
 from finefield.errors import InputError, Option
 from finefield.settings import STATISTICS
 
@@ -22,6 +24,7 @@ MONTH = 2_629_746  # the mean one. As a stated period it stands for the calendar
 SHORTEST_DAY = 23 * HOUR  # when the clocks go forward
 EPOCH = "seconds since 1970-01-01"
 RUN = "forecast_reference_time"
+RUN_NAMES = (RUN, "init_time", "reftime", "time")
 COORDINATES = ("time", "period", "elapsed", RUN)
 MONTHLY_MEANS = ("avgad", "avgas", "avgfc", "avgid", "avgua")  # ECMWF's step types
 LEAD_TIMES = ("step", "lead_time", "leadtime", "forecast_period", "prediction_timedelta")
@@ -64,15 +67,18 @@ def seconds_of(field: xr.DataArray) -> np.ndarray:
     return DAY * (stamps if stamps.dtype.kind in "iuf" else np.arange(len(stamps))).astype(np.int64)
 
 
+def texts_of(field: xr.DataArray, seconds: np.ndarray | None = None) -> np.ndarray:
+    """Such as 2018-05-31 00:00: a dated field's stamps, or other times in its calendar."""
+    stamps = to_stamps(seconds_of(field) if seconds is None else seconds, field)
+    return np.array([str(stamp)[:16].replace("T", " ") for stamp in stamps])
+
+
 def dates_of(field: xr.DataArray) -> list[str]:
     """Each step's stamp as text, without a midnight's 00:00; empty where there is none."""
     if "time" not in field.coords:
         return [""] * field.sizes.get("time", 1)
-    stamps = np.atleast_1d(field["time"].values)
-    if not is_dated(field):
-        return [str(stamp) for stamp in stamps]
-    texts = stamps.astype("datetime64[m]") if stamps.dtype.kind == "M" else stamps
-    return [str(text)[:16].replace("T", " ").removesuffix(" 00:00") for text in texts]
+    stamps = texts_of(field) if is_dated(field) else np.atleast_1d(field["time"].values)
+    return [str(stamp).removesuffix(" 00:00") for stamp in stamps]
 
 
 def statistic_of(field: xr.DataArray) -> str:
@@ -86,6 +92,11 @@ def is_instant(field: xr.DataArray) -> bool:
     """Whether it says that its values are those of a moment."""
     said = "time: point" in str(field.attrs.get("cell_methods"))
     return said or field.attrs.get("GRIB_stepType") == "instant"
+
+
+def is_interval(field: xr.DataArray) -> bool:
+    """Whether its values are totals, means or extremes over some time."""
+    return is_precipitation(field) or statistic_of(field) != "point"
 
 
 def step_of(field: xr.DataArray) -> int | None:
@@ -103,15 +114,6 @@ def runs_of(field: xr.DataArray) -> np.ndarray:
 
 def is_forecast(field: xr.DataArray) -> bool:
     return RUN in field.coords and bool((runs_of(field) < seconds_of(field)).any())
-
-
-def _as_timedelta(lead: xr.DataArray) -> xr.DataArray | None:
-    if lead.dtype.kind == "m":
-        return lead
-    unit = str(lead.attrs.get("units")).removesuffix("s")
-    if unit not in ("day", "hour", "minute", "second", "nanosecond"):
-        return None
-    return lead * pd.Timedelta(1, unit).to_timedelta64()
 
 
 def _numbers_as_dates(numbers: np.ndarray) -> np.ndarray | None:
@@ -134,15 +136,24 @@ def with_valid_times(field: xr.DataArray) -> xr.DataArray:
         is_numeric = stamps.dtype.kind in "iuf" and "since" not in str(stamps.attrs.get("units"))
         if is_numeric and (dates := _numbers_as_dates(stamps.values)) is not None:
             return field.assign_coords({name: (stamps.dims, dates)})
-    leads = [_as_timedelta(field[name]) for name in LEAD_TIMES if name in field.coords]
-    starts = [field[n] for n in (RUN, "init_time", "reftime", "time") if n in field.coords]
-    if not leads or leads[0] is None or not starts or starts[0].dtype.kind != "M":
+    lead = next((field[name] for name in LEAD_TIMES if name in field.coords), None)
+    start = next((field[name] for name in RUN_NAMES if name in field.coords), None)
+    if lead is None or start is None or start.dtype.kind != "M":
         return field
+    if lead.dtype.kind != "m" and (seconds := scale_between(str(lead.attrs.get("units")), "s")):
+        lead = lead * pd.Timedelta(seconds=seconds).to_timedelta64()
     # Beside a plain time, a lead time may only say how old the forecast for that time is.
-    is_start = starts[0].name != "time" or starts[0].attrs.get("standard_name") == RUN
-    if not is_start and set(leads[0].dims) <= set(starts[0].dims):
+    is_run = start.name != "time" or start.attrs.get("standard_name") == RUN
+    if lead.dtype.kind != "m" or (not is_run and set(lead.dims) <= set(start.dims)):
         return field
-    return field.assign_coords(valid_time=starts[0].variable + leads[0].variable)
+    return field.assign_coords(valid_time=start.variable + lead.variable)
+
+
+def intervals(
+    dims: tuple[Hashable, ...], period: np.ndarray, elapsed: np.ndarray, origin: str = "bounds"
+) -> dict[str, tuple]:
+    """The two coordinates. They come from `bounds`, a `stated length` or the stamps' `spacing`."""
+    return {"period": (dims, period, {"units": "s", "origin": origin}), "elapsed": (dims, elapsed)}
 
 
 def with_bounds(field: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
@@ -154,27 +165,19 @@ def with_bounds(field: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
             bounds = to_seconds(dataset[names[0]].transpose(*stamps.dims, ...).values)
             period = (np.ptp(bounds, axis=-1) + 1) // 60 * 60  # some intervals end at 23:59:59
             if period.any():
-                elapsed = to_seconds(np.atleast_1d(stamps.values)) - bounds.min(-1)
-                return field.assign_coords(
-                    period=(stamps.dims, period, {"units": "s"}),
-                    elapsed=(stamps.dims, elapsed.reshape(stamps.shape)),
-                )
+                elapsed = to_seconds(stamps.values) - bounds.min(-1)
+                return field.assign_coords(intervals(stamps.dims, period, elapsed))
     return field
 
 
 def has_bounds(field: xr.DataArray) -> bool:
     """Whether its file says where each value's interval begins and ends."""
-    return "period" in field.coords and "origin" not in field["period"].attrs
+    return "period" in field.coords and field["period"].attrs.get("origin") == "bounds"
 
 
 def is_stated(field: xr.DataArray) -> bool:
     """Whether its file or the user says how long each value covers."""
     return "period" in field.coords and field["period"].attrs.get("origin") != "spacing"
-
-
-def bounds_agree(field: xr.DataArray, period: int) -> bool:
-    """Whether it has bounds, some of about that length. They then say more than the length does."""
-    return has_bounds(field) and bool(np.isclose(field["period"], period, rtol=0.1).any())
 
 
 def _on_month_marks(field: xr.DataArray) -> bool:
@@ -190,37 +193,31 @@ def with_periods(field: xr.DataArray, period: int | None = None) -> xr.DataArray
     AORC, unless the stamp lies halfway, as in CMIP and CORDEX. Stamps over a day apart tell only
     if three or more mark months; others may be single days.
     """
-    stated = period is not None
-    if not stated and ("period" in field.coords or (period := step_of(field)) is None):
+    stated, length = period is not None, period or step_of(field)
+    if length is None or (not stated and "period" in field.coords):
         return field
-    assert period is not None
     seconds = seconds_of(field)
-    periods, elapsed = np.full_like(seconds, period), seconds % DAY
-    is_month = 28 * DAY <= period <= 31 * DAY and is_dated(field)
-    if is_month and period != MONTH:
-        is_month = _on_month_marks(field) and (stated or len(seconds) >= 3)
-    if is_month:
-        periods = DAY * np.atleast_1d(field["time"].dt.days_in_month.values).astype(np.int64)
-        elapsed += DAY * (np.atleast_1d(field["time"].dt.day.values).astype(np.int64) - 1)
-    elif period > DAY and not stated:
+    periods, elapsed = np.full_like(seconds, length), seconds % DAY
+    is_month = 28 * DAY <= length <= 31 * DAY and is_dated(field)
+    if is_month and (length == MONTH or (_on_month_marks(field) and (stated or len(seconds) >= 3))):
+        periods = DAY * field["time"].dt.days_in_month.values.astype(np.int64)
+        elapsed += DAY * (field["time"].dt.day.values.astype(np.int64) - 1)
+    elif length > DAY and not stated:
         return field
-    elif period < DAY:
-        elapsed = np.where(seconds % period == period / 2, period // 2, period)
-    dims = ("time",) if "time" in field.dims else ()
-    attrs = {"units": "s", "origin": "stated length" if stated else "spacing"}
-    return field.assign_coords(
-        period=(dims, periods if dims else periods[0], attrs),
-        elapsed=(dims, elapsed if dims else elapsed[0]),
-    )
+    elif length < DAY:
+        elapsed = np.where(seconds % length == length / 2, length // 2, length)
+    periods, elapsed = periods.reshape(field.shape[:-2]), elapsed.reshape(field.shape[:-2])
+    origin = "stated length" if stated else "spacing"
+    return field.assign_coords(intervals(field.dims[:-2], periods, elapsed, origin))
 
 
-def with_spans(field: xr.DataArray, begins: np.ndarray, ends: np.ndarray) -> xr.DataArray:
-    """A dated series whose values cover these intervals, and are stamped at their ends."""
-    return field.assign_coords(
-        time=to_stamps(ends, field),
-        period=("time", ends - begins, {"units": "s"}),
-        elapsed=("time", ends - begins),
-    )
+def with_spans(
+    field: xr.DataArray, begins: np.ndarray, ends: np.ndarray, stamps: np.ndarray
+) -> xr.DataArray:
+    """A dated canonical field with these intervals and stamps in place of its own."""
+    begins, ends, stamps = (seconds.reshape(field.shape[:-2]) for seconds in (begins, ends, stamps))
+    field = field.assign_coords(time=(field.dims[:-2], to_stamps(stamps, field)))
+    return field.assign_coords(intervals(field.dims[:-2], ends - begins, stamps - begins))
 
 
 def dated_by_intervals(field: xr.DataArray) -> xr.DataArray:
@@ -240,13 +237,7 @@ def dated_by_intervals(field: xr.DataArray) -> xr.DataArray:
     else:
         return field
     moved = np.where(ends - begins < 2 * DAY, np.maximum(begins, middles // DAY * DAY), begins)
-    if (moved == seconds).all():
-        return field
-    dims, shape = field["time"].dims, field["time"].shape
-    return field.assign_coords(
-        time=(dims, to_stamps(moved, field).reshape(shape)),
-        elapsed=(dims, (moved - begins).reshape(shape)),
-    )
+    return field if (moved == seconds).all() else with_spans(field, begins, ends, moved)
 
 
 def spans_of(field: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
@@ -293,15 +284,10 @@ def zone(name: str) -> datetime.tzinfo:
         ) from None
 
 
-def texts_of(seconds: np.ndarray, like: xr.DataArray) -> np.ndarray:
-    """Such as 2018-05-31 00:00, in the calendar of a dated field."""
-    return np.array([str(stamp)[:16].replace("T", " ") for stamp in to_stamps(seconds, like)])
-
-
-def between(field: xr.DataArray, first: str, last: str, label: str, *, totals: bool) -> list[int]:
+def between(field: xr.DataArray, first: str, last: str, label: str) -> list[int]:
     """The steps from the start of `first` to the end of `last`, such as 2018-05 or 2018-05-31.
 
-    A date takes the values that cover it, so `totals` and other statistics of the hour that ends at
+    A date takes the values that cover it, so totals and other statistics of the hour that ends at
     midnight belong to the day before. A time of day takes them by their stamps.
     """
     if not is_dated(field):
@@ -311,36 +297,28 @@ def between(field: xr.DataArray, first: str, last: str, label: str, *, totals: b
         begins, ends = spans_of(field)
         if (ends - begins).min() >= 2 * DAY:
             earliest, latest = begins, ends - 1
-        elif totals or statistic_of(field) != "point":
+        elif is_interval(field):
             earliest = latest = np.where(stamps == ends, stamps - 1, stamps)
     first, last = (text.replace("T", " ") for text in (first, last))
-    date_length = len("2018-05-31")
-    from_first = texts_of(stamps if len(first) > date_length else latest, field) >= first
-    starts = texts_of(stamps if len(last) > date_length else earliest, field)
+    from_first = texts_of(field, stamps if " " in first else latest) >= first
+    starts = texts_of(field, stamps if " " in last else earliest)
     kept = [i for i, start in enumerate(starts) if from_first[i] and start[: len(last)] <= last]
     if not kept:
         dates = dates_of(field)
-        raise InputError(
-            f"{label} runs from {min(dates)} to {max(dates)}, and has nothing from {first} to "
-            f"{last}. Choose other ",
-            Option("dates"),
-            ".",
-        )
+        problem = f"{label} runs from {min(dates)} to {max(dates)}, and has nothing from {first}"
+        raise InputError(f"{problem} to {last}. Choose other ", Option("dates"), ".")
     return kept
 
 
 def check_same_length(field: xr.DataArray, coarse: xr.DataArray, label: str) -> None:
     """A month cannot stand for a day, nor a day's total for an hour's."""
-    lengths = []
-    for series in (field, coarse):
-        if "period" not in series.coords:
-            return
-        lengths.append(float(np.median(series["period"].values)))
-        if not is_stated(series) and lengths[-1] < DAY:  # these may be samples of longer ones
-            return
-    if max(lengths) > 1.5 * min(lengths):
+    # Steps under a day that are not stated may be samples of longer periods.
+    lengths = [
+        float(np.median(series["period"].values))
+        for series in (field, coarse)
+        if is_stated(series) or ("period" in series.coords and series["period"].min() >= DAY)
+    ]
+    if len(lengths) == 2 and max(lengths) > 1.5 * min(lengths):
         theirs, ours = map(length_text, lengths)
-        raise InputError(
-            f"{label} has values that cover {theirs}, and the coarse field's cover {ours}. "
-            "Give both over the same period."
-        )
+        problem = f"{label} has values that cover {theirs}, and the coarse field's cover {ours}."
+        raise InputError(f"{problem} Give both over the same period.")

@@ -8,7 +8,7 @@ import xarray as xr
 
 from finefield.core.observations import Window
 from finefield.data import fields, times
-from finefield.data.lazy import derived, map_at
+from finefield.data.lazy import derived, map_at, role_of
 from finefield.data.times import DAY, HOUR
 from finefield.data.units import convert, is_rate
 from finefield.errors import InputError, Option
@@ -65,7 +65,7 @@ def differenced(field: xr.DataArray, label: str) -> xr.DataArray:
             )
         return total - before
 
-    timeline = times.with_spans(field[steps], begins[steps], ends[steps])
+    timeline = times.with_spans(field[steps], begins[steps], ends[steps], ends[steps])
     amounts = derived(read, field, timeline, field)
     amounts.attrs |= {"units": "mm", "cell_methods": "time: sum", fields.DIFFERENCED: 1}
     return amounts
@@ -77,7 +77,7 @@ def from_running_totals(field: xr.DataArray, restart: str, label: str) -> xr.Dat
         return field
     if not times.is_dated(field):
         raise InputError(f"{label} needs dates to hold running totals.")
-    field = field if "time" in field.dims else fields.as_series(field)
+    field = fields.as_series(field)
     ends = times.spans_of(field)[1] if times.has_bounds(field) else times.seconds_of(field)
     if restart != "start":
         begins = (ends - 1) // CYCLES[restart] * CYCLES[restart]
@@ -85,7 +85,7 @@ def from_running_totals(field: xr.DataArray, restart: str, label: str) -> xr.Dat
         begins = times.runs_of(field)
     else:
         begins = np.full_like(ends, ends.min())
-    amounts = differenced(times.with_spans(field, begins, ends), label)
+    amounts = differenced(times.with_spans(field, begins, ends, ends), label)
     # A total that lacks the ones before it is longer than a step, and serves only as a baseline.
     begins, ends = times.spans_of(amounts)
     gaps = np.diff(ends, append=2 * ends[-1] - ends[-2]) if len(ends) > 1 else np.inf
@@ -97,10 +97,10 @@ def from_running_totals(field: xr.DataArray, restart: str, label: str) -> xr.Dat
     if left_out := len(field) - len(amounts):
         note = f"{label}: {left_out} of {len(field)} times serve only to start a running total."
         amounts = amounts.assign_attrs(note=note)
-    return amounts
+    return times.dated_by_intervals(amounts)
 
 
-def apparent_restart(field: xr.DataArray, window: Window, label: str) -> str | None:
+def apparent_restart(field: xr.DataArray, label: str) -> str | None:
     """When the values restart, if they look like running totals; empty if at no usual hour.
 
     They do if wet maps keep all their rain, but at one point of a cycle that divides the day. The
@@ -115,7 +115,7 @@ def apparent_restart(field: xr.DataArray, window: Window, label: str) -> str | N
     falls: list[int] = []  # when each step that lost rain began
     cycle, kept, rises = DAY, 0, 0
     for start in range(0, len(field) - 1, STEPS_PER_READ):
-        block = field[start : start + STEPS_PER_READ + 1, *window]
+        block = field[start : start + STEPS_PER_READ + 1]
         maps = np.nan_to_num(fields.read_values(block, "mm", label)).clip(0)
         for index, (before, after) in enumerate(itertools.pairwise(maps), start):
             is_wet, noise = before.max() > fields.ROUNDING, DIP_SHARE * before.sum()
@@ -156,9 +156,9 @@ def _lacks_its_period(field: xr.DataArray) -> bool:
     return is_sparse and (is_ecmwf or attrs.get("GRIB_stepType") == "accum")
 
 
-def check_amounts(field: xr.DataArray, window: Window, label: str) -> None:
+def check_amounts(field: xr.DataArray, label: str) -> None:
     """Refuses precipitation that may not be each step's own amount."""
-    role = fields.role_of(field)
+    role = role_of(field)
     if _lacks_its_period(field):
         raise InputError(
             f"{label} does not say what its totals cover. For ERA5-Land at 00 UTC, which holds the "
@@ -172,7 +172,7 @@ def check_amounts(field: xr.DataArray, window: Window, label: str) -> None:
             Option("units", role, "m/day"),
             ".",
         )
-    if (restart := apparent_restart(field, window, label)) is not None:
+    if (restart := apparent_restart(field, label)) is not None:
         remedy = Option("running_total", value=restart) if restart else "the file time bounds"
         raise InputError(
             f"{label} keeps its rain from step to step, so it holds running totals. Give ",

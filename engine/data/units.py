@@ -26,7 +26,7 @@ _COUNTED_PERIOD = r"(\d+) ?-?(hours?|hrs?|h|minutes?|mins?|days?|d)"
 _SPELLINGS = {
     r"^(\(0 - 1\)|fraction|proportion)$": "1",
     r"^gpm$": "m",
-    r" ?(of water equivalent|w\.e\.|a\.?s\.?l\.?|a?msl|above (mean )?sea level)$": "",
+    r" ?(w\.e\.|a\.?s\.?l\.?|a?msl|above (mean )?sea level)$": "",
     r" of water equivalent": "",
     r"\bmon\b": "month",
     r"(?<=\d)hrs\b": "h",
@@ -42,17 +42,12 @@ _FRACTIONS = {
 _BRIDGES = {"mm": "1000 kg m-3", "m": "9.80665 m s-2"}
 
 
-def temperature_unit(text: str) -> str | None:
-    """degC, degF or K, if the text is a spelling of one of them."""
-    return _TEMPERATURES.get(text.lower().replace(" ", "").replace("_", ""))
-
-
 def _respelled(text: str) -> str:
     """In lower case, since no file means megametres by Mm."""
     text = str(text).strip().lower()
     for pattern, spelling in _SPELLINGS.items():
         text = re.sub(pattern, spelling, text)
-    return temperature_unit(text) or text
+    return _TEMPERATURES.get(text.replace(" ", "").replace("_", ""), text)
 
 
 @functools.lru_cache(maxsize=256)
@@ -104,6 +99,11 @@ def period_in(units: str | None) -> str | None:
     return (found[1] or found[2]) if found and is_rate(units) else None
 
 
+def rate_without_period(label: str, role: str) -> InputError:
+    problem = f"{label} holds a rate, and does not say how long each value lasts."
+    return InputError(f"{problem} Give ", Option("step", role), ", such as 1D or 1month.")
+
+
 def convert(
     values: np.ndarray,
     units: str | None,
@@ -124,11 +124,7 @@ def convert(
     values, unit = fraction * np.asarray(values, np.float64), _unit(whole, target)
     if unit is None and target == "mm" and (unit := _unit(whole, target, rate=True)) is not None:
         if period is None:
-            raise InputError(
-                f"{label} is a rate, in '{units}', and does not say how long it lasts. Give ",
-                Option("step", role),
-                ", such as 1D or 1month.",
-            )
+            raise rate_without_period(label, role)
         if period_in(whole) == "month":  # UDUNITS's is a twelfth of a year, and a file's its own
             month = cf_units.Unit("month").convert(1.0, "s")
             period = np.where(np.isclose(period, month, rtol=0.1), month, period)
