@@ -11,7 +11,9 @@ from scipy.sparse.csgraph import connected_components
 
 from finefield.core.case import Case
 from finefield.core.noise import seed_from
+from finefield.data import fields
 from finefield.data.inputs import Inputs
+from finefield.data.readings import places_of
 from finefield.data.station_report import Fate, describe_fates
 from finefield.diagnostics.comparison import method_labels, ratio_interval
 from finefield.diagnostics.skill import expected_squared_error, fair_crps_by_cell
@@ -67,6 +69,18 @@ class Withholding:
         else:
             withheld = [rng.permutation(count) >= self.given for _ in range(self.folds)]
         return {n: (~each[stations], each[stations]) for n, each in enumerate(withheld)}
+
+
+def _fates(table: pd.DataFrame, job: Job) -> np.ndarray:
+    """With the stations at sea marked before any split, so that they do not count as given."""
+    cells, fates = places_of(table, job.domain)[0], table["fate"].to_numpy(copy=True)
+    for tile in job.tiles:
+        rows = np.flatnonzero(tile.owns(cells).numpy() & (fates == Fate.USED))
+        if len(rows):
+            heights = fields.raw_values(job.domain.terrain[tile.owned], "The terrain")
+            local = cells.numpy()[rows] - [axis.start for axis in tile.owned]
+            fates[rows[np.isnan(heights[*local.T])]] = Fate.ON_A_MISSING_CELL
+    return fates
 
 
 def _predictions(
@@ -155,7 +169,8 @@ def score_at_stations(
     jobs = {name: Job(model, inputs, settings, tile) for name, model in models.items()}
     first = next(iter(jobs))
     table = jobs[first].table(observations)
-    table, fates = table[table["fate"] == Fate.USED], table["fate"].to_numpy()
+    fates = _fates(table, jobs[first])
+    table = table[fates == Fate.USED]
     nothing = f"No withheld station in the region could be scored. {describe_fates(fates)}"
     if table.empty:
         raise InputError(nothing)

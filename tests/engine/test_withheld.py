@@ -99,6 +99,14 @@ def test_a_case_is_computed_once_and_tiles_agree(model, inputs, readings, monkey
     np.testing.assert_allclose(tiled["mean"], whole["mean"], atol=0.05)
 
 
+def test_stations_at_sea_do_not_count_as_given(model, coarse, hills, readings):
+    coast, today = hills.where(hills["lon"] > hills["lon"][24]), readings[:30].drop(columns="time")
+    on_land = (today["lon"] > float(hills["lon"][24])).sum()
+    split, inputs = Withholding(4, given=5), Inputs.of(coarse, coast)
+    found = score_at_stations({"ours": model}, inputs, today, QUICK, ["nearest"], split)
+    assert found.groupby("split").size().tolist() == 4 * [on_land - 5]
+
+
 def test_pooled_scores_are_those_worked_by_hand():
     ours = pd.DataFrame({"date": [*"aabb"], "value": 0.0, "mean": [1.0, -1, 1, 3], "crps": 0.5})
     ours = ours.assign(method="kalman", model="A", spread=1.0, low=-1.0, high=[1, 1, 1, -0.5])
