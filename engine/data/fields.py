@@ -22,6 +22,8 @@ MOST_READ = 400_000_000  # eight members of a continent at 1 km are 280 million
 ROUNDING = 0.05  # in a variable's units: packing and spectral models leave rain just below zero
 HEIGHTS = (-11_000.0, 9_000.0)  # m: the deepest sea and the highest peak
 NODATA = (-9999, -32767, -32768, -99999)  # the usual codes for missing cells
+# These may also be true values, but then others lie near them.
+LIKELY_NODATA = (-99, -99.9, -99.99, -999, -999.9, -8888, 999.9, 9999, 32767, 65535)
 LAND = "land_fraction"  # the coordinate in which a field carries its file's land mask
 DIFFERENCED = "from_running_totals"  # the attribute of amounts that may dip below zero
 
@@ -149,10 +151,32 @@ def raw_values(field: xr.DataArray | xr.Variable, label: str) -> np.ndarray:
         raise InputError(f"{label} is damaged: {cause}. Fetch the file again.") from None
 
 
+def _is_code(extreme: float, values: np.ndarray) -> bool:
+    """Whether the least or greatest of the values marks missing cells."""
+    if extreme in NODATA or 1e19 < abs(extreme) < np.inf:
+        return True
+    if not np.isclose(extreme, LIKELY_NODATA, rtol=1e-6).any():
+        return False
+    return not (values[values != extreme] / extreme > 0.75).any()
+
+
+def checked_values(field: xr.DataArray, label: str) -> np.ndarray:
+    """`raw_values`, refusing the usual codes for missing cells."""
+    values = raw_values(field, label)
+    for extreme in (
+        np.fmin.reduce(values, None, initial=0),
+        np.fmax.reduce(values, None, initial=0),
+    ):
+        if _is_code(float(extreme), values):
+            problem = f"{label} has cells that look like a code for missing. Give "
+            raise InputError(problem, Option("missing", role_of(field), f"{extreme:.7g}"), ".")
+    return values
+
+
 def read_values(field: xr.DataArray, units: str, label: str) -> np.ndarray:
     """A canonical field's values in `units`, with anything infinite as missing."""
     period = field["period"].values[..., None, None] if "period" in field.coords else None
-    values, own = raw_values(field, label), field.attrs.get("units")
+    values, own = checked_values(field, label), field.attrs.get("units")
     values = convert(values, own, units, label=label, role=role_of(field), period=period)
     return np.where(np.isfinite(values), values, np.nan)
 
@@ -182,20 +206,10 @@ def read_variable(
 
 def read_heights(field: xr.DataArray, label: str) -> np.ndarray:
     """In m, refusing any that wrong units or an unmarked code for missing would give."""
-    field = field.copy(deep=False, data=raw_values(field, label))
     values = read_values(field, "m", label)
-    if ((values < HEIGHTS[0]) | (values > HEIGHTS[1]) | (field.values == -9999)).any():
+    if ((values < HEIGHTS[0]) | (values > HEIGHTS[1])).any():
         raise _implausible(field, values, "m", label)
     return values
-
-
-def check_no_codes(field: xr.DataArray, label: str) -> None:
-    """Refuses the usual codes for missing cells in a field whose range is not known."""
-    values = raw_values(field, label)
-    codes = values[np.isin(values, NODATA) | (np.isfinite(values) & (np.abs(values) > 1e19))]
-    if len(codes):
-        remedy = Option("missing", role_of(field), f"{codes[0]:.7g}")
-        raise InputError(f"{label} has cells that look like a code for missing. Give ", remedy, ".")
 
 
 def matched(field: xr.DataArray, terrain: xr.DataArray) -> xr.DataArray | None:

@@ -100,6 +100,9 @@ def _decoded(raw: xr.Dataset) -> list[xr.Dataset]:
                 attrs = raw[key].attrs | {"units": times.EPOCH, "calendar": calendar}
                 raw[key] = raw[key].dims, seconds, attrs
             raw.attrs.setdefault("frequency", "mon")
+        elif re.match(r"days since \d", units) and array.dtype.kind == "f":
+            # An hour is no round share of a day, so files hold it to some seconds only.
+            raw[name] = array.copy(data=np.round(array.values.astype(float) * 1440) / 1440)
         elif re.match(r"years? since|\w+ since \D", units):
             del array.attrs["units"]
     dataset = xr.decode_cf(raw, decode_coords="all", decode_timedelta=False)

@@ -110,7 +110,8 @@ def at_times_of(field: xr.DataArray, coarse: xr.DataArray, label: str) -> xr.Dat
         field = times.with_periods(field)
         period = coarse["period"].values.min() if "period" in coarse.coords else times.DAY
         if daily.is_hourly(field) and period >= times.SHORTEST_DAY:
-            if times.statistic_of(coarse) != "point":
+            is_total = times.is_interval(coarse) and "period" in coarse.coords
+            if is_total or times.statistic_of(coarse) != "point":
                 raise InputError(f"{label} has several times a day, and the coarse field does not.")
             period = 0
         elif times.is_interval(coarse) or period >= times.DAY:
@@ -207,6 +208,8 @@ class Inputs:
             climatology, spread = usual.from_archive(archive, coarse, heights, variable)
         if truth is not None:
             truth = given_series(truth, "truth", "The truth")
+            if {*map(times.statistic_of, (truth, coarse))} == {"minimum", "maximum"}:
+                raise InputError("The truth and the coarse field hold opposite extremes.")
             truth = variable_onto(truth, heights, variable, "The truth")
             truth = at_times_of(truth, coarse, "The truth")
         if coarse_terrain is not None:
@@ -219,7 +222,7 @@ class Inputs:
         for raster in [covariates] if isinstance(covariates, xr.DataArray) else covariates:
             raster = given(raster, "covariates", f"covariate {len(rasters) + 1}")
             label = f"The covariate {raster.name or len(rasters) + 1}"
-            raster = checked(fields.static(raster, label), fields.check_no_codes, label)
+            raster = checked(fields.static(raster, label), fields.checked_values, label)
             rasters.append(onto(raster, heights, label))
         is_averaged = heights.shape != fields.canonical(terrain, TERRAIN).shape[-2:]
         inputs = cls(

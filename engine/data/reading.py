@@ -35,6 +35,8 @@ def _grids(datasets: list[xr.Dataset]) -> list[xr.DataArray]:
                 continue
             if mappings and mapping_of(grid) is None:
                 grid = grid.assign_coords({mappings[0]: dataset[mappings[0]].variable})
+            if "frequency" in dataset.attrs:
+                grid = grid.assign_attrs(frequency=dataset.attrs["frequency"])
             grids.append(times.with_valid_times(times.with_bounds(grid, dataset)))
     return grids
 
@@ -110,15 +112,16 @@ def _bounds_stand(field: xr.DataArray, step: int) -> bool:
     return times.has_bounds(field) and (is_certain or np.isclose(field["period"], step, 0.1).any())
 
 
-def _timed(field: xr.DataArray, file: GridFile, frequency: str, label: str) -> xr.DataArray:
+def _timed(field: xr.DataArray, file: GridFile, label: str) -> xr.DataArray:
     """A canonical field with the intervals that the user or the file states."""
-    role = role_of(field)
+    role, frequency = role_of(field), FREQUENCIES.get(str(field.attrs.get("frequency")))
     step = None if file.step is None else times.duration(file.step, Option("step", role))
     if file.start is not None:
-        field = _dated(field, file.start, step or FREQUENCIES.get(frequency), label)
+        field = _dated(field, file.start, step or frequency, label)
     field = series.resolved(field, label, selection.parse(file.select, role))
     if step is None and "period" not in times.with_periods(field).coords and times.is_dated(field):
-        step = FREQUENCIES.get(frequency)
+        # Months that were averaged from days often keep the days' attributes.
+        step = None if times.on_month_marks(field) and field.sizes.get("time", 1) > 2 else frequency
     if step is not None and not _bounds_stand(field, step):
         field = times.with_periods(field, step)
     if is_rate(field.attrs.get("units")) and "period" not in fields.canonical(field, label).coords:
@@ -153,7 +156,7 @@ def _field(
     is_series = "month" not in field.dims and not fields.extra_dimensions(field, label)
     if is_series or file.start or file.step:
         plain = series.along_time(field, label)
-        timed = _timed(plain, file, str(datasets[0].attrs.get("frequency")), label)
+        timed = _timed(plain, file, label)
         if timed is not plain or series.has_runs_by_steps(field):
             field = timed
     if quantity == "temperature" and (masks := selection.best_named(_grids(datasets), "land")):

@@ -140,7 +140,7 @@ def onto(
     label: str,
     *,
     amount: bool = False,
-    check: Check = fields.check_no_codes,
+    check: Check = fields.checked_values,
 ) -> xr.DataArray:
     """`field` on the grid of a canonical `terrain`: averaged if finer, interpolated if coarser.
 

@@ -36,7 +36,7 @@ QUANTITIES = {
 # Other quantities in the same units, as they appear in a name, a CF name or a long name.
 LOOKALIKES = re.compile(
     r"\b(d2m|skt|sst|dew ?point|skin|soil|sea surface|wet bulb|potential temperature|anomaly"
-    r"|convective|snowfall|snow depth|evaporation|runoff|boundary layer)\b"
+    r"|convective|snowfall|snow depth|evaporation|runoff|boundary layer)\b|^ts surface temperature"
 )
 SURFACE_NAMES = re.compile(r"(?<!\d)2m|^(2t|tas|tp$|orog|elevation|lsm)")
 PRESSURE_UNITS = ("pa", "hpa", "mb", "mbar", "millibar", "millibars")

@@ -24,6 +24,8 @@ def join(parts: list[xr.DataArray], labels: list[str]) -> xr.DataArray:
     kinds = {times.is_dated(p) and (times.calendar_of(p), p["time"].dtype.kind) for p in parts}
     if len(kinds) > 1:
         raise InputError(f"{labels[0]} and the files after it are not all in one calendar.")
+    if {"minimum", "maximum"} <= set(map(times.statistic_of, parts)):
+        raise InputError(f"{labels[0]} and the files after it mix minima and maxima. Give one.")
     steps = [(i, step) for i, part in enumerate(parts) for step in range(part.sizes.get("time", 1))]
     coords = {}
     for name in times.COORDINATES if times.is_dated(first) else ():

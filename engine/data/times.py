@@ -152,7 +152,7 @@ def with_valid_times(field: xr.DataArray) -> xr.DataArray:
 def intervals(
     dims: tuple[Hashable, ...], period: np.ndarray, elapsed: np.ndarray, origin: str = "bounds"
 ) -> dict[str, tuple]:
-    """The two coordinates. They come from `bounds`, a `stated length` or the stamps' `spacing`."""
+    """The two coordinates, from `bounds`, a `result`'s, a `stated length` or the `spacing`."""
     return {"period": (dims, period, {"units": "s", "origin": origin}), "elapsed": (dims, elapsed)}
 
 
@@ -160,19 +160,21 @@ def with_bounds(field: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
     """A DataArray cannot hold the bounds of its times, so those of `dataset` become its periods."""
     for stamps in field.coords.values():
         linked = stamps.encoding.get("bounds"), stamps.attrs.get("bounds")
-        names = [n for n in (*linked, f"{stamps.name}_bnds") if n in dataset.variables]
+        usual = f"{stamps.name}_bnds", f"{stamps.name}_bounds"
+        names = [n for n in (*linked, *usual) if n in dataset.variables]
         if names and is_time(stamps) and is_time(dataset[names[0]]):
             bounds = to_seconds(dataset[names[0]].transpose(*stamps.dims, ...).values)
             period = (np.ptp(bounds, axis=-1) + 1) // 60 * 60  # some intervals end at 23:59:59
             if period.any():
                 elapsed = to_seconds(stamps.values) - bounds.min(-1)
-                return field.assign_coords(intervals(stamps.dims, period, elapsed))
+                origin = "result" if "finefield_format" in dataset.attrs else "bounds"
+                return field.assign_coords(intervals(stamps.dims, period, elapsed, origin))
     return field
 
 
 def has_bounds(field: xr.DataArray) -> bool:
     """Whether its file says where each value's interval begins and ends."""
-    return "period" in field.coords and field["period"].attrs.get("origin") == "bounds"
+    return "period" in field.coords and field["period"].attrs.get("origin") in ("bounds", "result")
 
 
 def is_stated(field: xr.DataArray) -> bool:
@@ -180,10 +182,22 @@ def is_stated(field: xr.DataArray) -> bool:
     return "period" in field.coords and field["period"].attrs.get("origin") != "spacing"
 
 
-def _on_month_marks(field: xr.DataArray) -> bool:
+def on_month_marks(field: xr.DataArray) -> bool:
     """Whether all stamps are on the first, in the middle, or on the last day of their months."""
     day, last = field["time"].dt.day.values, field["time"].dt.days_in_month.values
     return bool(np.all(day == 1) or np.all((day >= 14) & (day <= 17)) or np.all(day == last))
+
+
+def _may_be_months(field: xr.DataArray) -> bool:
+    """Whether it has three or more values, and no sign that they are of moments or days.
+
+    Averages often keep the attributes of their hours or days, so those alone are no sign. For
+    precipitation they raise a doubt, as a mistake would multiply a rate by thirty.
+    """
+    words = f"{field.attrs.get('long_name')} {field.attrs.get('frequency')}".lower()
+    is_daily = is_precipitation(field) and re.search(r"daily|\bday\b", words) and "mon" not in words
+    is_moment = is_instant(field) and (seconds_of(field) % DAY).any()
+    return len(field) >= 3 and not is_daily and not is_moment
 
 
 def with_periods(field: xr.DataArray, period: int | None = None) -> xr.DataArray:
@@ -199,7 +213,9 @@ def with_periods(field: xr.DataArray, period: int | None = None) -> xr.DataArray
     seconds = seconds_of(field)
     periods, elapsed = np.full_like(seconds, length), seconds % DAY
     is_month = 28 * DAY <= length <= 31 * DAY and is_dated(field)
-    if is_month and (length == MONTH or (_on_month_marks(field) and (stated or len(seconds) >= 3))):
+    if is_month and length != MONTH:
+        is_month = on_month_marks(field) and (stated or _may_be_months(field))
+    if is_month:
         periods = DAY * field["time"].dt.days_in_month.values.astype(np.int64)
         elapsed += DAY * (field["time"].dt.day.values.astype(np.int64) - 1)
     elif length > DAY and not stated:
@@ -223,9 +239,9 @@ def with_spans(
 def dated_by_intervals(field: xr.DataArray) -> xr.DataArray:
     """With days and months that are stamped at an edge moved to the dates that they cover.
 
-    A day that lies on two dates takes the one that holds its middle.
+    A day that lies on two dates takes the one that holds its middle. A result's dates stand.
     """
-    if not has_bounds(field) or not is_dated(field):
+    if not has_bounds(field) or not is_dated(field) or field["period"].origin == "result":
         return field
     (begins, ends), seconds = spans_of(field), seconds_of(field)
     if min((ends - begins).min(), step_of(field) or DAY) < SHORTEST_DAY:

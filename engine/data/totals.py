@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import re
+from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
@@ -18,7 +20,8 @@ from finefield.variables import PRECIPITATION
 DIP, DIP_SHARE = 0.5, 0.02
 # Steps in which a wet map loses no rain. Real rain moves on or weakens long before the first.
 SUSPICIOUS_STEPS, CERTAIN_STEPS = 7, 48
-FEWEST_STEPS = 2  # in a forecast with steps of several hours, where running totals are the rule
+FEWEST_STEPS = 2  # where the file or the maps give another sign of running totals
+HINTS = re.compile(r"(?i)accum|cumul|since|apcp|total.precip")  # in a name or a GRIB step type
 STEPS_PER_READ = 24
 CYCLES = {"day": DAY, "12h": 12 * HOUR, "6h": 6 * HOUR, "3h": 3 * HOUR}  # from 00 UTC
 
@@ -27,6 +30,7 @@ def differenced(field: xr.DataArray, label: str) -> xr.DataArray:
     """Totals of one run that begin together, each minus the one before it; others as they are.
 
     The small negative amounts that packing leaves are kept, so that they cancel in a day's sum.
+    A first total that is longer than the step after it serves only as a baseline.
     """
     (begins, ends), runs = times.spans_of(field), times.runs_of(field)
     order = np.lexsort((ends, begins, runs))
@@ -38,7 +42,10 @@ def differenced(field: xr.DataArray, label: str) -> xr.DataArray:
     begins = np.where(previous >= 0, ends[previous], begins)
     # GFS gives each interval twice, from its six-hour total and from the whole run's.
     steps = np.unique(np.column_stack([ends, begins, runs]), axis=0, return_index=True)[1]
-    steps = steps[ends[steps] > begins[steps]]
+    steps, lengths = steps[ends[steps] > begins[steps]], ends - begins
+    length_from = dict(zip(begins[steps], lengths[steps], strict=True))
+    is_longer = lengths[steps] > [length_from.get(end, np.inf) for end in ends[steps]]
+    steps = steps[~is_longer | np.isin(begins[steps], ends[steps])]
 
     units, periods = field.attrs.get("units"), field["period"].values
     low, high = PRECIPITATION.plausible
@@ -68,6 +75,8 @@ def differenced(field: xr.DataArray, label: str) -> xr.DataArray:
     timeline = times.with_spans(field[steps], begins[steps], ends[steps], ends[steps])
     amounts = derived(read, field, timeline, field)
     amounts.attrs |= {"units": "mm", "cell_methods": "time: sum", fields.DIFFERENCED: 1}
+    if left_out := len(np.setdiff1d(ends, ends[steps])):
+        amounts.attrs["note"] = f"{label}: {left_out} of its times only start a running total."
     return amounts
 
 
@@ -86,59 +95,66 @@ def from_running_totals(field: xr.DataArray, restart: str, label: str) -> xr.Dat
     else:
         begins = np.full_like(ends, ends.min())
     amounts = differenced(times.with_spans(field, begins, ends, ends), label)
-    # A total that lacks the ones before it is longer than a step, and serves only as a baseline.
-    begins, ends = times.spans_of(amounts)
-    gaps = np.diff(ends, append=2 * ends[-1] - ends[-2]) if len(ends) > 1 else np.inf
-    follows = np.isin(begins, ends)
-    kept = (ends > begins) & (follows | (ends - begins <= gaps))
-    if not kept.any():
+    if not amounts["period"].all():
         raise InputError(f"{label} needs several times to hold running totals.")
-    amounts = amounts[fields.indexer(np.flatnonzero(kept))]
-    if left_out := len(field) - len(amounts):
-        note = f"{label}: {left_out} of {len(field)} times serve only to start a running total."
-        amounts = amounts.assign_attrs(note=note)
     return times.dated_by_intervals(amounts)
+
+
+def _maps_in_order(field: xr.DataArray, label: str) -> Iterator[tuple[int, np.ndarray]]:
+    """Each time, and its map in mm."""
+    seconds = times.seconds_of(field)
+    for steps in np.array_split(np.argsort(seconds), math.ceil(len(field) / STEPS_PER_READ)):
+        maps = fields.read_values(field[fields.indexer(steps)], "mm", label)
+        yield from zip(seconds[steps].tolist(), np.nan_to_num(maps).clip(0), strict=True)
+
+
+def _restart_that_fits(falls: list[int], kept: list[int]) -> str:
+    """The usual cycle at whose ends alone rain is lost, and mostly is; empty if there is none."""
+    for name, cycle in CYCLES.items():
+        outlasting = sum(time % cycle == 0 for time in kept)
+        if all(time % cycle == 0 for time in falls) and outlasting < len(falls):
+            return name
+    return ""
 
 
 def apparent_restart(field: xr.DataArray, label: str) -> str | None:
     """When the values restart, if they look like running totals; empty if at no usual hour.
 
-    They do if wet maps keep all their rain, but at one point of a cycle that divides the day. The
-    files of ERA5-Land and of many forecasts hold such totals, and do not say so.
+    They do if wet maps keep all their rain, except at one point of a cycle that divides the day,
+    or seldom. The files of ERA5-Land and of many forecasts hold such totals, and do not say so.
     """
     step = times.step_of(field)
     if step is None or is_rate(field.attrs.get("units")) or fields.DIFFERENCED in field.attrs:
         return None
-    if step >= DAY and not times.is_forecast(field):
-        return None
-    seconds = times.seconds_of(field)
     falls: list[int] = []  # when each step that lost rain began
-    cycle, kept, rises = DAY, 0, 0
-    for start in range(0, len(field) - 1, STEPS_PER_READ):
-        block = field[start : start + STEPS_PER_READ + 1]
-        maps = np.nan_to_num(fields.read_values(block, "mm", label)).clip(0)
-        for index, (before, after) in enumerate(itertools.pairwise(maps), start):
-            is_wet, noise = before.max() > fields.ROUNDING, DIP_SHARE * before.sum()
-            if is_wet and (before - after).clip(0).sum() > noise:
-                falls.append(int(seconds[index]))
-                cycle = math.gcd(cycle, falls[-1] - falls[0])
-                if cycle <= step:
-                    return None
-                continue
-            kept += is_wet
-            at_midnight = step < DAY and not (seconds[index : index + 2] % DAY).all()
+    kept: list[int] = []  # and each that kept it
+    cycle, rises, repeats = DAY, 0, False
+    for (begin, before), (end, after) in itertools.pairwise(_maps_in_order(field, label)):
+        wet, noise = before > fields.ROUNDING, DIP_SHARE * before.sum()
+        if not wet.any() or (before - after).clip(0).sum() <= noise:
+            if wet.any():
+                kept.append(begin)
+            at_midnight = step < DAY and 0 in (begin % DAY, end % DAY)
             rises += (after - before).sum() > noise + fields.ROUNDING and not at_midnight
-        if kept >= CERTAIN_STEPS:
+            # Two steps' own rain is never the very same pattern.
+            repeats |= len(np.unique(before[wet & (after == before)])) > 3
+        else:
+            midnight = math.ceil(begin / DAY) * DAY  # which a gap may hide
+            falls.append(midnight if midnight < end else begin)
+            cycle = math.gcd(cycle, falls[-1] - falls[0])
+        if len(kept) >= CERTAIN_STEPS or (cycle <= step and len(falls) > SUSPICIOUS_STEPS):
             break
-    is_total = times.is_forecast(field) or field.attrs.get("GRIB_stepType") == "accum"
-    is_likely = is_total and step > HOUR and not times.has_bounds(field)
+    words = f"{field.name} {field.attrs.get('long_name')} {field.attrs.get('GRIB_stepType')}"
+    is_hinted = (times.is_forecast(field) or HINTS.search(words)) and step > HOUR
+    is_likely = (is_hinted or repeats) and not times.has_bounds(field)
+    enough_steps = FEWEST_STEPS if is_likely else SUSPICIOUS_STEPS
+    if falls and cycle <= step:
+        enough_steps = SUSPICIOUS_STEPS * len(falls)
     # One wet hour that stays until midnight is enough, unless bounds speak against it.
     like_era5_land = all(fall % DAY == 0 for fall in falls) and not times.has_bounds(field)
-    enough_steps = FEWEST_STEPS if is_likely else SUSPICIOUS_STEPS
-    if kept < enough_steps or rises < (1 if like_era5_land else 3):
+    if len(kept) < enough_steps or rises < (1 if like_era5_land else 3):
         return None
-    fitting = (name for name, cycle in CYCLES.items() if all(t % cycle == 0 for t in falls))
-    return next(fitting, "") if falls else "start"
+    return _restart_that_fits(falls, kept) if falls else "start"
 
 
 def _lacks_its_period(field: xr.DataArray) -> bool:

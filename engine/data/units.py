@@ -63,6 +63,8 @@ def _fraction_of(text: str) -> tuple[float, str]:
 @functools.lru_cache(maxsize=256)
 def _unit(text: str, target: str, *, rate: bool = False) -> cf_units.Unit | None:
     """The unit, or what it amounts to in a second, in a form that converts to `target`."""
+    if re.search(r"\* ?10+$", text):  # files mean tenths by mm*10, and UDUNITS centimetres
+        return None
     try:
         with cf_units.suppress_errors():
             unit = cf_units.Unit(_respelled(text))

@@ -16,6 +16,7 @@ from finefield.data.grid_file import GridFile
 from finefield.data.grids import grid_of
 from finefield.data.inputs import Inputs
 from finefield.data.reading import from_dataset, open_field, open_grid
+from finefield.data.writing import write_result
 from finefield.errors import Option
 from finefield.settings import Preparation
 from finefield.variables import PRECIPITATION, TEMPERATURE
@@ -162,6 +163,43 @@ def test_running_totals_are_noticed_after_a_dry_start(save, wet_hours):
     assert amounts(path, daily="sum", running_total="day") == [0, 0, 0, wet_hours, 0]
 
 
+@pytest.mark.parametrize(
+    ("values", "step", "name", "advice"),
+    [
+        (np.arange(1, 11), "24h", "rain", "running_total='start'"),
+        ([6, 12, 18, 24], "6h", "accumulated_rain", "running_total='start'"),
+        ([3, 6] * 4, "3h", "APCP_surface", "running_total='6h'"),
+        (np.r_[1:31, 1:31], "24h", "rain", "time bounds"),  # they restart each month
+        (np.r_[19:25, 1:25, 1:25], "1h", "rain", "time bounds"),  # and these at 06 UTC
+    ],
+)
+def test_running_totals_in_a_plain_file_are_noticed(values, step, name, advice):
+    stamps = pd.date_range(JULY + pd.Timedelta(step), periods=len(values), freq=step)
+    field = maps(values, stamps, "mm", name)
+    for given_order in (field, field[::-1]):
+        with pytest.raises(InputError, match=advice):
+            read(given_order, PRECIPITATION)
+
+
+def test_a_pattern_that_stays_betrays_a_short_running_total():
+    own = maps([0] * 3, pd.date_range(JULY, periods=3), "mm")
+    own[0, :5], own[1, 3:], own[2, :, :3] = np.arange(1, 10), 2, 1
+    assert list(read(own, PRECIPITATION).values()) == [5, 2, 0]
+    with pytest.raises(InputError, match="running totals"):
+        read(own.copy(data=own.values.cumsum(0)), PRECIPITATION)
+
+
+def test_a_gap_at_midnight_does_not_hide_running_totals():
+    field = maps(np.r_[1:25, 1:25, 1:25], pd.date_range(JULY + HOUR, periods=72, freq="h"), "mm")
+    with pytest.raises(InputError, match="running_total='day'"):
+        read(field.drop_isel(time=[23, 24]), PRECIPITATION, daily="sum")
+
+
+def test_a_forecast_that_lacks_its_first_day_gives_no_total_of_two(save):
+    path = save([total(hour, 0, hour) for hour in (48, 72, 96)])
+    assert rain(path) == {"2020-07-03": 24, "2020-07-04": 24}
+
+
 def test_steadily_growing_rain_can_be_declared_to_be_amounts():
     field = maps(np.arange(24), pd.date_range(JULY + HOUR, periods=24, freq="h"), "mm")
     assert read(field, PRECIPITATION, daily="sum", running_total="no") == {"2020-07-01": 276}
@@ -288,6 +326,42 @@ def test_two_days_a_month_apart_are_not_taken_for_months(save, dates):
         rain(path)
     assert amounts(path, {"step": "1D"}) == [1, 1]
     assert rain(path, {"step": "1month"})[dates[0]] == 31
+
+
+def test_daily_rain_on_the_first_of_each_month_is_not_taken_for_months(save):
+    field = maps([1] * 3, pd.date_range(JULY, periods=3, freq="MS"), "mm/day")
+    named = field.assign_attrs(long_name="Daily precipitation")
+    for content in (named, field.to_dataset().assign_attrs(frequency="day")):
+        with pytest.raises(InputError, match="how long each value lasts"):
+            rain(save(content))
+        assert amounts(save(content), {"step": "1D"}) == [1] * 3
+
+
+@pytest.mark.parametrize("day_start", [-15, 0, 9])
+def test_a_result_keeps_its_dates_as_an_input(tmp_path, model, day_start):
+    hours = maps(np.arange(72) / 4, pd.date_range(JULY, periods=72, freq="h"), "degC")
+    how = {"daily": "maximum", "time_zone": "Asia/Tokyo", "day_start": day_start}
+    write_result(model.downscale(hours, TERRAIN, method="bilinear", **how), tmp_path / "out.nc")
+    assert read(open_field(tmp_path / "out.nc", variable="posterior_mean")) == read(hours, **how)
+
+
+def test_hours_kept_as_rounded_shares_of_a_day_make_a_whole_day(save):
+    days = (7487 + np.arange(24) / 24).astype(np.float32)
+    stamps = xr.Variable("time", days, {"units": "days since 2000-01-01"})
+    field = open_field(save(maps(np.arange(24), stamps, "degC")))
+    assert read(field, daily="maximum") == {"2020-07-01": 23}
+
+
+def test_a_truth_of_another_kind_is_refused():
+    days, hours = pd.date_range(JULY, periods=2), pd.date_range(JULY, periods=48, freq="h")
+    daily, hourly = maps([24, 20], days, "mm"), maps([1, 0] * 24, hours, "mm")
+    with pytest.raises(InputError, match="several times a day"):
+        Inputs.of(daily, TERRAIN, variable=PRECIPITATION, truth=hourly)
+    high, low = (
+        maps([5], [JULY], "degC", cell_methods=f"time: {s}") for s in ("maximum", "minimum")
+    )
+    with pytest.raises(InputError, match="opposite extremes"):
+        Inputs.of(high, TERRAIN, truth=low)
 
 
 def test_months_since_and_integer_dates_are_dates(save):
@@ -450,9 +524,27 @@ def test_voids_are_refused_before_they_are_averaged_until_their_code_is_given(sa
     coarse, how = maps([0], [JULY], "degC"), Preparation(resolution=18)
     with pytest.raises(InputError) as error:
         Inputs.of(coarse, terrain, preparation=how).terrain.load()
-    assert Option("missing", "terrain") in error.value.options
+    assert Option("missing", "terrain", "-32768") in error.value.options
     terrain = open_field(save(terrain), "height", missing=-32768)
     np.testing.assert_array_equal(Inputs.of(coarse, terrain, preparation=how).terrain, 500)
+
+
+@pytest.mark.parametrize(
+    ("code", "units", "variable"), [(-99.9, "degC", TEMPERATURE), (9999, "mm", PRECIPITATION)]
+)
+def test_a_code_that_could_be_a_value_is_refused_where_it_stands_alone(save, code, units, variable):
+    field = maps([15], [JULY], units)
+    field[0, 0, 0] = code
+    with pytest.raises(InputError, match=f"missing='{code}'"):
+        read(field, variable)
+    assert read(open_field(save(field), variable.name, missing=code), variable) == {
+        "2020-07-01": 15
+    }
+
+
+def test_a_sea_floor_at_999_metres_is_no_code():
+    floor = TERRAIN.copy(data=np.linspace(-999, 0, TERRAIN.size).reshape(TERRAIN.shape))
+    assert fields.read_heights(floor, "").min() == -999
 
 
 def test_a_code_in_any_finer_input_is_refused_before_it_is_averaged():
