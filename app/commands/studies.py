@@ -229,13 +229,11 @@ def run_study(
     dates = [] if testbed.is_real else arguments.dates or []
     regions = regions_of(arguments) or testbed.tiles()
     cases = list(study.cases(regions, dates, arguments.most_invalid / 100))
-    tables = [study.run(cases, runs).assign(model=first.name, fingerprint=first.fingerprint)]
+    tables = [study.run(cases, runs)]
     if runs := [run for run in runs if METHODS[run.method].is_ensemble]:
         for number, model in enumerate(others, start=2):
             own = replace(study, downscaler=model, folder=study.folder / f"model-{number}")
-            tables.append(
-                own.run(cases, runs).assign(model=model.name, fingerprint=model.fingerprint)
-            )
+            tables.append(own.run(cases, runs))
     table = pd.concat(tables, ignore_index=True)
     tidy = table.drop(columns=["part", "model"]).rename(columns={"fingerprint": "model"})
     with resumable():

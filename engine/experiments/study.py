@@ -195,7 +195,8 @@ class Study:
                         scores = dict(zip(part["names"].tolist(), part["scores"], strict=True))
                     case = {"series": series, "date": date, "region": name}
                     rows.append(case | dataclasses.asdict(run) | scores | {"part": str(path)})
-        return pd.DataFrame(rows).astype({"guidance": str})
+        table, model = pd.DataFrame(rows).astype({"guidance": str}), self.downscaler
+        return table.assign(model=model.name, fingerprint=model.fingerprint)
 
 
 def stored_arrays(rows: pd.DataFrame, name: str) -> list[np.ndarray]:

@@ -62,6 +62,7 @@ def test_predictions_are_those_of_a_run_without_the_withheld_stations(
     assert found["observation"].tolist() == np.flatnonzero(withheld).tolist()
     options = {"method": method, "members": 3, "persistence": 0, "points": readings[withheld][:5]}
     result = model.downscale(inputs.coarse, hills, None, readings[~withheld], **options)
+    result = result.transpose("time", ...)
     np.testing.assert_allclose(found["mean"], result.point_mean.values.ravel(), atol=1e-4)
     if method == "kalman":
         values = result.point_mean.copy(data=found["value"].to_numpy().reshape(2, 5))
