@@ -13,6 +13,8 @@ from finefield.errors import InputError, Option
 LEAST_COVERAGE = {"sum": 0.99, "mean": 0.8, "maximum": 0.8, "minimum": 0.8}
 CLEARLY = 1.5  # a length of time this many times shorter or longer than another is not the same
 SHORTEST_MONTH = 28 * DAY
+STEADY, FEWEST_STEADY = 0.9, 5  # the share of a station's gaps that are alike, and their number
+LONGEST_SAMPLE = 6 * HOUR  # readings further apart miss a day's extremes
 SECOND = pd.Timedelta(seconds=1)
 
 
@@ -48,11 +50,13 @@ def _nearest(moments: pd.Series, stamps: np.ndarray, window: float) -> np.ndarra
     return np.where(np.abs(moments - stamps[step]) <= window, step, -1)
 
 
-def _cadences(moments: pd.Series, stations: pd.Series) -> tuple[pd.Series, float]:
-    """The usual time between readings: at each row's station, and in the whole table."""
+def _cadences(moments: pd.Series, stations: pd.Series) -> pd.DataFrame:
+    """For each station the `usual` time between its readings, and whether it keeps it `steady`."""
     gaps = moments.sort_values().groupby(stations).diff()
-    usual = gaps[gaps > 0].groupby(stations).median()
-    return stations.map(usual).fillna(usual.median()), usual.median()
+    gaps = gaps[gaps > 0]
+    on_time = (gaps == gaps.groupby(stations).transform("median")).groupby(stations)
+    steady = (on_time.mean() >= STEADY) & (on_time.size() >= FEWEST_STEADY)
+    return pd.DataFrame({"usual": gaps.groupby(stations).median(), "steady": steady})
 
 
 def _intervals(table: pd.DataFrame, period: float, is_sum: bool, zone: str) -> pd.DataFrame:
@@ -69,7 +73,11 @@ def _intervals(table: pd.DataFrame, period: float, is_sum: bool, zone: str) -> p
         has_statistic=given["statistic"].notna(),
     )
     stations, moments = rows["station"], rows["moment"]
-    cadence, usual_cadence = _cadences(moments, stations)
+    # Blank rows are readings that are missing, unless the others keep a steady pace without them.
+    filled = _cadences(moments[rows["value"].notna()], stations)
+    usual = filled["usual"][filled["steady"]].combine_first(_cadences(moments, stations)["usual"])
+    cadence, usual_cadence = stations.map(usual).fillna(usual.median()), usual.median()
+    rows["cadence"] = stations.map(filled["usual"])
 
     def only_midnights(seconds: pd.Series) -> pd.Series:
         return ~stations.isin(stations[seconds % DAY > 0]) & ~(cadence * CLEARLY < DAY)
@@ -80,6 +88,9 @@ def _intervals(table: pd.DataFrame, period: float, is_sum: bool, zone: str) -> p
     rows["date_only"] = only_midnights(rows["clock"])
 
     single_days = (period < DAY * CLEARLY) | (cadence < min(period / CLEARLY, SHORTEST_MONTH))
+    if period >= SHORTEST_MONTH:  # a month is dated by its first, middle or last day
+        dates = pd.to_datetime(rows["clock"], unit="s").dt
+        single_days |= ~(dates.day.isin([1, 14, 15, 16, 17]) | dates.is_month_end)
     length = cadence.mask(rows["date_only"] & single_days, DAY)
     if not is_sum and usual_cadence * CLEARLY < DAY:
         # Among hourly stations, one that reports once a day does not give that day's statistic.
@@ -97,28 +108,27 @@ def _classified(rows: pd.DataFrame, period: float, statistic: str | None) -> pd.
     is_sum, is_point = statistic == "sum", statistic in (None, "point")
     length, shorter = rows["length"], rows["length"] * CLEARLY < period
     usual = rows.groupby("station")["stated"].transform("median")
-    totals = rows[rows["value"].notna() & usual.notna() & is_sum]
-    cadence = _cadences(totals["moment"], rows["station"])[0]
-    overlapping = (usual > cadence * CLEARLY) & ~rows["date_only"] & (length <= period)
+    overlapping = (usual > rows["cadence"] * CLEARLY) & ~rows["date_only"] & (length <= period)
+    overlapping &= is_sum
     part = (shorter | overlapping | (usual * CLEARLY < period)) & (not is_point)
     of_a_day = rows["date_only"] | (rows["has_statistic"] & ~shorter) | (not is_point)
     by_date = of_a_day & ~part & (period * CLEARLY >= DAY)
     stamped_at_end = rows["stated"].notna() | is_sum
     at = rows["moment"].mask(stamped_at_end, rows["moment"] - 0.5)
     at = at.mask((length * CLEARLY > DAY) & ~overlapping, rows["clock"] // DAY * DAY + DAY / 2)
-    return rows.assign(part=part, by_date=by_date, overlapping=overlapping, cadence=cadence, at=at)
+    return rows.assign(part=part, by_date=by_date, overlapping=overlapping, at=at)
 
 
-def _check_not_monthly(rows: pd.DataFrame, days: np.ndarray) -> None:
-    """A table of months is often dated by their first or last days."""
-    dates = np.sort(rows["clock"][rows["date_only"] & rows["stated"].isna()].dropna().unique())
-    stamps = pd.DatetimeIndex(pd.to_datetime(dates, unit="s"))
-    spaced = len(dates) > 2 and (np.abs(np.diff(dates) - 30 * DAY) <= 2 * DAY).all()
-    at_edges = stamps.is_month_start.all() or stamps.is_month_end.all()
-    if spaced and at_edges and set(dates) != set(days):
+def _check_daily(rows: pd.DataFrame, days: np.ndarray, is_sum: bool) -> None:
+    """Totals of weeks, and any statistic of months, often come with plain dates."""
+    dates = np.unique(rows["clock"][rows["by_date"] & rows["stated"].isna()].dropna() // DAY)
+    gaps, stamps = np.diff(dates), pd.to_datetime(dates, unit="D")
+    if len(dates) < 3 or gaps.min() < 5 or np.ptp(gaps) > 3 or set(dates) == set(days // DAY):
+        return
+    if is_sum or (gaps.max() <= 31 and (stamps.is_month_start | stamps.is_month_end).all()):
         raise InputError(
-            "The stations have one reading a month, and the coarse field is of days. Give daily "
-            "readings, or if each is of one day, say so with ",
+            f"The stations have one reading every {np.median(gaps):.0f} days, and the coarse field "
+            "is of days. Give daily readings, or if each is of one day, say so with ",
             Option("period", "stations", "1D"),
             ".",
         )
@@ -184,6 +194,9 @@ def _fates(rows: pd.DataFrame, period: float, statistic: str | None) -> pd.Serie
     if len(parts := usable[usable["part"]]):
         covered = _covered(parts, 1 if is_sum else min(HOUR, period / 24))
         sparse = covered < LEAST_COVERAGE[str(statistic)] * (parts["end"] - parts["begin"])
+        if statistic in ("maximum", "minimum"):
+            samples = ~parts["has_statistic"] & (parts["length"] * CLEARLY < DAY)
+            sparse |= samples & (parts["length"] > LONGEST_SAMPLE)
         fate[parts.index[sparse]] = Fate.TOO_FEW_READINGS
     near = usable[~usable["part"] & ~usable["by_date"]]
     apart = (near["moment"] - near["target"]).abs()
@@ -229,7 +242,7 @@ def schedule(
     nearest = _nearest(rows["moment"], targets, window)
     step = np.where(rows["part"] | rows["by_date"], containing, nearest)
     if rows["by_date"].any() and not over_a_day:
-        _check_not_monthly(rows, days)
+        _check_daily(rows, days, is_sum)
         day = _containing(rows["clock"], days, days + DAY)
         if times.has_bounds(coarse):  # a reading taken as one of the field's days ends serves it
             local_ends = _in_zone(pd.Series(ends), zone).to_numpy()

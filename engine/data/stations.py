@@ -12,6 +12,7 @@ from finefield.data.places import SAME_CELL
 from finefield.data.schedule import schedule
 from finefield.data.station_heights import check_heights
 from finefield.data.station_report import Fate
+from finefield.data.tables.gauges import looks_running
 from finefield.data.tables.places import station_numbers
 from finefield.errors import InputError, Option
 from finefield.settings import Settings
@@ -76,20 +77,27 @@ def checked_table(
     table: pd.DataFrame | None, domain: Domain, settings: Settings | None = None
 ) -> pd.DataFrame:
     """The table with each row's station, cell, step and fate, as far as no map decides those."""
+    from_file = isinstance(table, pd.DataFrame) and "read_as" in table.attrs
     table, settings = typed_table(table), settings or Settings()
-    station = station_numbers(table)
-    first = np.unique(station, return_index=True)[1]
-    cells, inside = cells_of(table.iloc[first], domain)
+    place = table.groupby(["lon", "lat"], dropna=False, sort=False).ngroup().to_numpy()
+    cells, inside = cells_of(table.drop_duplicates(["lon", "lat"]), domain)
     values, (low, high) = table["value"].to_numpy(), domain.inputs.variable.plausible
     faults = {
         Fate.INCOMPLETE: ~np.isfinite(table[REQUIRED].to_numpy()).all(axis=1),
         Fate.IMPLAUSIBLE_VALUE: (values < low) | (values > high),
-        Fate.OUTSIDE_THE_REGION: ~inside[station],
+        Fate.OUTSIDE_THE_REGION: ~inside[place],
     }
     fate = np.select(list(faults.values()), list(faults), Fate.USED).astype(np.int8)
-    table = table.assign(station=station, row=cells[0, station], column=cells[1, station])
+    table = table.assign(
+        station=station_numbers(table), row=cells[0, place], column=cells[1, place]
+    )
     if not domain.inputs.variable.accumulates:
-        check_heights(table.iloc[first[inside]], domain)
+        check_heights(table[~table["station"].duplicated() & inside[place]], domain)
+    elif not from_file and "time" in table and "period" not in table and looks_running(table):
+        raise InputError(
+            "The observations hardly ever fall, as running totals do. Give each reading's own "
+            "amount. If they are amounts, add the column period, with each one's Timedelta."
+        )
 
     statistic: str | None = domain.statistic(settings)
     if statistic == "point" and not (settings.statistic or times.is_instant(domain.coarse)):

@@ -53,6 +53,7 @@ def timed(*stamps, heading="time", **hints):
         CLEAN.replace("time\n", "time\ndegrees_east,degrees_north,degree_C,UTC\n"),
         CLEAN.replace("lon,lat,value,time", "Longitude,LAT,Air Temperature (°C),Date"),
         CLEAN.replace("lon", "Longitude (°W)").replace("\n-10", "\n10"),
+        CLEAN.replace("-106.5,38.75", "106.5° W,38.75N"),
         CLEAN.replace("time", "Year,Month,Day")
         .replace("2011-09-", "2011,9,")
         .replace("-10-", ",10,"),
@@ -130,6 +131,7 @@ def test_times_are_moved_to_utc_and_dates_are_not():
         *("2024-07-01 10:00", "2024-01-01 23:00", "2024-07-01 17:00", "2024-07-01 00:00", "NaT")
     ]
     assert timed("1/2/2024 7:05 PM", time_zone="UTC-5", date_order="mdy") == ["2024-01-03 00:05"]
+    assert timed("1/2/24", "1-Feb-98", date_order="dmy") == ["2024-02-01 00:00", "1998-02-01 00:00"]
     assert timed("2024070113", "2024-07-01 13:00 UTC+2") == ["2024-07-01 13:00", "2024-07-01 11:00"]
     assert timed("20240701,730", "20240701,9", "20240701,", heading="Date,Time") == [
         *("2024-07-01 07:30", "2024-07-01 09:00", "NaT")
@@ -192,6 +194,8 @@ def test_a_running_total_counts_only_at_the_end_of_its_hour():
         ("lon,lat,value\n1,5,2,5,3,5\n", {}, "line 2 has too many cells"),
         ("A title\nlon,lat,value\n1,2,3\n1,2,3,5\n", {}, "line 4 has too many cells"),
         ("lon;lat;value;height\n1;2;3;2.384\n", {}, "Is that mark decimal"),
+        ('lon,lat,value,height\n1,2,3,"3,030"\n2,2,3,"2,182.5"\n', {}, "Is that mark decimal"),
+        ("lon,lat,value,date\n1,2,3,13/02/24\n", {}, "date_order="),
         (CLEAN + "-425,155,8.5,\n", {}, "line 4.*leave totals out"),
         ("date,b (°F)\n2011-09-30,50\n", {"places": PLACES}, "disagree"),
         ("lon,lat,temp (F)\n1,2,50\n", {}, "disagree"),

@@ -12,11 +12,11 @@ from finefield.errors import InputError, Option
 BLANK = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "m", "-", "--", "—", "–", "?")
 # Not 999 or -99: in tenths, both are real readings.
 MISSING_CODES = (
-    *(-99999, -32768, -32767, -9999.9, -9999, -999.9, -999, -99.9),
+    *(-99999, -32768, -32767, -9999.9, -9999, -999.9, -999, -99.99, -99.9),
     *(99.99, 999.9, 9999, 9999.9, 99999),
 )
 Remedy = Sequence[str | Option]  # text, or the parts of an `InputError`
-NOT_A_NUMBER = ("Write a plain number, or give the code for no reading with ", hint("missing"), ".")
+NOT_A_NUMBER: Remedy = ("Write a number, or give the code for none with ", hint("missing"), ".")
 
 
 def distinct(cells: pd.Series, parse: Callable[[pd.Series], Any] = lambda text: text) -> Any:
@@ -85,7 +85,8 @@ def numbers(
         refuse(text, ~absent & ~(values.between(*bounds) & np.isfinite(values)), label, remedy)
         for mark in thousands:
             unclear = text.str.fullmatch(rf"-?[1-9][{mark}]\d{{3}}") & ~absent
-            if not (text.str.contains(mark, regex=False) & ~unclear & ~absent).any():
+            decimal = text.str.fullmatch(rf"[^,.]*[{mark}]\d*") & ~unclear & ~absent
+            if not decimal.any():
                 refuse(text, unclear, label, "Is that mark decimal? Write the number without it.")
         return values.mask(absent)
 

@@ -13,8 +13,15 @@ from finefield.errors import InputError
 
 FOOT = 0.3048
 REAL_HEIGHTS = (0, 9000)  # 999.9 is a height like any other
+NEAR = 0.02  # degrees; a little over the minute of arc to which station lists round
 # The largest value in degrees, and the words in a heading that turn its sign.
 AXES = {"lon": (360, r"\b(w|west)$"), "lat": (90, r"\b(s|south)$")}
+
+
+def _signed(text: pd.Series) -> pd.Series:
+    """'106.5° W' -> '-106.5', and '46.5N' -> '46.5'."""
+    text = text.str.replace(r"^(\d[\d.,]*) ?°? ?[WS]$", r"-\1", regex=True)
+    return text.str.replace(r"^(\d[\d.,]*) ?°? ?[EN]$|°$", r"\1", regex=True)
 
 
 def _coordinates(sheet: Sheet, hints: Hints) -> pd.DataFrame | None:
@@ -24,7 +31,7 @@ def _coordinates(sheet: Sheet, hints: Hints) -> pd.DataFrame | None:
         if (cells := sheet.find(role)) is None:
             return None
         remedy = "Write decimal degrees east and north, and leave totals out."
-        bounds = (-limit, limit)
+        bounds, cells = (-limit, limit), distinct(cells, _signed)
         degrees = numbers(cells, sheet.label, bounds=bounds, real=bounds, remedy=remedy)
         if re.search(reversing, words(str(cells.name))):
             if (degrees < 0).any():
@@ -54,14 +61,30 @@ def required_coordinates(places: Sheet, hints: Hints) -> pd.DataFrame:
 
 
 def station_numbers(table: pd.DataFrame) -> np.ndarray:
-    """A number for each row's station, which is a name at a place."""
-    keys = [key for key in ("name", "lon", "lat") if key in table]
-    return table.groupby(keys, dropna=False, sort=False, observed=True).ngroup().to_numpy()
+    """A number for each row's station, which is a name at a place.
+
+    Archives round one station's coordinates in several ways. Places near a name's usual one are
+    the same station, unless two of them report at one time.
+    """
+    places = table[["lon", "lat"]]
+    names = table["name"].factorize()[0] if "name" in table else np.full(len(table), -1)
+    exact = places.groupby([names, "lon", "lat"], dropna=False, sort=False).ngroup().to_numpy()
+    if "time" not in table or (names < 0).all() or exact.max() == names.max():
+        return exact
+    near = ((places - places.groupby(names).transform("median")).abs() <= NEAR).all(axis=1)
+    reports = table[["time"]].assign(name=names, place=exact)[near].drop_duplicates()
+    shared = reports["name"][reports.duplicated(["name", "time"])]
+    one_station = near & (names >= 0) & ~np.isin(names, shared)
+    return pd.factorize(np.where(one_station, -1 - names, exact))[0]
 
 
 def keys(names: pd.Series) -> pd.Series:
     """Names as they are compared. Spreadsheets drop leading zeros."""
-    return distinct(names, lambda text: text.str.casefold().str.replace(r"^0+\B", "", regex=True))
+
+    def plain(text: pd.Series) -> pd.Series:
+        return text.str.normalize("NFKC").str.casefold().str.replace(r"^0+\B", "", regex=True)
+
+    return distinct(names, plain)
 
 
 def best_link(choices: list[pd.Series], places: Sheet) -> tuple[pd.Series, pd.Series] | None:

@@ -15,7 +15,15 @@ from finefield.data.tables.times import WHOLE_DATE
 from finefield.errors import InputError
 
 TIME_ROLES = ("date", "time", "year", "month", "day", "day_of_year", "hour", "minute")
-PLAINLY_A_DATE = r"(?:19|20)\d\d(?:[-/.]\d\d?[-/.]\d|[01]\d[0-3]\d\b)|\d\d?[-/.]\d\d?[-/.]\d{4}"
+MONTH_NAME = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
+    "(?:sept?|nov|dec)(?:ember)?|oct(?:ober)?)"
+)
+YEAR_AND_MONTH = r"^(?:19|20)\d\d-\d\d$"
+PLAINLY_A_DATE = (
+    r"(?:19|20)\d\d(?:[-/.]\d\d?[-/.]\d|[01]\d[0-3]\d\b)|"
+    rf"\d\d?[-/. ](?:\d\d?|{MONTH_NAME})[-/. ]\d{{4}}|{YEAR_AND_MONTH}"
+)
 
 
 def _name_and_units(heading: str) -> tuple[str, str]:
@@ -53,16 +61,20 @@ def _has_readings(cells: pd.Series) -> bool:
 
 def with_unusual_times(sheet: Sheet) -> Sheet:
     """Find the columns of times that their headings alone do not show."""
-    found = {}
+    found, headings = {}, list(sheet.headings)
     if sheet.candidates("hour") and not sheet.called("max") and sheet.called("min"):
-        found["minute"] = sheet.headings[sheet.called("min")[0]]
+        found["minute"] = headings[sheet.called("min")[0]]
+    if sheet.candidates("year") and not sheet.candidates("month") and sheet.called("DD"):
+        found |= {"month": "MM", "day": "DD"}
+    if sheet.called("duration days"):  # in hours, a duration may be how long it rained
+        found["period"] = "duration days"
     if not any(sheet.candidates(role) for role in ("date", "year", "month", "day")):
         top = sheet.rows[:20]
-        dated = [i for i in top.columns[:100] if top[i].str.match(PLAINLY_A_DATE).all()]
-        others = {i for role in set(sheet.patterns) - {"start"} for i in sheet.candidates(role)}
-        if len(dated) == 1 and dated[0] not in others:
-            found["date"] = sheet.headings[dated[0]]
-    return dataclasses.replace(sheet, named={**found, **sheet.named})
+        dated = [i for i in top.columns[:100] if top[i].str.lower().str.match(PLAINLY_A_DATE).all()]
+        roles = set(sheet.patterns) - {"start", "period"}
+        if len(dated) == 1 and not any(dated[0] in sheet.candidates(role) for role in roles):
+            headings[dated[0]] = found["date"] = headings[dated[0]] or "the index"
+    return dataclasses.replace(sheet, headings=headings, named=found | dict(sheet.named))
 
 
 def split_off_places(sheet: Sheet) -> tuple[Sheet, Sheet | None]:
@@ -101,9 +113,6 @@ def lengthened(sheet: Sheet, places: Sheet | None) -> Sheet:
     if chosen:
         return sheet
     if places and not sheet.candidates("name"):
-        if not any(sheet.candidates(role) for role in TIME_ROLES) and not sheet.headings[0]:
-            headings = ["time", *sheet.headings[1:]]  # pandas leaves its index unnamed
-            sheet = dataclasses.replace(sheet, headings=headings)
         times = {i for role in TIME_ROLES for i in sheet.candidates(role)}
         others = [i for i, heading in enumerate(sheet.headings) if heading and i not in times]
         texts = [_name_and_units(sheet.headings[i])[0] for i in others]
@@ -114,7 +123,8 @@ def lengthened(sheet: Sheet, places: Sheet | None) -> Sheet:
                 raise InputError(f"{sheet.label} has several columns for {listed(twice, 5)}.")
             stations = [i for i in others if _has_readings(sheet.column(i))]
             return _melted(sheet, stations or others, "name")
-    dates = [i for i, heading in enumerate(sheet.headings) if re.search(WHOLE_DATE, heading[:60])]
-    if dates and not sheet.candidates("value"):
-        return _melted(sheet, dates, "time")
-    return sheet
+    role, pattern = "time", f"{WHOLE_DATE}|{YEAR_AND_MONTH}"
+    if sheet.candidates("year") and not sheet.candidates("month"):
+        role, pattern = "month", rf"(?i)^{MONTH_NAME}\b"
+    wide = [i for i, heading in enumerate(sheet.headings) if re.search(pattern, heading[:60])]
+    return _melted(sheet, wide, role) if wide and not sheet.candidates("value") else sheet

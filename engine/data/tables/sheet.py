@@ -22,7 +22,7 @@ MOST_COLUMNS = 20_000
 HEADER_SEARCH = 100  # lines
 SEPARATORS = ",;\t| "
 UNIT_WORDS = (
-    r"(?:0 1 )?(?:deg.*|[cfk]|celsius|fahrenheit|kelvin|mm|millimet(?:re|er)s|m|in|inch|inches)"
+    r"(?:0 1 )?(?:deg.*|o?[cfk]|celsius|fahrenheit|kelvin|mm|millimet(?:re|er)s|m|in|inch|inches)"
     r"|utc|units?"
 )
 NUMBER_OR_DATE = r"^\W*\d[\W\d]*$|\d{4}|\d:\d"
@@ -222,6 +222,8 @@ def _from_text(
     if len(rows) and _is_units_row(rows.iloc[0]):
         headings = [f"{h} ({u})" if u else h for h, u in zip(headings, rows.iloc[0], strict=True)]
         rows = rows[1:]
+        if len(rows) and not rows.iloc[0].str.contains(r"\d").any():  # a logger's Avg and Max
+            rows = rows[1:]
     if len(rows) and words(rows.iloc[-1, 0]) in SUMMARIES:
         rows = rows[:-1]
     return headings, rows
@@ -246,7 +248,9 @@ def read_sheet(
 
 def _is_units_row(cells: pd.Series) -> bool:
     """Data loggers and ERDDAP put the units on a line of their own."""
-    if any(re.search(NUMBER_OR_DATE, cell[:60]) for cell in cells):
+    texts = set(cells)
+    if any(text.startswith("degree") for text in texts):
+        texts.discard("1")  # CF's unit for a pure number
+    if any(re.search(NUMBER_OR_DATE, text[:60]) for text in texts):
         return False
-    has_units = any(re.fullmatch(UNIT_WORDS, words(cell)) for cell in cells)
-    return has_units or set(cells) <= {"-", ""}
+    return any(re.fullmatch(UNIT_WORDS, words(text)) for text in texts) or texts <= {"-", ""}

@@ -28,10 +28,25 @@ MONTHS = {
     r"^([^\W\d]{3,9})\W(\d{4})$": r"1 \1 \2",
 }
 DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
+SHORT_YEAR = r"^(\d\d?[-/.](?:\d\d?|[^\W\d]{3})[-/.])(\d\d)(?=$| )"
 CLOCK = r"(?i)\d:\d\d|\dT\d|\d ?[ap]m"
 OFFSET = r"(?i)(?::\d\d|T\d+|[ap]m)(?:\.\d+)? ?(?:z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)$"
 OFFSET_ITSELF = r"(?i) ?(?:z|utc|gmt|[+-]\d\d?(?::?\d\d)?)$"
 LOCAL = r"\b(local|lst|lt|[cew]es?t|[ecmp][sd]t|bst|mez|mesz|(utc|gmt) \d+)\b"
+
+
+def _with_centuries(text: pd.Series, label: str, order: str | None) -> pd.Series:
+    """'7/1/20' -> '7/1/2020', once an order shows that the year is last. 69 is 1969, as in C."""
+    if order is None:
+        remedy = (
+            "If the year is last, give ",
+            hint("date_order"),
+            ": dmy or mdy. Or write it whole.",
+        )
+        refuse(text, text.str.match(SHORT_YEAR), label, remedy)
+    return text.str.replace(
+        SHORT_YEAR, lambda date: date[1] + ("19" if date[2] >= "69" else "20") + date[2], regex=True
+    )
 
 
 def _year_first(text: pd.Series, label: str, order: str | None) -> pd.Series:
@@ -54,7 +69,7 @@ def _parse(text: pd.Series, label: str, hints: Hints) -> pd.DataFrame:
     if (first_days := _first_of_months(text)) is not None:
         table = _parse(first_days, label, hints)
         return table.assign(period=pd.to_timedelta(table["time"].dt.days_in_month, "D"))
-    given = ~is_blank(text)
+    text, given = _with_centuries(text, label, hints.date_order), ~is_blank(text)
     refuse(text, given & ~(text.str.contains(WHOLE_DATE) & (text.str.len() < 60)), label, REMEDY)
     iso = _year_first(text.where(given, ""), label, hints.date_order)
     iso = iso.str.replace(r"^(\d{4})(\d\d)(\d\d) ?(\d\d)(\d\d)?$", r"\1-\2-\3 \4:\5", regex=True)
@@ -118,16 +133,21 @@ def _clock(text: pd.Series) -> pd.Series:
     return text.str.replace(r"^(\d\d?)$", r"\1:00", regex=True)
 
 
+def _whole(sheet: Sheet, role: str) -> pd.Series | None:
+    """A column without the .0 that whole numbers get when they are saved as floats."""
+    cells = sheet.find(role)
+    return None if cells is None else distinct(cells, lambda text: text.str.removesuffix(".0"))
+
+
 def _date_from_parts(sheet: Sheet) -> pd.Series | None:
     """From a year with a month and perhaps a day, or with a day of the year."""
-    year, month, day = (sheet.find(role) for role in ("year", "month", "day"))
+    year, month, day = (_whole(sheet, role) for role in ("year", "month", "day"))
     if year is None:
         return day if day is not None else month
-    year = distinct(year)
-    ordinal = sheet.find("day_of_year")
+    ordinal = _whole(sheet, "day_of_year")
     if month is not None and (day is not None or ordinal is None):
-        date = year + "-" + distinct(month)
-        return (date if day is None else date + "-" + distinct(day)).rename("date")
+        date = year + "-" + month
+        return (date if day is None else date + "-" + day).rename("date")
     if ordinal is None:
         return day
 
@@ -135,7 +155,7 @@ def _date_from_parts(sheet: Sheet) -> pd.Series | None:
         dates = pd.to_datetime(text, format="%Y %j", errors="coerce").dt.strftime("%Y-%m-%d")
         return dates.where(dates.str[:4] == text.str[:4], text).astype(object)
 
-    return distinct((year + " " + distinct(ordinal)).rename("date"), from_ordinal)
+    return distinct((year + " " + ordinal).rename("date"), from_ordinal)
 
 
 def _has_dates(cells: pd.Series | None) -> bool:
@@ -144,7 +164,7 @@ def _has_dates(cells: pd.Series | None) -> bool:
 
 def _time_cells(sheet: Sheet) -> pd.Series | None:
     """Each row's date and time of day as one text."""
-    date, time = sheet.find("date"), sheet.find("time")
+    date, time = _whole(sheet, "date"), _whole(sheet, "time")
     if _has_dates(time):
         return time
     if date is None and (date := _date_from_parts(sheet)) is None:
@@ -152,9 +172,9 @@ def _time_cells(sheet: Sheet) -> pd.Series | None:
     if date[:1000].str.contains(CLOCK).any() and time is None:
         return date
     if time is None:
-        time, minute = sheet.find("hour"), sheet.find("minute")
+        time, minute = _whole(sheet, "hour"), _whole(sheet, "minute")
         if time is not None and minute is not None:
-            time = (distinct(time) + ":" + distinct(minute).str.zfill(2)).rename(time.name)
+            time = (time + ":" + minute.str.zfill(2)).rename(time.name)
     if time is None:
         return date
     clock = distinct(time, _clock)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -110,6 +111,9 @@ def test_the_guard_for_unzoned_times_survives_merge_and_concat():
         ("Päivä,tmax", "2020070{}"),
         ("YEAR,DOY,T2M_MAX", "2020,18{ordinal}"),
         ("YEAR,MO,DY,T2M_MAX", "2020,7,{}"),
+        ("YYYY,MM,DD,tmax", "2020.0,7.0,{}.0"),
+        (",tmax", "2020-07-0{}"),
+        ("Quand,tmax", "0{}-Jul-2020"),
     ],
 )
 def test_dates_under_unusual_headings_are_found(header, row):
@@ -131,7 +135,9 @@ def test_min_beside_an_hour_is_the_minute():
     assert table["time"].item() == pd.Timestamp("2020-07-01 03:20") and "statistic" not in table
 
 
-@pytest.mark.parametrize("header", ["TEMP,MAX,MIN", "temp,high,low", "TG,TX,TN"])
+@pytest.mark.parametrize(
+    "header", ["TEMP,MAX,MIN", "temp,high,low", "TG,TX,TN", "temp,temp_hi,temp_lo", "temp,tmx,tmn"]
+)
 def test_a_mean_is_not_preferred_to_the_maximum_beside_it(header):
     with pytest.raises(InputError, match="value="):
         read(f"date,{header}", ["2020-07-01,10,15,5"])
@@ -268,10 +274,88 @@ def test_every_form_of_one_gauges_record_gives_the_same_days(seed, zone):
 def test_a_flag_after_a_comma_is_not_a_decimal():
     rows = ['8,47,"+0150,1"', '8.1,47,"+0210,7"', '8.2,47,"+9999,9"']
     hints = {"units": "0.1 degC", "value": "TMP"}
+    np.testing.assert_array_equal(read("lon,lat,TMP", rows, **hints)["value"], [15, np.nan, np.nan])
+    table = read("lon,lat,TMP", rows, good_flags=["7"], **hints)
+    np.testing.assert_array_equal(table["value"], [np.nan, 21, np.nan])
+
+
+@pytest.mark.parametrize("header", ["TX,Q_TX", "temp,qc_temp", "tmax_degC,tmax_flag"])
+def test_a_columns_own_flags_are_found_however_they_are_headed(header):
+    rows = ["2020-07-01,11,0", "2020-07-02,32,1"]
     with pytest.raises(InputError, match="good_flags="):
-        read("lon,lat,TMP", rows, **hints)
-    table = read("lon,lat,TMP", rows, good_flags=["1"], **hints)
-    np.testing.assert_array_equal(table["value"], [15, np.nan, np.nan])
+        read(f"date,{header}", rows)
+    table = read(f"date,{header}", rows, good_flags=["0"])
+    np.testing.assert_array_equal(table["value"], [11, np.nan])
+
+
+def test_minus_99_is_a_code_in_whole_degrees():
+    rows = [f"{stamp}Z,{-99 if stamp.hour == 3 else 11}" for stamp in HOURS]
+    assert served(read("time,temp", rows), domain(DAYS, "time: mean")) == [11, 11, 11]
+
+
+def test_a_station_is_one_though_its_coordinates_are_rounded_in_several_ways():
+    hours = HOURS[48:72]
+    table = pd.DataFrame({"name": "A", "lon": 8, "lat": 47, "time": hours, "value": hours.hour})
+    field, rounded = domain(DAYS, "time: maximum"), 8 + 0.003 * (hours.hour % 3)
+    assert served(table.assign(lon=rounded), field) == [23, np.nan, np.nan]
+    namesakes = pd.concat([table, table.assign(lon=8.003)])
+    moved = table.assign(lon=8 + 0.2 * (hours.hour > 20))
+    for two in (namesakes, moved):
+        assert checked_table(two, field)["station"].nunique() == 2
+
+
+def test_blank_rows_between_regular_readings_cost_no_day():
+    stamps = pd.date_range("2020-07-01 00:20", periods=72, freq="20min")
+    rows = [f"{stamp}Z,{'' if stamp.minute else stamp.hour % 2}" for stamp in stamps]
+    assert served(read("time,rain", rows, PRECIPITATION), rain_days()) == [12, np.nan, np.nan]
+    rows[5] = f"{stamps[5]}Z,"
+    assert served(read("time,rain", rows, PRECIPITATION), rain_days()) == [np.nan] * 3
+
+
+@pytest.mark.parametrize(
+    ("heading", "values", "total"),
+    [("Rain (mm/h)", [0, 6, 0, 3], 54), ("rain_mm_h-1", [6], 144), ("Hourly rain (mm)", [1], 24)],
+)
+def test_rates_and_hourly_totals_every_ten_minutes_are_not_added_up(heading, values, total):
+    stamps = pd.date_range("2020-07-01 00:10", periods=144, freq="10min")
+    rows = [f"{stamp}Z,{value}" for stamp, value in zip(stamps, itertools.cycle(values))]
+    table = read(f"time,{heading}", rows, PRECIPITATION, units=None, value=heading)
+    assert served(table, rain_days()) == [total, np.nan, np.nan]
+
+
+def test_weekly_totals_do_not_pass_for_days():
+    weeks = pd.date_range("2020-06-11", periods=4, freq="7D")
+    rows = [f"{week:%F},{total}" for week, total in zip(weeks, (3, 0, 9, 35), strict=True)]
+    with pytest.raises(InputError, match="every 7 days"):
+        checked_table(read("date,rain", rows, PRECIPITATION), rain_days())
+    table = read("date,rain", rows, PRECIPITATION, period="1D")
+    assert served(table, rain_days()) == [np.nan, 35, np.nan]
+
+
+def test_too_few_readings_give_neither_a_days_maximum_nor_a_months_mean():
+    rows = [f"{stamp}Z,9" for stamp in HOURS[6::12]]
+    assert served(read("time,temp", rows), domain(DAYS, "time: maximum")) == [np.nan] * 3
+    assert served(read("time,tmax", rows), domain(DAYS, "time: maximum")) == [9, 9, 9]
+    assert served(read("date,temp", ["2020-01-07,5"]), domain(MONTHS, "time: mean")) == [np.nan] * 3
+
+
+def test_a_column_for_each_month_serves_that_month():
+    field = domain(MONTHS, "time: mean")
+    assert served(read("Year,Jan,Feb,Mar,Annual", ["2020,3,4,5,9"]), field) == [3, 4, 5]
+    assert served(read("lon,lat,2020-01,2020-02,2020-03", ["8,47,3,4,5"]), field) == [3, 4, 5]
+
+
+def test_a_dataframe_of_running_totals_is_not_summed():
+    table = pd.DataFrame({"lon": 8, "lat": 47, "time": HOURS[49:73], "value": np.arange(24.0)})
+    with pytest.raises(InputError, match="running totals"):
+        checked_table(table, rain_days())
+    assert served(table.assign(period=pd.Timedelta("1h")), rain_days()) == [276, np.nan, np.nan]
+
+
+def test_a_storm_that_grows_at_most_gauges_is_no_running_total():
+    amounts = [(2, 20)] * 11 + [(3, 1)]
+    rows = [f"8,47.0{n},2020-07-0{d + 1},{a[d]}" for n, a in enumerate(amounts, 10) for d in (0, 1)]
+    assert len(read("lon,lat,date,rain", rows, PRECIPITATION)) == 24
 
 
 def test_a_place_that_looks_like_a_missing_code_is_a_place():
@@ -285,6 +369,9 @@ def test_a_place_that_looks_like_a_missing_code_is_a_place():
 def test_a_line_of_units_may_have_digits():
     table = read("id,date,air_temp,solar", [",,Celsius,W/m**2", "A,2020-07-01,17,300"], units=None)
     assert table["value"].tolist() == [17]
+    for lines in (["UTC,degree_C,1"], ["TS,℃,RN", ",Avg,Smp"]):
+        table = read("date,temp,count", [*lines, "2020-07-01,17,300"], units=None)
+        assert table["value"].tolist() == [17]
 
 
 @pytest.mark.parametrize(
