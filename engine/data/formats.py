@@ -14,9 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import cftime
+import netCDF4
 import numpy as np
 import pandas as pd
 import xarray as xr
+from xarray.backends import CachingFileManager
+from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK, NetCDF4DataStore
 
 from finefield.core.observations import Window
 from finefield.data import times
@@ -110,7 +113,11 @@ def _decoded(raw: xr.Dataset) -> list[xr.Dataset]:
 
 
 def _netcdf(path: Path) -> list[xr.Dataset]:
-    raw = xr.open_dataset(path, engine="netcdf4", decode_cf=False, cache=False)
+    # All readers of a file share one handle. Once one of two is closed, HDF5 crashes on the next
+    # opening of a file that holds strings, as ERA5's do (Unidata/netcdf4-python#1444).
+    version, lock = (path.stat().st_ino, path.stat().st_mtime_ns), NETCDF4_PYTHON_LOCK
+    handle = CachingFileManager(netCDF4.Dataset, str(path.resolve()), lock=lock, manager_id=version)
+    raw = xr.open_dataset(NetCDF4DataStore(handle), engine="store", decode_cf=False, cache=False)
     # The library reads the missing end of a classic file as zeros.
     stored = sum(array.size * array.dtype.itemsize for array in raw.variables.values())
     if _head(path).startswith(b"CDF") and path.stat().st_size < stored:

@@ -1,8 +1,11 @@
 """Gridded files as users save them give the right value, or a message whose remedy works."""
 
 import bz2
+import gc
 import gzip
+from unittest.mock import Mock
 
+import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
@@ -580,6 +583,15 @@ def test_a_compressed_file_is_read_and_leaves_nothing_beside_it(save, compressio
     path = save([compression.compress(total(24, 0, 24))], "rain.grib2.gz")
     assert rain(path) == {"2020-07-01": 24}
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_readers_of_one_file_share_a_handle_as_closing_a_second_can_crash_hdf5(save, monkeypatch):
+    path, opener = save(maps([15], [JULY], "degC")), Mock(wraps=netCDF4.Dataset)
+    monkeypatch.setattr("finefield.data.formats.netCDF4", Mock(Dataset=opener))
+    first, second = open_field(path), open_field(path)
+    del first
+    gc.collect()
+    assert (second[0, 0, 0], opener.call_count) == (15, 1)
 
 
 def test_each_input_says_how_it_was_read(save):
