@@ -71,6 +71,8 @@ def with_unusual_times(sheet: Sheet) -> Sheet:
     if not any(sheet.candidates(role) for role in ("date", "year", "month", "day")):
         top = sheet.rows[:20]
         dated = [i for i in top.columns[:100] if top[i].str.lower().str.match(PLAINLY_A_DATE).all()]
+        if not headings[0] and top[0].str.contains(WHOLE_DATE).any():  # as pandas saves an index
+            dated = [0]
         roles = set(sheet.patterns) - {"start", "period"}
         if len(dated) == 1 and not any(dated[0] in sheet.candidates(role) for role in roles):
             headings[dated[0]] = found["date"] = headings[dated[0]] or "the index"
