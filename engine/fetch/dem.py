@@ -13,9 +13,8 @@ import xarray as xr
 from scipy import sparse
 
 from finefield.errors import InputError, Option
-from finefield.fetch import netcdf
 from finefield.fetch.bucket import Bucket, in_parallel
-from finefield.fetch.order import Order
+from finefield.fetch.order import HEIGHT, Order, write_grid
 from finefield.files import replacing
 
 BUCKET = "copernicus-dem-90m"
@@ -123,5 +122,5 @@ def fetch_dem(order: Order) -> None:
         heights = _averaged(tiles, lat, lon)
         if np.isnan(heights).all():
             raise InputError(Option("region"), " holds no land. Give west, south, east, north.")
-        terrain = xr.DataArray(heights, {"lat": lat, "lon": lon}, attrs=netcdf.HEIGHT)
-        netcdf.write(terrain.to_dataset(name="elevation"), path, CREDIT)
+        terrain = xr.DataArray(heights, {"lat": lat, "lon": lon}, attrs=HEIGHT)
+        write_grid(terrain.to_dataset(name="elevation"), path, CREDIT)

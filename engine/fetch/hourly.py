@@ -15,9 +15,8 @@ from tqdm import tqdm
 from zarr.storage import MemoryStore
 
 from finefield.errors import InputError, Option
-from finefield.fetch import netcdf
 from finefield.fetch.bucket import Bucket
-from finefield.fetch.order import Order
+from finefield.fetch.order import HEIGHT, Order, write_grid
 from finefield.variables import Variable
 
 GRAVITY = 9.80665
@@ -69,7 +68,7 @@ ERA5 = Archive(
         "precipitation": ("total_precipitation", "lwe_thickness_of_precipitation_amount"),
     },
     fixed_fields={
-        "orography": ("geopotential_at_surface", GRAVITY, netcdf.HEIGHT),
+        "orography": ("geopotential_at_surface", GRAVITY, HEIGHT),
         "land": ("land_sea_mask", 1.0, {"standard_name": "land_area_fraction", "units": "1"}),
     },
     margin=1.0,  # interpolation and the lapse rate look at a few cells around each
@@ -200,7 +199,7 @@ def _fetch_days(archive: Archive, order: Order, opened: Stores) -> None:
             if field.isnull().all(["lat", "lon"]).any():
                 gaps.append(f"{variable.name} on {day}")
             else:
-                netcdf.write(_as_dataset(field, archive, variable), paths[day], archive.credit)
+                write_grid(_as_dataset(field, archive, variable), paths[day], archive.credit)
     if gaps:
         faults.append(
             f"{len(gaps)} day(s) have hours with no value in the region, and were not written: "
@@ -222,4 +221,4 @@ def _fetch_fixed_fields(archive: Archive, order: Order, opened: Stores) -> None:
             field = (_unpacked(_loaded(field)) / divisor).drop_attrs().assign_attrs(attributes)
             if field.isnull().any():
                 raise InputError(f"{field_name} is blank on {day}. Start on another day.")
-            netcdf.write(field.to_dataset(name=name), path, archive.credit)
+            write_grid(field.to_dataset(name=name), path, archive.credit)

@@ -1,4 +1,4 @@
-"""What to fetch, and the folder that holds it."""
+"""What to fetch, and the folder of files that holds it."""
 
 import datetime
 import json
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from finefield.errors import InputError, Option
 from finefield.files import check_writable, replacing
@@ -15,6 +16,11 @@ from finefield.variables import TEMPERATURE, Variable
 
 FORMAT = 1
 RECORD = "fetch.json"
+AXES = {
+    "lat": {"standard_name": "latitude", "units": "degrees_north", "axis": "Y"},
+    "lon": {"standard_name": "longitude", "units": "degrees_east", "axis": "X"},
+}
+HEIGHT = {"standard_name": "surface_altitude", "units": "m"}
 
 
 @dataclass(frozen=True)
@@ -80,3 +86,17 @@ class Order:
             record |= earlier
         with replacing(path) as draft:
             draft.write_text(json.dumps(record) + "\n", "utf-8")
+
+
+def write_grid(grid: xr.Dataset, path: Path, source: str) -> None:
+    """As CF NetCDF, without the archive's packing, which would spread to what is derived."""
+    grid = grid.drop_encoding().assign_attrs(Conventions="CF-1.11", source=source)
+    for name, attributes in AXES.items():
+        grid[name].attrs, grid[name].encoding = attributes, {"_FillValue": None}
+    for field in grid.data_vars.values():
+        if "lat" in field.dims:
+            field.encoding = {"dtype": "float32", "zlib": True, "complevel": 1}
+    if "time" in grid.dims:
+        grid["time"].encoding = {"units": "hours since 1900-01-01", "dtype": "int32"}
+    with replacing(path) as draft:
+        grid.to_netcdf(draft, engine="netcdf4")

@@ -10,7 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from finefield.data.tables.headings import bare, words
 from finefield.data.tables.hints import hint
@@ -27,6 +30,7 @@ UNIT_WORDS = (
 )
 NUMBER_OR_DATE = r"^\W*\d[\W\d]*$|\d{4}|\d:\d"
 SUMMARIES = ("total", "totals", "sum", "average")
+FAILURES = (ValueError, OSError, EOFError, zlib.error, csv.Error, pa.ArrowException)
 
 
 class Upload(NamedTuple):
@@ -83,67 +87,52 @@ class Sheet:
         return self.column(found[0]) if found else None
 
 
-def _read_at_most(file: io.BufferedIOBase, label: str, largest: int) -> bytes:
+def _check_size(size: int, largest: int) -> None:
+    if size > largest:
+        raise InputError(f"it is over {largest >> 20:,} MiB. Cut it to the dates needed")
+
+
+def _check_shape(rows: int, columns: int, largest: int) -> None:
+    if columns > MOST_COLUMNS or rows * columns > largest // 4:
+        limits = f"{MOST_COLUMNS:,} columns or {largest // 4:,} cells"
+        raise InputError(f"it has over {limits}. Cut it to the stations and dates needed")
+
+
+def _read_at_most(file: io.BufferedIOBase, largest: int) -> bytes:
     """In pieces, as one read would reserve all of `largest`."""
     content = io.BytesIO()
     while piece := file.read(1 << 20):
         content.write(piece)
-        _check_size(content.tell(), label, largest)
+        _check_size(content.tell(), largest)
     return content.getvalue()
 
 
-def _check_size(size: int, label: str, largest: int) -> None:
-    if size > largest:
-        raise InputError(f"{label} is over {largest >> 20:,} MiB. Cut it to the dates needed.")
-
-
-def _check_shape(rows: int, columns: int, label: str, largest: int) -> None:
-    if columns > MOST_COLUMNS or rows * columns > largest // 4:
-        raise InputError(
-            f"{label} has over {MOST_COLUMNS:,} columns or {largest // 4:,} cells. "
-            "Cut it to the stations and dates needed."
-        )
-
-
-def _content(source: Path | Upload, label: str, largest: int) -> bytes:
-    try:
-        if isinstance(source, Upload):
-            content = source.content
-            _check_size(len(content), label, largest)
-        else:
-            _check_size(Path(source).stat().st_size, label, largest)
-            with Path(source).open("rb") as file:
-                content = _read_at_most(file, label, largest)
-        if content.startswith(b"\x1f\x8b"):
-            return _read_at_most(gzip.GzipFile(fileobj=io.BytesIO(content)), label, largest)
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {label}: {cause}.") from None
+def _content(source: Path | Upload, largest: int) -> bytes:
+    if isinstance(source, Upload):
+        content = _read_at_most(io.BytesIO(source.content), largest)
+    else:
+        _check_size(Path(source).stat().st_size, largest)
+        with Path(source).open("rb") as file:
+            content = _read_at_most(file, largest)
+    if content.startswith(b"\x1f\x8b"):
+        return _read_at_most(gzip.GzipFile(fileobj=io.BytesIO(content)), largest)
     return content
 
 
-def _from_parquet(content: bytes, label: str, largest: int) -> tuple[list[str], pd.DataFrame]:
-    import pyarrow as pa  # slow to import
-    from pyarrow import parquet
-
-    try:
-        about = parquet.read_metadata(io.BytesIO(content))
-        _check_shape(about.num_rows, about.num_columns, label, largest)
-        groups = map(about.row_group, range(about.num_row_groups))
-        _check_size(sum(group.total_byte_size for group in groups), label, largest)
-        names = [f.name for f in about.schema.to_arrow_schema() if not pa.types.is_nested(f.type)]
-        # As dictionaries, a text takes its memory once however many rows repeat it.
-        table = parquet.ParquetFile(io.BytesIO(content), read_dictionary=names).read(names)
-        columns = []
-        for column in table.columns:
-            coded = column.dictionary_encode().combine_chunks()
-            texts = pd.Series([*coded.dictionary.cast(pa.string()).to_pylist(), ""], dtype=object)
-            codes = coded.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-            columns.append(texts.to_numpy()[codes])
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read {label} as Parquet: {str(error)[:200]}") from None
-    rows = pd.DataFrame(dict(enumerate(columns)), range(1, len(table) + 1), dtype=object)
-    return table.column_names, rows
+def _from_parquet(content: bytes, largest: int) -> tuple[list[str], pd.DataFrame]:
+    about = parquet.read_metadata(io.BytesIO(content))
+    _check_shape(about.num_rows, about.num_columns, largest)
+    groups = map(about.row_group, range(about.num_row_groups))
+    _check_size(sum(group.total_byte_size for group in groups), largest)
+    names = [f.name for f in about.schema.to_arrow_schema() if not pa.types.is_nested(f.type)]
+    # As dictionaries, a text takes its memory once however many rows repeat it.
+    table = parquet.ParquetFile(io.BytesIO(content), read_dictionary=names).read(names)
+    columns = {}
+    for position, column in enumerate(table.columns):
+        coded = column.dictionary_encode().combine_chunks()
+        texts = np.array([*coded.dictionary.cast(pa.string()).to_pylist(), ""], object)
+        columns[position] = texts[coded.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
+    return table.column_names, pd.DataFrame(columns, range(1, len(table) + 1), dtype=object)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -165,7 +154,9 @@ def _find_header(lines: list[str], known: re.Pattern) -> tuple[int, str]:
                 fits = 2 * below.count(widths[i]) >= len(below)
                 score = sum(bool(known.fullmatch(name)) for name in names) + 2 * fits
                 ranks[number, separator] = (score, separator != " ", len(names), -number)
-    return max(ranks, key=ranks.__getitem__, default=(-1, ""))
+    if not ranks:
+        raise InputError("it has no header, such as lon,lat,value. Add one")
+    return max(ranks, key=ranks.__getitem__)
 
 
 def _cells(body: str, separator: str, width: int, start: int) -> pd.DataFrame:
@@ -190,35 +181,24 @@ def _cells(body: str, separator: str, width: int, start: int) -> pd.DataFrame:
     return rows.drop(lone.index[~lone.str.match(r"\s*[-+]?\d").astype(bool)])
 
 
-def _from_text(
-    content: bytes, label: str, largest: int, known: str
-) -> tuple[list[str], pd.DataFrame]:
+def _from_text(content: bytes, largest: int, known: str) -> tuple[list[str], pd.DataFrame]:
     if b"\0" in content:
-        raise InputError(f"{label} is not a table in plain text. Save it as CSV in UTF-8.")
+        raise InputError("it is not a table in plain text. Save it as CSV in UTF-8")
     text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()
-    try:
-        lines = text.split("\n", HEADER_SEARCH)[:HEADER_SEARCH]
-        start, separator = _find_header([line[:1_000_000] for line in lines], re.compile(known))
-        if start < 0:
-            raise InputError(f"{label} has no header, such as lon,lat,value. Add one.")
-        headings = _split(lines[start], separator)
-        body = text.split("\n", start)[-1].partition("\n")[2]
-        _check_shape(body.count("\n"), len(headings), label, largest)
-        last = _split(body[body.rfind("\n") + 1 :], separator)
-        if 1 < len(last) < len(headings) - (not headings[-1]):
-            raise InputError(f"{label} stops in the middle of a row. Was it cut short?")
-        rows = _cells(body, separator, len(headings) + 1, start)
-    except (csv.Error, pd.errors.ParserError) as error:
-        cause = str(error).strip().rpartition("error: ")[2]
-        cause = re.sub(r"Expected \d+ fields in (line \d+).*", r"\1 has too many cells", cause)
-        raise InputError(f"Cannot read {label} as a table: {cause}.") from None
-    spare = rows.pop(len(headings))  # a separator at the end of each row is harmless
-    if (spare != "").any():
-        line = (spare != "").idxmax()
-        raise InputError(f"Cannot read {label} as a table: line {line} has too many cells.")
-    rows = rows.drop(
-        [n for n in rows.index[rows[0] == headings[0]] if list(rows.loc[n]) == headings]
-    )
+    lines = text.split("\n", HEADER_SEARCH)[:HEADER_SEARCH]
+    start, separator = _find_header([line[:1_000_000] for line in lines], re.compile(known))
+    headings = _split(lines[start], separator)
+    body = text.split("\n", start)[-1].partition("\n")[2]
+    _check_shape(body.count("\n"), len(headings), largest)
+    last = _split(body[body.rfind("\n") + 1 :], separator)
+    if 1 < len(last) < len(headings) - (not headings[-1]):
+        raise InputError("it stops in the middle of a row, as if it was cut short")
+    rows = _cells(body, separator, len(headings) + 1, start)
+    spare = rows.pop(len(headings)) != ""  # a separator at the end of each row is harmless
+    if spare.any():
+        raise InputError(f"line {spare.idxmax()} has too many cells")
+    maybe_headers = rows.index[rows[0] == headings[0]]
+    rows = rows.drop([line for line in maybe_headers if list(rows.loc[line]) == headings])
     if len(rows) and _is_units_row(rows.iloc[0]):
         headings = [f"{h} ({u})" if u else h for h, u in zip(headings, rows.iloc[0], strict=True)]
         rows = rows[1:]
@@ -232,15 +212,20 @@ def _from_text(
 def read_sheet(
     source: Path | Upload, patterns: Mapping[str, str], named: Mapping[str, str]
 ) -> Sheet:
-    uploaded = isinstance(source, Upload)
-    label = source.name[:100] if uploaded else str(source)
-    largest = LARGEST_UPLOAD if uploaded else LARGEST_FILE
-    content = _content(source, label, largest)
-    if content.startswith(b"PAR1"):
-        headings, rows = _from_parquet(content, label, largest)
-    else:
-        known = [*patterns.values(), *(re.escape(bare(h)) for h in named.values() if h)]
-        headings, rows = _from_text(content, label, largest, "|".join(known))
+    """The file's cells. Its header is the line that has most of the `patterns` and `named`."""
+    label = source.name[:100] if isinstance(source, Upload) else str(source)
+    largest = LARGEST_UPLOAD if isinstance(source, Upload) else LARGEST_FILE
+    known = [*patterns.values(), *(re.escape(bare(h)) for h in named.values() if h)]
+    try:
+        content = _content(source, largest)
+        if content.startswith(b"PAR1"):
+            headings, rows = _from_parquet(content, largest)
+        else:
+            headings, rows = _from_text(content, largest, "|".join(known))
+    except FAILURES as error:
+        cause = str(getattr(error, "strerror", None) or error).strip().rpartition("C error: ")[2]
+        cause = re.sub(r"Expected \d+ fields in (line \d+).*", r"\1 has too many cells", cause)
+        raise InputError(f"Cannot read {label}: {cause[:200].rstrip('.')}.") from None
     if rows.empty:
         raise InputError(f"{label} has no rows under its header.")
     return Sheet(label, headings, rows, patterns, named)
