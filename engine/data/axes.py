@@ -125,7 +125,7 @@ def _agrees(layout: Layout, lat: xr.DataArray, lon: xr.DataArray) -> bool:
     grid = Projected(layout.coords["y"], layout.coords["x"], mapping_text(layout.coords["crs"][2]))
     cells = [dict(zip(layout.dims, (a[end] for a in layout.order), strict=True)) for end in (0, -1)]
     found = [grid.locate(lon.isel(cell).values, lat.isel(cell).values) for cell in cells]
-    return np.allclose(found, [(0, 0), np.subtract(grid.shape, 1)], rtol=0, atol=0.25)
+    return np.allclose(found, np.outer([0, 1], np.subtract(grid.shape, 1)), rtol=0, atol=0.25)
 
 
 def layout_of(field: xr.DataArray, label: str) -> Layout:

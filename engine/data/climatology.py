@@ -188,7 +188,7 @@ def _as_table(field: xr.DataArray, coarse: xr.DataArray) -> xr.DataArray:
 
 def _steps_by_date(climatology: xr.DataArray, coarse: xr.DataArray) -> list[int]:
     """For each coarse time, the map of that time or date, or else of that time of any year."""
-    theirs, ours = times.texts_of(climatology), times.texts_of(coarse)
+    theirs, ours = (times.texts_of(times.seconds_of(f), f) for f in (climatology, coarse))
     # Parts of "2018-05-31 12:00", from the most exact to the least.
     for part in (slice(0, 16), slice(0, 10), slice(5, 16), slice(5, 10)):
         steps = {text[part]: step for step, text in enumerate(theirs)}

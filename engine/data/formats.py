@@ -116,7 +116,8 @@ def _netcdf(path: Path) -> list[xr.Dataset]:
     # All readers of a file share one handle. Once one of two is closed, HDF5 crashes on the next
     # opening of a file that holds strings, as ERA5's do (Unidata/netcdf4-python#1444).
     version, lock = (path.stat().st_ino, path.stat().st_mtime_ns), NETCDF4_PYTHON_LOCK
-    handle = CachingFileManager(netCDF4.Dataset, str(path.resolve()), lock=lock, manager_id=version)
+    opener: Any = netCDF4.Dataset
+    handle = CachingFileManager(opener, str(path.resolve()), lock=lock, manager_id=version)
     raw = xr.open_dataset(NetCDF4DataStore(handle), engine="store", decode_cf=False, cache=False)
     # The library reads the missing end of a classic file as zeros.
     stored = sum(array.size * array.dtype.itemsize for array in raw.variables.values())

@@ -94,13 +94,15 @@ def _own_values(
 
 def _keys(field: xr.DataArray, period: float) -> list[str]:
     """What two series must share at a step, when their values cover about `period` seconds."""
+    seconds = times.seconds_of(field)
     if period >= 28 * times.DAY:
-        return [text[:7] for text in times.texts_of(field)]
+        return [text[:7] for text in times.texts_of(seconds, field)]
     if period >= times.SHORTEST_DAY and not daily.is_hourly(field):
-        return [text[:10] for text in times.texts_of(field)]
+        return [text[:10] for text in times.texts_of(seconds, field)]
     is_short = "period" in field.coords and field["period"].max() < times.SHORTEST_DAY
-    ends = times.spans_of(field)[1] if is_short and times.is_interval(field) else None
-    return list(times.texts_of(field, ends))
+    if is_short and times.is_interval(field):
+        seconds = times.spans_of(field)[1]
+    return list(times.texts_of(seconds, field))
 
 
 def at_times_of(field: xr.DataArray, coarse: xr.DataArray, label: str) -> xr.DataArray:

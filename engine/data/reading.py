@@ -108,8 +108,9 @@ def _dated(field: xr.DataArray, start: str, step: int | None, label: str) -> xr.
 
 def _bounds_stand(field: xr.DataArray, step: int) -> bool:
     """A step replaces only NetCDF's bounds of another length, which averaging leaves behind."""
-    is_certain = bool({"GRIB_stepType", fields.DIFFERENCED} & field.attrs.keys())
-    return times.has_bounds(field) and (is_certain or np.isclose(field["period"], step, 0.1).any())
+    if {"GRIB_stepType", fields.DIFFERENCED} & field.attrs.keys():
+        return times.has_bounds(field)
+    return times.has_bounds(field) and bool(np.isclose(field["period"], step, rtol=0.1).any())
 
 
 def _timed(field: xr.DataArray, file: GridFile, label: str) -> xr.DataArray:

@@ -67,17 +67,16 @@ def seconds_of(field: xr.DataArray) -> np.ndarray:
     return DAY * (stamps if stamps.dtype.kind in "iuf" else np.arange(len(stamps))).astype(np.int64)
 
 
-def texts_of(field: xr.DataArray, seconds: np.ndarray | None = None) -> np.ndarray:
-    """Such as 2018-05-31 00:00: a dated field's stamps, or other times in its calendar."""
-    stamps = to_stamps(seconds_of(field) if seconds is None else seconds, field)
-    return np.array([str(stamp)[:16].replace("T", " ") for stamp in stamps])
+def texts_of(seconds: np.ndarray, like: xr.DataArray) -> np.ndarray:
+    """Such as 2018-05-31 00:00, in the calendar of a dated field."""
+    return np.array([str(stamp)[:16].replace("T", " ") for stamp in to_stamps(seconds, like)])
 
 
 def dates_of(field: xr.DataArray) -> list[str]:
     """Each step's stamp as text, without a midnight's 00:00; empty where there is none."""
     if "time" not in field.coords:
         return [""] * field.sizes.get("time", 1)
-    stamps = texts_of(field) if is_dated(field) else np.atleast_1d(field["time"].values)
+    stamps = texts_of(seconds_of(field), field) if is_dated(field) else field["time"].values.flat
     return [str(stamp).removesuffix(" 00:00") for stamp in stamps]
 
 
@@ -228,9 +227,10 @@ def with_periods(field: xr.DataArray, period: int | None = None) -> xr.DataArray
 
 
 def with_spans(
-    field: xr.DataArray, begins: np.ndarray, ends: np.ndarray, stamps: np.ndarray
+    field: xr.DataArray, begins: np.ndarray, ends: np.ndarray, stamps: np.ndarray | None = None
 ) -> xr.DataArray:
-    """A dated canonical field with these intervals and stamps in place of its own."""
+    """A dated canonical field with these intervals, and by default stamped at their ends."""
+    stamps = ends if stamps is None else stamps
     begins, ends, stamps = (seconds.reshape(field.shape[:-2]) for seconds in (begins, ends, stamps))
     field = field.assign_coords(time=(field.dims[:-2], to_stamps(stamps, field)))
     return field.assign_coords(intervals(field.dims[:-2], ends - begins, stamps - begins))
@@ -316,8 +316,8 @@ def between(field: xr.DataArray, first: str, last: str, label: str) -> list[int]
         elif is_interval(field):
             earliest = latest = np.where(stamps == ends, stamps - 1, stamps)
     first, last = (text.replace("T", " ") for text in (first, last))
-    from_first = texts_of(field, stamps if " " in first else latest) >= first
-    starts = texts_of(field, stamps if " " in last else earliest)
+    from_first = texts_of(stamps if " " in first else latest, field) >= first
+    starts = texts_of(stamps if " " in last else earliest, field)
     kept = [i for i, start in enumerate(starts) if from_first[i] and start[: len(last)] <= last]
     if not kept:
         dates = dates_of(field)

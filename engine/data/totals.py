@@ -72,7 +72,7 @@ def differenced(field: xr.DataArray, label: str) -> xr.DataArray:
             )
         return total - before
 
-    timeline = times.with_spans(field[steps], begins[steps], ends[steps], ends[steps])
+    timeline = times.with_spans(field[steps], begins[steps], ends[steps])
     amounts = derived(read, field, timeline, field)
     amounts.attrs |= {"units": "mm", "cell_methods": "time: sum", fields.DIFFERENCED: 1}
     if left_out := len(np.setdiff1d(ends, ends[steps])):
@@ -94,7 +94,7 @@ def from_running_totals(field: xr.DataArray, restart: str, label: str) -> xr.Dat
         begins = times.runs_of(field)
     else:
         begins = np.full_like(ends, ends.min())
-    amounts = differenced(times.with_spans(field, begins, ends, ends), label)
+    amounts = differenced(times.with_spans(field, begins, ends), label)
     if not amounts["period"].all():
         raise InputError(f"{label} needs several times to hold running totals.")
     return times.dated_by_intervals(amounts)
