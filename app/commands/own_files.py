@@ -2,9 +2,13 @@
 
 import argparse
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from finefield.app.commands import flags, inputs, station_flags
 from finefield.app.dashboard import limits
@@ -13,12 +17,14 @@ from finefield.data.description import describe
 from finefield.data.input_files import HAZARD_ROLES, ROLES, open_files
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand
+from finefield.data.station_report import Fate
 from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.experiments.outcome import ReferenceMaps
-from finefield.experiments.trial import Table, Trial
+from finefield.experiments.trial import Network, Table, Trial
 from finefield.runs import identity
-from finefield.settings import Region
+from finefield.runs.job import Job
+from finefield.settings import Region, Settings
 
 OPENING_SIDE = 256  # cells
 CODE = """from finefield.app.commands.own_files import open_source
@@ -40,22 +46,35 @@ def _defaults() -> dict[str, Any]:
     return vars(parser.parse_args([]))
 
 
-def _middle(data: Inputs, side: int) -> Region:
-    """The box of the grid's central cells, rounded outward to four decimals."""
-    rows, columns = (slice(max(0, (n - side) // 2), (n + side) // 2) for n in data.grid.shape)
+def _box(data: Inputs, centre: Sequence[int], side: int) -> Region:
+    """Of the cells around one, inside the grid, rounded outward to four decimals."""
+    starts = np.clip(np.subtract(centre, side // 2), 0, np.subtract(data.grid.shape, side).clip(0))
+    rows, columns = (
+        slice(a, min(a + side, n)) for a, n in zip(starts, data.grid.shape, strict=True)
+    )
     lon, lat = data.grid.lonlat((rows, columns))
     west, south = (math.floor(axis.min() * 1e4) / 1e4 for axis in (lon, lat))
     east, north = (math.ceil(axis.max() * 1e4) / 1e4 for axis in (lon, lat))
     return west, south, east, north
 
 
-def _regions(data: Inputs) -> dict[str, Region]:
+def _regions(data: Inputs, centre: Sequence[int]) -> dict[str, Region]:
     cells, regions = math.prod(data.grid.shape), {}
     if cells > 2 * OPENING_SIDE**2:
-        regions["Middle"] = _middle(data, OPENING_SIDE)
+        regions["Middle"] = _box(data, centre, OPENING_SIDE)
     if cells <= limits.MOST_CELLS:
-        regions["Whole grid"] = _middle(data, max(data.grid.shape))
+        regions["Whole grid"] = _box(data, centre, max(data.grid.shape))
     return regions
+
+
+def _opening(job: Job, stations: pd.DataFrame | None) -> tuple[int, list[int]]:
+    """A date and a central cell. Without a coarse field, they are where most readings are."""
+    if job.inputs.has_coarse:
+        return 0, [n // 2 for n in job.inputs.grid.shape]
+    rows = job.table(stations).query(f"fate == {Fate.USED:d}")
+    day = int(rows["step"].mode()[0])
+    cells = rows.loc[rows["step"] == day, ["row", "column"]].to_numpy()
+    return day, cells[np.abs(cells - np.median(cells, axis=0)).sum(axis=1).argmin()].tolist()
 
 
 def _spelled(value: Any) -> str:
@@ -71,11 +90,12 @@ def open_source(**options: Any) -> ServedData:
     chosen = {k: v for k, v in options.items() if k in defaults and v != defaults[k]}
     arguments = argparse.Namespace(**defaults | chosen)
     downscaler = load_model(arguments.model)
-    data = inputs.open_inputs(arguments, downscaler.model.variable)
+    settings = Settings(statistic=arguments.statistic)
     table = station_flags.read(arguments, downscaler.model.variable)
+    data = inputs.open_inputs(arguments, downscaler.model.variable, table, settings)
     if data is None:
         if table is not None or arguments.statistic:
-            raise InputError("Those flags need fields to go with: give --coarse and --terrain.")
+            raise InputError("Those flags need a grid to go with: give --terrain.")
         return sample_source(arguments.model)
     if arguments.statistic:
         coarse = data.coarse.assign_attrs(cell_methods=f"time: {arguments.statistic}")
@@ -85,9 +105,12 @@ def open_source(**options: Any) -> ServedData:
     read_as = data.read_as | {role: describe(raster) for role, raster in rasters.items()}
     inputs.print_read_as(read_as)
 
-    regions, downscaler.name = _regions(data), Path(downscaler.name).name
-    first = Trial(downscaler, data, 0, next(iter(regions.values())))
-    low, high = ReferenceMaps.of(first).usual_range
+    day, centre = _opening(Job(downscaler, data, settings), table)
+    regions, downscaler.name = _regions(data, centre), Path(downscaler.name).name
+    stations = None if table is None else Table.of(table, "source.stations")
+    first = Trial(downscaler, data, day, next(iter(regions.values())))
+    network = Network(0) if data.has_coarse or stations is None else stations
+    low, high = ReferenceMaps.of(first.task(network, None)).usual_range
     paths = [path.resolve() for path in expand(inputs.paths(arguments))]
     if Path(arguments.model).is_file():
         chosen["model"] = Path(arguments.model)
@@ -104,7 +127,8 @@ def open_source(**options: Any) -> ServedData:
         threshold=float(round(low + 0.75 * (high - low))),
         threshold_range=(max(low - 20, data.variable.plausible[0]), high + max(20, high - low)),
         archive=data.truth if len(data.dates) > 1 else None,
-        stations=None if table is None else Table.of(table, "source.stations"),
+        opening_day=day,
+        stations=stations,
         population=placed.get("population"),
         humidity=placed.get("humidity"),
     )

@@ -40,7 +40,7 @@ def room_names() -> list[str]:
 
 def _prepare(arguments: argparse.Namespace) -> None:
     if arguments.result:
-        if arguments.coarse or arguments.stations:
+        if arguments.coarse or arguments.terrain or arguments.stations:
             raise InputError("--result shows a finished run by itself. Leave the other files out.")
         hosting.host_result(arguments.result)
         return

@@ -69,7 +69,8 @@ def exposure(service: Service, hazard_request: HazardRequest, ticket: Ticket) ->
             threshold = found["threshold"]
         else:
             found = hazard(result, threshold, **options)
-        others = {"Coarse": [outcome.reference.coarse for outcome in outcomes]}
+        coarse = [o.reference.coarse for o in outcomes if o.reference.coarse is not None]
+        others = {"Coarse": coarse} if coarse else {}
         truths = [o.reference.truth for o in outcomes if o.reference.truth is not None]
         # A truth with gaps would count a smaller area than the others do.
         present = np.isfinite(first.heights)

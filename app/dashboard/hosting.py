@@ -10,13 +10,19 @@ import xarray as xr
 from finefield.app.dashboard.disk_cache import DiskCache
 from finefield.app.dashboard.runner import Runner, Ticket
 from finefield.app.dashboard.service import Service
-from finefield.app.dashboard.sources import SAMPLES, ServedData, sample_source
+from finefield.app.dashboard.sources import (
+    SAMPLES,
+    STATION_SAMPLES,
+    ServedData,
+    sample_source,
+    station_source,
+)
 from finefield.app.dashboard.state import State
 from finefield.data.stored import open_result
 from finefield.errors import InputError, Option
 
 results: list[xr.Dataset] = []  # if it holds a result, that is served and nothing else
-_hosted: dict[str, Service] = {}  # by variable; the first is the opening page's
+_hosted: dict[str, Service] = {}  # by the sample's name; the first is the opening page's
 
 
 def host(source: ServedData | None = None, cache: Path | None = None) -> Service:
@@ -28,11 +34,15 @@ def host(source: ServedData | None = None, cache: Path | None = None) -> Service
         raise InputError(
             f"Cannot write in {folder}: {error}. Give ", Option("cache"), "."
         ) from None
-    others = [name for name in SAMPLES if source.is_sample and name != source.variable.name]
+    sources = [source]
+    if source.name:
+        sources += [sample_source(name) for name in SAMPLES if name != source.name]
+        sources += map(station_source, STATION_SAMPLES)
     _hosted.clear()
-    for each in (source, *map(sample_source, others)):
-        _hosted[each.variable.name] = Service(each, runner, store)
-    return _hosted[source.variable.name]
+    _hosted.update(
+        {each.name or each.variable.name: Service(each, runner, store) for each in sources}
+    )
+    return next(iter(_hosted.values()))
 
 
 def host_result(path: Path) -> None:
@@ -50,7 +60,7 @@ def warm_up(served: Service) -> None:
     """Finish the opening view, and compile datashader."""
     reference = served.outcome(State(served.source).request, Ticket()).reference
     chart = served.source.chart
-    chart.raster(reference.coarse, reference.window, chart.extent(reference.window), (4, 4))
+    chart.raster(reference.guess, reference.window, chart.extent(reference.window), (4, 4))
     gc.freeze()  # Bokeh collects whenever a tab closes, and need not walk the libraries each time
 
 

@@ -18,7 +18,6 @@ from finefield.errors import InputError
 from finefield.experiments import study
 from finefield.experiments.outcome import Outcome
 from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS, Protocol
-from finefield.experiments.trial import Network
 
 RUNS = len(SWEEP_DENSITIES) * len(SWEEP_STRENGTHS)
 Cell = tuple[str, float, float | str]  # method, density, λ
@@ -33,7 +32,7 @@ def request_of(view: Request, cell: Cell) -> Request:
 def shipped_scores(source: ServedData) -> dict[Request, dict[str, float]]:
     """`sda` for the sample's opening view, from `finefield sweep`, if these weights made it."""
     table = pd.read_csv(asset("sweep.csv"), dtype={"model": str})
-    rows = table[(table["model"] == source.downscaler.fingerprint) & source.is_sample]
+    rows = table[(table["model"] == source.downscaler.fingerprint) & source.is_testbed]
     default = State(source).request
     return {
         request_of(default, (row["method"], row["density"], row["guidance"])): row
@@ -50,7 +49,12 @@ class Plan:
 
     @classmethod
     def of(cls, state: State, sda_presses: int) -> "Plan":
-        if not isinstance(state.network, Network) or not state.source.has_truth:
+        if not (state.source.has_truth and state.source.has_coarse):
+            raise InputError(
+                "A sweep draws its stations from a truth on a grid, under a coarse field. The "
+                "sample temperature has both."
+            )
+        if state.stations != "Synthetic":
             raise InputError("A sweep draws its stations from a truth. Choose synthetic stations.")
         method = state.method if state.method in SWEEP_METHODS else "kalman-sda"
         view = request_of(state.request, ("kalman-sda", 1.0, 1.0))

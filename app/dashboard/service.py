@@ -45,7 +45,7 @@ def _lane(request: Request) -> Lane:
 
 
 def _left_out(task: Task) -> xr.Dataset:
-    if len(task.problem.observations) < 2:
+    if len(task.problem.stations.sound) < 2:
         raise InputError("Scores need a truth, or two stations or more to leave out in turn.")
     return validation.scores(task.problem.stations).rename_axis("method").to_xarray()
 
@@ -75,14 +75,22 @@ class Service:
         place = request.day, settings.region, request.use_climatology
 
         def prepare(_: Progress) -> Trial:
-            trial = Trial(source.downscaler, source.data, *place)
+            trial = Trial(source.downscaler, source.data, *place, represents=settings.represents)
             _case = trial.case  # built on the lane's thread, and not by whoever first reads it
             return trial
 
         self.check(request)
-        trial = self.get(place, prepare, "quick", ticket)
+        trial = self.get((place, settings.represents), prepare, "quick", ticket)
         posed = request.network, settings.obs_error, request.edits
-        return self.get((place, posed), lambda _: trial.task(*posed), "quick", ticket)
+        key = place, settings.represents, posed
+        return self.get(key, lambda _: trial.task(*posed), "quick", ticket)
+
+    def reference(self, request: Request, ticket: Ticket) -> ReferenceMaps:
+        task, settings = self.task(request, ticket), request.settings
+        key: tuple = request.day, settings.region, request.use_climatology, settings.represents
+        if not self.source.has_coarse:
+            key = (*key, request.network, request.edits)
+        return self.get(("reference", *key), lambda _: ReferenceMaps.of(task), "quick", ticket)
 
     def _has_closed_form(self, request: Request) -> bool:
         linear = self.source.downscaler.model.config.space.is_linear
@@ -107,9 +115,7 @@ class Service:
             return outcome
         key = request, quick = self._key(request, quick)
         task, store = self.task(request, ticket), None if quick else self._store_for(request)
-        place = "reference", request.day, request.settings.region, request.use_climatology
-        reference = self.get(place, lambda _: ReferenceMaps.of(task.trial), "quick", ticket)
-        name = self.source.identity, request
+        reference, name = self.reference(request, ticket), (self.source.identity, request)
         stored = store and store.get(name)
 
         def work(progress: Progress) -> Outcome:
@@ -152,33 +158,36 @@ class Service:
         """By method, as they come: against the truth, or without one by leaving stations out."""
         task = self.task(request, ticket)
         if task.trial.known_truth is None:
-            key = "validation", request.with_(method="bilinear")
+            key = "validation", request.with_(method="first-guess")
             yield self.get(key, lambda _: _left_out(task), "ensemble", ticket).to_dataframe()
             return
-        methods = dict.fromkeys([*reversed(BASELINES), request.settings.method])
+        baselines = [name for name in reversed(BASELINES) if name in self.source.methods]
+        methods = dict.fromkeys([*baselines, request.settings.method])
         requests = [request.with_(method=method) for method in methods]
         for found in self.each(requests, lambda outcome: outcome.scores, ticket):
             yield pd.DataFrame([found.get(r, {"rmse": np.nan}) for r in requests], list(methods))
 
     def influence(self, request: Request, place: tuple[int, int], ticket: Ticket) -> np.ndarray:
         """By Bayes' rule whatever the method, as are the suggestions."""
-        request = request.with_(method="bilinear")
-        task, obs_error = self.task(request, ticket), request.settings.obs_error
+        request = request.with_(method="first-guess")
+        task = self.task(request, ticket)
 
         def work(_: Progress) -> np.ndarray:
-            return influence.influence(task.problem.posterior(1.0), place, obs_error).numpy()
+            return influence.influence(
+                task.problem.posterior(1.0), place, task.station_error
+            ).numpy()
 
         return self.get(("influence", place, request), work, "quick", ticket)
 
     def suggestions(self, request: Request, ticket: Ticket) -> Iterator[np.ndarray]:
         """(station, 2): rows and columns of the whole grid, the best first."""
         yield np.zeros((0, 2), int)
-        request = request.with_(method="bilinear")
-        task, obs_error = self.task(request, ticket), request.settings.obs_error
+        request = request.with_(method="first-guess")
+        task = self.task(request, ticket)
 
         def work(progress: Progress) -> np.ndarray:
             posterior = task.problem.posterior(1.0)
-            cells = influence.suggest(posterior, SUGGESTIONS, obs_error, progress)[0]
+            cells = influence.suggest(posterior, SUGGESTIONS, task.station_error, progress)[0]
             return cells.numpy() + task.trial.corner
 
         yield self.get(("suggestions", request), work, "ensemble", ticket)

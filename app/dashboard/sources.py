@@ -9,12 +9,14 @@ import xarray as xr
 
 from finefield.app.dashboard.scenes import SCENES, Lesson
 from finefield.app.plots.geography import Chart
+from finefield.app.plots.layers import overview
 from finefield.data.inputs import Inputs
 from finefield.data.places import Grid
 from finefield.downscaler import Downscaler, load_model
 from finefield.experiments.sample import REGIONS, load_sample
 from finefield.experiments.testbed import Testbed
 from finefield.experiments.trial import Table
+from finefield.methods import METHODS
 from finefield.settings import Region
 from finefield.variables import Variable
 
@@ -40,6 +42,15 @@ SAMPLES: dict[str, dict[str, Any]] = {
         "opening_day": 16,
     },
 }
+STATION_CODE = """sample = finefield.load_sample('stations')
+model, data = finefield.load_model('temperature'), sample.inputs(sample.{})"""
+# By the sample's name: its table, the opening month, and a threshold that divides its map.
+STATION_SAMPLES = {
+    "station minima": ("minima", "1992-01-01", -15.0),
+    "station maxima": ("maxima", "1990-07-01", 28.0),
+}
+ABOUT_STATIONS = """Real stations in and around Colorado, on which no model trained. There is no
+coarse field: the first guess is the readings' median, moved by 6.5 K/km."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +66,7 @@ class ServedData:
     regions: dict[str, Region]  # the first is the opening view's
     threshold: float
     threshold_range: tuple[float, float]
+    name: str = ""  # of a shipped sample
     opening_day: int = 0
     archive: xr.DataArray | None = None  # the truths, for local percentiles
     stations: Table | None = None
@@ -63,12 +75,12 @@ class ServedData:
     scenes: dict[str, Lesson] = field(default_factory=dict)
 
     @property
-    def is_sample(self) -> bool:
+    def is_testbed(self) -> bool:
         return isinstance(self.data, Testbed)
 
     @cached_property
     def inputs(self) -> Inputs:
-        """For a sample, those of its first date."""
+        """For a testbed, those of its first date."""
         return self.data.inputs(0) if isinstance(self.data, Testbed) else self.data
 
     @property
@@ -92,12 +104,24 @@ class ServedData:
         return self.inputs.truth is not None
 
     @property
+    def has_coarse(self) -> bool:
+        return self.inputs.has_coarse
+
+    @property
+    def methods(self) -> list[str]:
+        return [name for name, method in METHODS.items() if method.alone or self.has_coarse]
+
+    @property
+    def six_maps(self) -> list[str]:
+        return overview(self.has_truth, self.has_coarse)
+
+    @property
     def has_period(self) -> bool:
         return len(self.dates) > 1
 
     def times(self, days: list[int]) -> xr.DataArray:
         """A field that has the time coordinates of these dates."""
-        series = self.archive if self.is_sample else self.inputs.coarse
+        series = self.archive if self.is_testbed else self.inputs.coarse
         assert series is not None
         return series.isel(time=days, missing_dims="ignore")
 
@@ -115,5 +139,27 @@ def sample_source(model: str = "temperature") -> ServedData:
         code=CODE.format(model=Path(model).name, variable=variable),
         dates=[date for _, date in sample.keys],
         archive=archive,
+        name=variable,
         **SAMPLES[variable],
+    )
+
+
+def station_source(name: str) -> ServedData:
+    """One of `STATION_SAMPLES`."""
+    (table, date, threshold), sample = STATION_SAMPLES[name], load_sample("stations")
+    downscaler, rows = load_model(), getattr(sample, table)
+    data = sample.inputs(rows)
+    return ServedData(
+        downscaler,
+        data,
+        identity=f"{name} {downscaler.identity}",
+        code=STATION_CODE.format(table),
+        about=ABOUT_STATIONS,
+        dates=data.dates,
+        regions={"Whole grid": (-109.6, 36.4, -100.9, 41.6), "Mountains": (-108.5, 37, -104.5, 41)},
+        threshold=threshold,
+        threshold_range=(-30.0, 40.0),
+        name=name,
+        opening_day=data.dates.index(date),
+        stations=Table.of(rows, f"Table.of(sample.{table})"),
     )

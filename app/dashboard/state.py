@@ -22,6 +22,17 @@ HELP = {field.name: field.metadata["help"] for field in fields(Settings)}
 DRAWN, OVERVIEW, CHOSEN = "Drawn box", "all", "chosen"
 LAYER_NAMES = {layer.name: key for key, layer in LAYERS.items()}
 METHOD_NAMES = {"As in the sidebar": CHOSEN} | {name: name for name in METHODS}
+# The choices among layers and methods, some of which need a coarse field.
+NEEDING_COARSE = (
+    "layer",
+    "cell_layer",
+    "layer_a",
+    "layer_b",
+    "method",
+    "method_a",
+    "method_b",
+    "film",
+)
 METRICS = {
     "RMSE at hidden cells": "rmse",
     "CRPS at hidden cells": "crps",
@@ -72,7 +83,7 @@ class Choices(param.Parameterized):
 
 class State(Choices):
     # The case
-    variable = choice([""], "Sample", "Open the other sample and its model, in a fresh page.")
+    variable = choice([""], "Sample", "Open another sample and its model, in a fresh page.")
     region = choice([DRAWN], "Region", "The place to downscale. Drag on the small map to draw one.")
     box = param.Parameter(None)
     use_climatology = param.Boolean(
@@ -89,7 +100,12 @@ class State(Choices):
         "The share of cells with a station. More stations keep the earlier ones.",
         default=1.0,
     )
-    obs_error = param.Number(0.5, bounds=(0.05, 2.0), step=0.05, doc=HELP["obs_error"])
+    obs_error = param.Number(
+        0.5, bounds=(0.05, 2.0), step=0.05, doc="The standard deviation of a station's own error."
+    )
+    estimate_error = param.Boolean(
+        True, label="Estimate", doc="Estimate the stations' own error from their readings."
+    )
     add_noise = param.Boolean(
         True,
         label="Add that noise to the observations",
@@ -106,7 +122,7 @@ class State(Choices):
         0.0,
         bounds=(-10, 10),
         step=0.5,
-        doc="How far above the truth (without one, above the prior mean) an added station reads.",
+        doc="How far above the truth (without one, above what is expected) an added station reads.",
     )
     suggest = param.Boolean(
         False,
@@ -117,6 +133,11 @@ class State(Choices):
 
     # The method
     method = choice(list(METHODS), "Method", HELP["method"])
+    represents = choice(
+        {"As suits the stations": "auto", "Real air": "air", "A gridded analysis": "analysis"},
+        "The field represents",
+        "Real stations read the air. Synthetic ones read an analysis, which is smoother.",
+    )
     guidance = choice(
         {f"{strength:g}": strength for strength in STRENGTHS},
         "Guidance strength λ",
@@ -215,7 +236,7 @@ class State(Choices):
         available = {"From the file": source.stations, "Synthetic": source.has_truth}
         kinds = [kind for kind, present in available.items() if present] or ["None"]
         objects = {
-            "variable": list(variables or [source.variable.name]),
+            "variable": list(variables or [source.name]),
             "region": [*source.regions, DRAWN],
             "stations": [*kinds, "Uploaded"],
             "tab": list(tabs),
@@ -224,6 +245,8 @@ class State(Choices):
         for name, choices in objects.items():
             self.param[name].objects = choices
             setattr(self, name, next(iter(self.param[name].objects)))
+        if not source.has_coarse:
+            self._drop_what_needs_coarse()
         difference = source.variable.difference_units
         self.param.obs_error.label = f"Observation error ({difference})"
         self.param.offset.label = f"Added stations read high by ({difference})"
@@ -239,6 +262,20 @@ class State(Choices):
         )
         self.defaults = self.choices()
 
+    def _drop_what_needs_coarse(self) -> None:
+        self.layer_a = "guess"
+        unfit = {key for key, layer in LAYERS.items() if layer.needs_coarse}
+        unfit |= METHODS.keys() - self.source.methods
+        self.film = "kalman-sda"
+        for name in NEEDING_COARSE:
+            choices = self.param[name].get_range()
+            self.param[name].objects = {k: v for k, v in choices.items() if v not in unfit}
+
+    @property
+    def can_estimate_error(self) -> bool:
+        """Synthetic stations have the error that was set, and a rain gauge's is not estimated."""
+        return self.stations != "Synthetic" and not self.source.variable.accumulates
+
     @property
     def network(self) -> Network | Table:
         if self.stations == "Synthetic":
@@ -251,11 +288,14 @@ class State(Choices):
         return self.request_for(self.method)
 
     def request_for(self, method: str) -> Request:
+        is_estimated = self.estimate_error and self.can_estimate_error
+        usual = "analysis" if self.stations == "Synthetic" else "air"
         settings = Settings(
             method=method,
             members=self.members,
             guidance="auto" if self.automatic else self.guidance,
-            obs_error=round(self.obs_error, 2),
+            obs_error=None if is_estimated else round(self.obs_error, 2),
+            represents=usual if self.represents == "auto" else self.represents,
             region=self.source.regions.get(self.region, self.box),
         )
         edits = Edits(self.added, self.removed)

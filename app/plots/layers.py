@@ -155,6 +155,7 @@ class Layer:
     values: Callable[[Outcome, Display], Any]
     title: str = ""  # if not the name; it may hold {estimate} and {event}
     needs_truth: bool = False
+    needs_coarse: bool = False
     needs_members: bool = False
     shows_stations: bool = False
     shows_true_contour: bool = False
@@ -172,7 +173,7 @@ def _chance(outcome: Outcome, display: Display) -> np.ndarray:
 
 
 LAYERS = {
-    "coarse": Layer("Coarse input", "field", lambda o, _: o.reference.coarse),
+    "coarse": Layer("Coarse input", "field", lambda o, _: o.reference.coarse, needs_coarse=True),
     "truth": Layer("Truth", "field", lambda o, _: o.reference.truth, needs_truth=True),
     "mean": Layer("Mean or member", "field", _estimate, "{estimate}", shows_stations=True),
     "spread": Layer("Spread", "spread", lambda o, _: o.spread, needs_members=True),
@@ -186,22 +187,33 @@ LAYERS = {
     "exceedance": Layer(
         "Chance", "chance", _chance, "Chance {event}", needs_members=True, shows_true_contour=True
     ),
-    "bilinear": Layer("Interpolation", "field", lambda o, _: o.reference.bilinear),
+    "bilinear": Layer(
+        "Interpolation", "field", lambda o, _: o.reference.bilinear, needs_coarse=True
+    ),
     "correction": Layer(
         "Correction",
         "correction",
         lambda o, display: _estimate(o, display) - o.reference.bilinear,
         "{estimate} − interpolation",
+        needs_coarse=True,
+    ),
+    "guess": Layer("First guess", "field", lambda o, _: o.reference.guess),
+    "departure": Layer(
+        "Departure",
+        "correction",
+        lambda o, display: _estimate(o, display) - o.reference.guess,
+        "{estimate} − first guess",
     ),
     "terrain": Layer("Terrain", "height", lambda o, _: o.reference.heights),
 }
-NO_TRUTH = "This needs a truth, and this server was started without one"
+NO_TRUTH = "This needs a truth on a grid, and there is none"
 
 
-def overview(has_truth: bool) -> list[str]:
+def overview(has_truth: bool, has_coarse: bool) -> list[str]:
     """The six maps that are shown together."""
-    second, fifth = ("truth", "error") if has_truth else ("terrain", "correction")
-    return ["coarse", second, "mean", "spread", fifth, "exceedance"]
+    first, change = ("coarse", "correction") if has_coarse else ("guess", "departure")
+    second, fifth = ("truth", "error") if has_truth else ("terrain", change)
+    return [first, second, "mean", "spread", fifth, "exceedance"]
 
 
 def _why_empty(layer: Layer, outcome: Outcome, display: Display) -> str:

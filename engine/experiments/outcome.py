@@ -11,40 +11,57 @@ from finefield.core.observations import Window
 from finefield.data.station_report import Fate, describe_fates
 from finefield.diagnostics.skill import rmse, summarise
 from finefield.diagnostics.spectra import radial_spectrum
-from finefield.experiments.trial import Task, Trial
-from finefield.methods import Estimate
+from finefield.experiments.trial import Task
+from finefield.methods import Estimate, solve
+from finefield.runs.result import DOUBTED
+from finefield.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
 class ReferenceMaps:
-    """What all the outcomes of one date and region share. Maps are (y, x)."""
+    """What all the outcomes of one date and region share. Maps are (y, x).
+
+    Without a coarse field, they depend on the stations too.
+    """
 
     window: Window  # on the whole grid
     heights: np.ndarray
     truth: np.ndarray | None
-    coarse: np.ndarray  # each cell has its coarse cell's value
-    bilinear: np.ndarray
-    typical_error: float  # of the first guess; it sets scales that hold across methods
+    coarse: np.ndarray | None  # each cell has its coarse cell's value
+    bilinear: np.ndarray | None
+    guess: np.ndarray
+    typical_error: float  # it sets colour scales that hold across methods
     usual_range: tuple[float, float]
     aspect: float
     cell_side: float  # km
 
     @classmethod
-    def of(cls, trial: Trial) -> "ReferenceMaps":
-        case = trial.case
-        fields = case.grid.repeat(case.conditioning.coarse), case.bilinear, case.conditioning.guess
-        coarse, bilinear, guess = (
-            np.where(np.isnan(trial.heights), np.nan, field[case.region].cpu()) for field in fields
-        )
-        truth = None if trial.known_truth is None else trial.known_truth.values
-        errors = case.prediction.deviation.cpu().numpy() if truth is None else guess - truth
-        low, high = np.nanquantile(guess if truth is None else truth, [0.005, 0.995])
+    def of(cls, task: Task) -> "ReferenceMaps":
+        trial, case = task.trial, task.problem.case
+
+        def cut(field: torch.Tensor) -> np.ndarray:
+            return np.where(np.isnan(trial.heights), np.nan, field[case.region].cpu())
+
+        coarse = bilinear = truth = None
+        usual = guess = cut(case.conditioning.guess)
+        if case.has_coarse:
+            coarse, bilinear = cut(case.grid.repeat(case.conditioning.coarse)), cut(case.bilinear)
+        if trial.known_truth is not None:
+            usual = truth = trial.known_truth.values
+            errors = guess - truth
+        elif case.has_coarse:
+            errors = cut(case.covariance.amplitudes.square().sum(0).sqrt())
+        else:
+            rough = solve(task.problem, Settings(method="kalman", members=2))
+            usual, errors = rough.mean.numpy(), rough.spread.numpy()
+        low, high = np.nanquantile(usual, [0.005, 0.995])
         return cls(
             window=trial.scene.region,
             heights=trial.heights,
             truth=truth,
             coarse=coarse,
             bilinear=bilinear,
+            guess=guess,
             typical_error=rmse(errors[np.isfinite(errors)]),
             usual_range=(float(low), float(high)),
             aspect=case.aspect,
@@ -53,7 +70,7 @@ class ReferenceMaps:
 
     @property
     def nbytes(self) -> int:
-        return 4 * self.coarse.nbytes
+        return 5 * self.guess.nbytes
 
     @property
     def height_range(self) -> tuple[float, float]:
@@ -79,7 +96,9 @@ class ReferenceMaps:
 @dataclass(frozen=True, eq=False)
 class Outcome:
     reference: ReferenceMaps
-    stations: pd.DataFrame  # those used: row and column on the whole grid, value and name
+    stations: pd.DataFrame  # those used: row and column on the whole grid, value, name and weight
+    outliers: pd.DataFrame  # the same of those that lost weight, the lowest first
+    station_error: float
     set_aside: str  # what became of any others
     observed: np.ndarray  # (y, x), True at the stations
     spacing: float  # km
@@ -95,10 +114,14 @@ class Outcome:
         if not (inside := torch.from_numpy(task.trial.scene.inside.copy())).all():
             maps = {n: getattr(estimate, n).where(inside, torch.nan) for n in ("mean", "members")}
             estimate = replace(estimate, **maps)
-        stations = task.stations.reindex(columns=["value", "name"])[used]
+        stations = task.stations.reindex(columns=["value", "name"]).assign(
+            row=task.cells[:, 0], column=task.cells[:, 1], weight=task.problem.weights
+        )
         return cls(
             reference=reference,
-            stations=stations.assign(row=task.cells[used, 0], column=task.cells[used, 1]),
+            stations=stations[used],
+            outliers=stations[stations["weight"] < DOUBTED].sort_values("weight"),
+            station_error=task.station_error,
             set_aside="" if used.all() else describe_fates(task.problem.fates),
             observed=task.observed,
             spacing=task.spacing,

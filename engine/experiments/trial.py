@@ -11,6 +11,7 @@ import xarray as xr
 from finefield.core.case import Case
 from finefield.core.kriging import MOST_DENSE_STATIONS
 from finefield.core.noise import seed_from
+from finefield.core.stations import USUAL_ERROR
 from finefield.data.inputs import Inputs
 from finefield.data.scene import MOST_CELLS, Scene
 from finefield.data.station_report import Fate
@@ -61,7 +62,7 @@ class Table:
 class Edits:
     """Changes to a network, by row and column of the whole grid."""
 
-    # The third number is what the station reads above the truth, or without one the prior mean.
+    # The third number is what the station reads above `Trial._expected`.
     added: tuple[tuple[int, int, float], ...] = ()
     removed: tuple[tuple[int, int], ...] = ()
 
@@ -93,6 +94,16 @@ class Task:
         stations = len(self.stations)
         matrices = 4 * min(stations, MOST_DENSE_STATIONS) ** 2 + BYTES_PER_STATION * stations
         return self.trial.nbytes + matrices
+
+    @cached_property
+    def station_error(self) -> float:
+        """As it was stated, or else as it was estimated for a typical station."""
+        if (stated := self.problem.settings.obs_error) is not None:
+            return stated
+        stations = self.problem.stations
+        if not stations or not stations.config.space.is_linear:
+            return USUAL_ERROR
+        return float(stations.fit.variance.median().sqrt())
 
     @cached_property
     def observed(self) -> np.ndarray:
@@ -202,6 +213,26 @@ class Trial:
         places = self.inputs.grid.locate(stations["lon"].to_numpy(), stations["lat"].to_numpy())
         return np.nan_to_num(np.stack(places, axis=1), nan=-1).round().astype(int)
 
+    def _expected(self, stations: pd.DataFrame) -> np.ndarray:
+        """(y, x): the truth, or the prior mean, or without a coarse field the stations' mean."""
+        if self.known_truth is not None:
+            return self.known_truth.values
+        mean = self.case.mean
+        if not self.inputs.has_coarse:
+            mean = self._posed(stations, None).posterior(1.0).mean
+        return self.case.model.config.space.decode(mean)[self.case.region].cpu().numpy()
+
+    def _posed(self, stations: pd.DataFrame, obs_error: float | None) -> PosedProblem:
+        if stations.empty and not self.inputs.has_coarse:
+            date = self.inputs.dates[0]
+            raise InputError(
+                "These maps are made from stations alone, and there is no reading in the region"
+                f"{' for ' + date if date else ''}. Choose other stations, another region or "
+                "another date."
+            )
+        job = self.job.with_(obs_error=obs_error)
+        return job.problem(self.case, job.table(stations))
+
     def _edited(self, stations: pd.DataFrame, edits: Edits) -> pd.DataFrame:
         if edits.removed:
             kept = ~pd.MultiIndex.from_arrays(self._cells(stations).T).isin(edits.removed)
@@ -209,9 +240,7 @@ class Trial:
         added = np.array(edits.added).reshape(-1, 3) - (*self.corner, 0)
         added = added[((added[:, :2] >= 0) & (added[:, :2] < self.heights.shape)).all(axis=1)]
         if len(added):
-            at, truth = tuple(added[:, :2].astype(int).T), self.known_truth
-            prior = self.case.model.config.space.decode(self.case.mean)[self.case.region]
-            base = prior.cpu().numpy() if truth is None else truth.values
+            at, base = tuple(added[:, :2].astype(int).T), self._expected(stations)
             new = self._stations_at(at, base[at] + added[:, 2]).assign(name="Added")
             new.attrs = stations.attrs  # `concat` keeps them only if they agree
             stations = pd.concat([stations, new], ignore_index=True)
@@ -234,9 +263,8 @@ class Trial:
     def task(
         self, network: Network | Table, obs_error: float | None, edits: Edits = NO_EDITS
     ) -> Task:
-        stations, job = self.stations(network, edits), self.job.with_(obs_error=obs_error)
-        problem = job.problem(self.case, job.table(stations))
-        return Task(self, stations, self._cells(stations), problem)
+        stations = self.stations(network, edits)
+        return Task(self, stations, self._cells(stations), self._posed(stations, obs_error))
 
     def settings(self, **options: Any) -> Settings:
         usual = "air" if self.inputs.truth is None else "analysis"

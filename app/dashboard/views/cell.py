@@ -20,7 +20,6 @@ from finefield.app.plots.layers import Picture, picture
 from finefield.experiments.outcome import Outcome
 
 Cell = tuple[int, int]
-MARKED = ["Mean", "Truth", "Coarse"]
 CLICK = "Click a cell on a map"
 WHERE = """The star is at longitude {lon:.2f}°, latitude {lat:.2f}°, {height:,.0f} m up. Influence
 is the share of a new station's surprise that each cell would take."""
@@ -28,17 +27,17 @@ is the share of a new station's surprise that each cell would take."""
 
 class CellValues(NamedTuple):
     members: np.ndarray
-    marked: dict[str, float]  # NaN for a truth that is not known
+    marked: dict[str, float]  # the mean, and any truth and coarse value
 
 
 def _values(outcome: Outcome, cell: Cell | None) -> CellValues | None:
     reference, estimate = outcome.reference, outcome.estimate
     if (place := reference.place(cell)) is None:
         return None
-    truth = np.nan if reference.truth is None else reference.truth[place]
-    marked = estimate.mean[place], truth, reference.coarse[place]
+    maps = {"Mean": estimate.mean, "Truth": reference.truth, "Coarse": reference.coarse}
+    marked = {name: float(own[place]) for name, own in maps.items() if own is not None}
     members = estimate.members[:, *place].numpy() if outcome.has_members else np.zeros(0)
-    return CellValues(members, dict(zip(MARKED, map(float, marked), strict=True)))
+    return CellValues(members, marked)
 
 
 class CellView(Tab):
@@ -73,7 +72,7 @@ class CellView(Tab):
         self, inputs: tuple[Request, Cell], ticket: Ticket
     ) -> Iterator[tuple[object, np.ndarray]]:
         request, cell = inputs
-        reference = self.service.outcome(request.with_(method="bilinear"), ticket).reference
+        reference = self.service.reference(request, ticket)
         if (place := reference.place(cell)) is not None:
             yield inputs, 100 * self.service.influence(request, place, ticket)
 

@@ -88,6 +88,30 @@ def _scenes(visit: Visit) -> list[pn.Row]:
     return [toolbar(*buttons[first : first + 2]) for first in range(0, len(buttons), 2)]
 
 
+def _error_controls(visit: Visit) -> list[pn.viewable.Viewable]:
+    """An estimate of the stations' error takes the place of its slider."""
+    state, choice = visit.state, visit.state.param
+    slider = control(widgets.FloatSlider, choice.obs_error)
+    estimate = control(widgets.Checkbox, choice.estimate_error, width=75)
+    noise, found = control(widgets.Checkbox, choice.add_noise), small_print(css_classes=["error"])
+
+    def suit_stations(*_: object) -> None:
+        estimate.visible, noise.visible = state.can_estimate_error, state.stations == "Synthetic"
+        found.visible = state.can_estimate_error and state.estimate_error
+        slider.visible = not found.visible
+        found.object = "Observation error"
+        if visit.shown and visit.shown.request.settings.obs_error is None:
+            display, outcome = state.display, visit.shown.outcome
+            error = display.shown(outcome.station_error, "difference")
+            if len(outcome.stations):
+                found.object += f": about {error:.1f} {display.units('difference')}"
+
+    state.watch(suit_stations, ["stations", "estimate_error", "fahrenheit"])
+    visit.main_follower.param.watch(suit_stations, "result")
+    suit_stations()
+    return [toolbar(slider, found, estimate), noise]
+
+
 def sidebar(visit: Visit) -> pn.Column:
     state, choice, source = visit.state, visit.state.param, visit.state.source
     narrow = {"width": 28, "margin": (3, 2)}
@@ -115,6 +139,7 @@ def sidebar(visit: Visit) -> pn.Column:
     state.watch(suit_method, ["method", "automatic"])
     suit_method()
     has_climatology = source.inputs.climatology is not None
+    knows_air = source.downscaler.model.stations is not None
     return pn.Column(
         pn.pane.HTML(TITLE, margin=(4, 5, 0, 5), disable_math=True),
         *_scenes(visit),
@@ -127,8 +152,8 @@ def sidebar(visit: Visit) -> pn.Column:
         ThresholdView(state),
         control(widgets.Select, choice.method),
         summary,
-        control(widgets.FloatSlider, choice.obs_error),
-        control(widgets.Checkbox, choice.add_noise, visible=source.has_truth),
+        *_error_controls(visit),
+        control(widgets.Select, choice.represents, visible=knows_air and source.has_coarse),
         control(widgets.Checkbox, choice.use_climatology, visible=has_climatology),
         small_print(source.about),
         sizing_mode="stretch_width",

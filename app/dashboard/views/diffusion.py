@@ -40,7 +40,7 @@ class DiffusionView(Tab):
         self, request: Request, ticket: Ticket
     ) -> Iterator[tuple[Filmstrip, Outcome] | None]:
         yield None
-        outcome = self.service.outcome(request.with_(method="bilinear"), ticket)
+        outcome = self.service.outcome(request.with_(method="first-guess"), ticket)
         yield self.service.filmstrip(request, ticket), outcome
 
     def draw(self) -> None:

@@ -19,7 +19,7 @@ from finefield.app.dashboard.views.figure import maps_figure
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.widgets import explained, toolbar
 from finefield.app.dashboard.visit import Visit
-from finefield.app.plots.layers import overview, picture
+from finefield.app.plots.layers import picture
 from finefield.data.writing import write_result
 from finefield.errors import InputError
 from finefield.experiments.trial import Network
@@ -36,7 +36,8 @@ SNIPPET = """{imports}import finefield
 from finefield.experiments.trial import {names}
 
 {source.code}
-trial = Trial(model, data, {request.day}, {settings.region}, {request.use_climatology})
+place = {request.day}, {settings.region}
+trial = Trial(model, data, *place, {request.use_climatology}, represents={settings.represents!r})
 network = {network}
 stations = trial.stations(network, {request.edits})
 result = trial.downscale(
@@ -52,8 +53,9 @@ FOR_FILES = "from pathlib import Path\n\nfrom finefield.data.tables import Hints
 
 def snippet(source: ServedData, request: Request) -> str:
     network = request.network
+    is_upload = not isinstance(network, Network) and network is not source.stations
     return SNIPPET.format(
-        imports="" if source.is_sample and isinstance(network, Network) else FOR_FILES,
+        imports=FOR_FILES if is_upload or not source.name else "",
         names=f"Edits, {type(network).__name__}, Trial",
         network=network if isinstance(network, Network) else network.code,
         source=source,
@@ -78,7 +80,7 @@ def _scores(service: Service, request: Request, state: State) -> bytes:
 def _figure(service: Service, request: Request, state: State) -> bytes:
     source, display, buffer = service.source, state.display, io.BytesIO()
     outcome = service.outcome(request, Ticket())
-    keys = overview(source.has_truth) if state.layer == OVERVIEW else [state.layer]
+    keys = source.six_maps if state.layer == OVERVIEW else [state.layer]
     pictures = [picture(key, outcome, display) for key in keys]
     if pictures[0].note:
         raise InputError(f"There is no map to save. {pictures[0].note}.")

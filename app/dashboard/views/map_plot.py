@@ -25,7 +25,7 @@ class Shared:
     def __init__(self, in_degrees: bool) -> None:
         self.x_range, self.y_range = models.Range1d(), models.Range1d()
         self.outlines, self.contour = plots.source("x", "y"), plots.source("x", "y")
-        self.stations = plots.source("x", "y", "value", "name")
+        self.stations = plots.source("x", "y", "value", "name", "weight")
         self.marks = plots.source("x", "y", "marker", "text")
         self.shadows = plots.source(*IMAGE)
         darkness = models.LinearColorMapper(SHADOWS, low=0, high=1)
@@ -82,7 +82,7 @@ class MapPlot:
         }
         tips = {
             "field": [("value", "@image{0.00} @units"), ("at", "$x{0.00}, $y{0.00}")],
-            "stations": [("station", "@name @value{0.00}")],
+            "stations": [("station", "@name @value{0.00}"), ("weight", "@weight{0.00}")],
         }
         zoom = models.WheelZoomTool(zoom_on_axis=False, visible=False)
         tools = [models.PanTool(visible=False), zoom, models.ResetTool()]

@@ -56,9 +56,10 @@ class MapSet:
         stations, (left, bottom, right, top) = outcome.stations, self.viewport.view
         data = self.chart.points(stations[["row", "column"]].to_numpy())
         values = self.state.display.shown(stations["value"].to_numpy("f4"), "value")
+        names = stations["name"].fillna("").tolist()
         plots.send(
             self.shared.stations,
-            data | {"value": values, "name": stations["name"].fillna("").tolist()},
+            data | {"value": values, "name": names, "weight": stations["weight"].to_numpy()},
         )
         seen = (data["x"] > left) & (data["x"] < right) & (data["y"] > bottom) & (data["y"] < top)
         gap = min(self.viewport.frame) / max(seen.sum(), 1) ** 0.5  # pixels between stations
@@ -67,9 +68,10 @@ class MapSet:
         for each in self.maps:
             each.parts["stations"].glyph.update(size=size, line_width=size / 6, line_color=ring)
 
-    def _draw_marks(self) -> None:
+    def _draw_marks(self, outcome: Outcome) -> None:
         state, suggested = self.state, self.visit.suggestions.result
         marks = [(station[:2], "triangle", "") for station in state.added]
+        marks += [(cell, "plus", "") for cell in outcome.outliers[["row", "column"]].to_numpy()]
         if state.suggest and suggested is not None:
             marks += [(cell, "circle", str(rank)) for rank, cell in enumerate(suggested, start=1)]
         if state.cell:
@@ -86,7 +88,7 @@ class MapSet:
         self.viewport.place(self.chart.extent(reference.window))
         if any(picture.shows_stations for picture in pictures):
             self._draw_stations(outcome)
-        self._draw_marks()
+        self._draw_marks(outcome)
         if any(picture.shows_true_contour for picture in pictures):
             contour: dict = {"x": [], "y": []}
             if reference.truth is not None:

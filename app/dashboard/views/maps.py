@@ -9,23 +9,22 @@ from finefield.app.dashboard.views.map_set import MapSet
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import control, member_slider, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
-from finefield.app.plots.layers import overview, picture
+from finefield.app.plots.layers import picture
 
 COLUMNS = 3
-KEY = (
-    "Dots are stations, and the black line is where the truth crosses the threshold. Click a cell."
-)
+KEY = "Dots are stations, and crosses outliers. {}Click a cell."
+CONTOUR = "The black line is where the truth crosses the threshold. "
 
 
 class MapsView(Tab):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.keys = overview(self.state.source.has_truth)
+        self.keys = self.state.source.six_maps
         self.layouts: dict[bool, tuple[MapSet, pn.pane.Bokeh]] = {}  # by whether it has six maps
         bar = toolbar(
             control(widgets.Select, self.state.param.layer, width=150, label=""),
             member_slider(self.state, "member"),
-            small_print(KEY),
+            small_print(KEY.format(CONTOUR if self.state.source.has_truth else "")),
         )
         self.page = pn.Column(bar, sizing_mode="stretch_both")
         self._layout(self.state.layer == OVERVIEW)

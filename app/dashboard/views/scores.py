@@ -15,8 +15,9 @@ field it is the MAE. “At stations” is the RMSE against the truth there. The 
 kalman and prior is a closed form, free of sampling noise and of diffusion; their CRPS uses
 the members."""
 WITHOUT_TRUTH = """There is no truth, so each station is left out in turn and predicted from the
-others. The errors include the stations' own."""
-SPECTRA = """Members should follow the truth down to the smallest scales. The mean falls below it,
+others. The errors include the stations' own, and outliers are not scored. Coverage is the share of
+readings in the model's 90% interval."""
+SPECTRA = """Members should follow any truth down to the smallest scales. The mean falls below them,
 as it averages away the detail that the inputs do not determine."""
 STYLE = """table { border-collapse: collapse; width: 100%; font-size: 13px }
 th, td { padding: 7px 8px; text-align: right; border-bottom: 1px solid var(--edge) }
@@ -53,8 +54,12 @@ class ScoresView(Tab):
             self.spectra.draw(ensemble.spectra, power, title, "km", ylabel)
             self.note.object = WITH_TRUTH if shown.outcome.scores else WITHOUT_TRUTH
         if table is not None:
-            table = table.filter(list(COLUMNS)).sort_values("rmse").rename(columns=COLUMNS)
-            rows = display.shown(table, "difference").to_html(
+            errors = table.filter(list(COLUMNS)).sort_values("rmse").rename(columns=COLUMNS)
+            errors = display.shown(errors, "difference")
+            if "coverage" in table:
+                shares = table["coverage"].map("{:.0%}".format, na_action="ignore")
+                errors["Coverage"] = shares.fillna("")
+            rows = errors.to_html(
                 float_format="{:.3f}".format, na_rep="…", border=0, index_names=False
             )
             self.table.object = f"<b>Scores against the baselines ({units})</b>{rows}"

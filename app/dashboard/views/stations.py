@@ -10,10 +10,13 @@ from panel import widgets
 
 from finefield.app.dashboard.views.widgets import button, control, explained, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
+from finefield.app.plots.layers import Display
 from finefield.data.tables import Hints, Upload, read_stations
 from finefield.errors import InputError, Option
+from finefield.experiments.outcome import Outcome
 from finefield.experiments.trial import Table
 
+MOST_NAMED = 4  # outliers
 UNSTATED = "From the table"
 USUAL_HINTS = ("units", "value", "time_zone")  # the others show once a message asks for them
 TABLE_HELP = "Text or Parquet: lon, lat, value and perhaps time. It is not saved or shared."
@@ -101,10 +104,21 @@ class UploadView(pn.viewable.Viewer):
         self.visit.state.upload = Table.of(rows, f"Table.of(read_stations({arguments}))")
 
 
+def _outliers(outcome: Outcome, display: Display) -> str:
+    named = []
+    for row in outcome.outliers[:MOST_NAMED].fillna({"name": "Unnamed"}).to_dict("records"):
+        value = f"{display.shown(row['value'], 'value'):.1f} {display.units('value')}"
+        named.append(f"{row['name']}, {value}, weight {row['weight']:.2f}")
+    if len(outcome.outliers) > MOST_NAMED:
+        named.append(f"and {len(outcome.outliers) - MOST_NAMED:,} more")
+    return f"Outliers: {'; '.join(named)}." if named else ""
+
+
 def station_controls(visit: Visit) -> pn.Column:
     state, choice = visit.state, visit.state.param
     density = control(widgets.DiscreteSlider, choice.density)
     count = small_print(css_classes=["stations"], height=15)
+    outliers = small_print(css_classes=["outliers"], visible=False)
     uploading, adding = (pn.Column(sizing_mode="stretch_width") for _ in range(2))
 
     def suit_choices(*_: object) -> None:
@@ -125,12 +139,15 @@ def station_controls(visit: Visit) -> pn.Column:
         if outcome.set_aside:
             text += f". {outcome.set_aside}"
         count.param.update(object=html.escape(text), height=None if outcome.set_aside else 15)
+        text = html.escape(_outliers(outcome, state.display))
+        outliers.param.update(object=text, visible=bool(text))
 
     def undo() -> None:
         choice.update(added=(), removed=())
 
     visit.main_follower.param.watch(show_count, "result")
     state.watch(suit_choices, ["stations", "click"])
+    state.watch(show_count, ["fahrenheit"])
     show_count()
     suit_choices()
     return pn.Column(
@@ -138,6 +155,7 @@ def station_controls(visit: Visit) -> pn.Column:
         uploading,
         density,
         count,
+        outliers,
         toolbar(
             control(widgets.RadioButtonGroup, choice.click),
             button("undo", "Undo all", "Take back every station that you added or removed.", undo),

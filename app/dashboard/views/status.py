@@ -112,7 +112,7 @@ def status_bar(visit: Visit) -> pn.pane.HTML:
     state, pane = visit.state, status_pane()
 
     def draw(*_: object) -> None:
-        read_as = {} if state.source.is_sample else dict(state.source.inputs.read_as)
+        read_as = {} if state.source.is_testbed else dict(state.source.inputs.read_as)
         if isinstance(table := state.network, Table):
             read_as["stations"] = " ".join(
                 [table.rows.attrs["read_as"], *table.rows.attrs["notes"]]
