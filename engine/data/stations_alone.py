@@ -1,7 +1,6 @@
 """Inputs without a coarse field. An empty one stands in for it, at the times of the readings.
 
-A timeline is a field without its two axes of space: it holds the times, their periods and the
-statistic.
+A timeline is a field of one cell: it holds the times, their periods and the statistic.
 """
 
 from collections.abc import Iterator
@@ -27,6 +26,7 @@ from finefield.variables import Variable
 
 FACTOR, LARGEST_KM = 12, 400  # the stand-in's cells, in the terrain's and at most
 DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
+ONE_CELL = xr.DataArray(np.zeros((1, 1), np.float32), dims=("lat", "lon"))
 ON_SCHEDULE = 0.9  # the share of readings at the same minutes, for the maps to take those minutes
 # How messages about the stand-in speak to a user who gave no coarse field.
 WORDING = {
@@ -49,7 +49,7 @@ def _reworded() -> Iterator[None]:
 
 def _series(stamps: Any) -> xr.DataArray:
     stamps = pd.DatetimeIndex(stamps).unique().sort_values().as_unit("us")
-    return xr.DataArray(np.zeros(len(stamps), np.float32), {"time": stamps})
+    return ONE_CELL.expand_dims(time=stamps)
 
 
 def _local_days(stamps: pd.Series, how: Preparation) -> xr.DataArray:
@@ -64,8 +64,7 @@ def _local_days(stamps: pd.Series, how: Preparation) -> xr.DataArray:
         return times.to_seconds(zoned.tz_convert(None).to_numpy())
 
     begins, ends = start_of(days.indexes["time"]), start_of(days.indexes["time"] + DAY)
-    elapsed = times.seconds_of(days) - begins
-    return days.assign_coords(period=("time", ends - begins), elapsed=("time", elapsed))
+    return times.with_spans(days, begins, ends, times.seconds_of(days))
 
 
 def _moments(stamps: pd.Series, step: pd.Timedelta) -> xr.DataArray:
@@ -99,7 +98,7 @@ def _timeline(table: pd.DataFrame, statistic: str | None, how: Preparation) -> x
         if how.daily or how.dates:
             wanted = Option("daily" if how.daily else "dates")
             raise InputError("The stations have no times. Leave out ", wanted, ".")
-        return _of_statistic(xr.DataArray(np.float32(0)), statistic or own)
+        return _of_statistic(ONE_CELL, statistic or own)
     stamps = table["time"]
     if how.daily:
         return _of_statistic(_local_days(stamps, how), how.daily)
@@ -152,7 +151,8 @@ def _in_halves(days: xr.DataArray) -> xr.DataArray:
     begins, ends = times.spans_of(days)
     edges = np.stack([begins, (begins + ends) // 2, ends], axis=1)
     halves = days.isel(time=np.arange(2 * len(begins)) // 2)
-    return times.with_spans(halves, edges[:, :2].ravel(), edges[:, 1:].ravel())
+    begins, ends = edges[:, :2].ravel(), edges[:, 1:].ravel()
+    return times.with_spans(halves, begins, ends, ends)
 
 
 def _stand_in(timeline: xr.DataArray, terrain: xr.DataArray, how: Preparation) -> xr.DataArray:
@@ -166,15 +166,13 @@ def _stand_in(timeline: xr.DataArray, terrain: xr.DataArray, how: Preparation) -
         "lon": np.arange(west - across, min(east + 2 * across, west + 359), across),
     }
     timeline = _in_halves(timeline) if how.daily else timeline
-    return timeline.expand_dims(axes, axis=[-2, -1]).assign_attrs(units="degC")
+    return timeline[..., 0, 0].expand_dims(axes, axis=[-2, -1]).assign_attrs(units="degC")
 
 
 def timeline_of(inputs: Inputs) -> xr.DataArray:
     """With it, another process opens the same inputs without reading the stations."""
-    coarse = inputs.coarse
-    coords = {name: coarse[name].variable for name in times.COORDINATES if name in coarse.coords}
-    zeros = np.zeros(coarse.shape[:-2], np.float32)
-    return xr.DataArray(zeros, coords, coarse.dims[:-2], attrs=coarse.attrs)
+    cell = inputs.coarse[..., :1, :1].drop_vars(["lat", "lon"])
+    return cell.copy(data=np.zeros(cell.shape, np.float32))
 
 
 def inputs_at(

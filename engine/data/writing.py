@@ -106,7 +106,7 @@ def _points_table(result: xr.Dataset) -> pd.DataFrame:
     mean = result["point_mean"]
     dates = times.dates_of(mean)
     if len({len(date) for date in dates}) > 1 and times.is_dated(mean):  # with midnight's 00:00
-        dates = list(times.texts_of(times.seconds_of(mean), mean))
+        dates = list(times.texts_of(mean))
     places = pd.DataFrame(
         {
             "name": pd.Series(result["point_name"].values).str.replace(FORMULA, "'", regex=True),
