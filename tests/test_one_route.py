@@ -60,12 +60,13 @@ def inputs(testbed):
 
 def test_one_seed_gives_the_same_members_everywhere(model, testbed, inputs, threads, monkeypatch):
     threads(1)  # as on a cluster's workers
-    settings = finefield.Settings(members=2, coarse_error=0.0)
+    settings = finefield.Settings(members=2, coarse_error=0.0, represents="analysis")
     expected = model.run(inputs, settings).ensemble.values
     assert np.abs(expected[0] - expected[1]).mean() > 0.1
 
+    flags = ["--members=2", "--coarse-error=0", "--represents=analysis"]
     for out in ("out.nc", "out.zarr"):
-        assert main(["downscale", *FILES, "--members=2", "--coarse-error=0", f"--out={out}"]) == 0
+        assert main(["downscale", *FILES, *flags, f"--out={out}"]) == 0
         np.testing.assert_array_equal(finefield.open_result(out).ensemble, expected)
 
     periods = [Period("now", 2011, 2011), Period("later", 2012, 2012)]
@@ -79,7 +80,7 @@ def test_one_seed_gives_the_same_members_everywhere(model, testbed, inputs, thre
     np.testing.assert_array_equal(estimates[0].members, expected[:, 1])
 
     state = State(open_source(coarse=[Path("coarse.nc")], terrain=[Path("terrain.nc")]))
-    request = state.request.with_(members=2, coarse_error=0.0)
+    request = state.request.with_(members=2, coarse_error=0.0, represents="analysis")
     exported = Service(state.source, Runner()).dataset(request)
     np.testing.assert_array_equal(exported.ensemble, expected[:, 0])
 
@@ -100,7 +101,7 @@ def test_solve_obeys_the_errors_that_its_settings_state(model, testbed, stated):
     task, options = trial.task(Network(2), obs_error=1.5), {"method": "kalman", "members": 1}
 
     def through_python(**errors):
-        errors = {"obs_error": 1.5, "coarse_error": 0} | errors
+        errors = {"obs_error": 1.5, "coarse_error": 0, "represents": "analysis"} | errors
         return model.run(trial.inputs, finefield.Settings(**options, **errors), task.stations)
 
     as_posed, changed = (

@@ -127,6 +127,7 @@ def open_source(**options: Any) -> ServedData:
         threshold=float(round(low + 0.75 * (high - low))),
         threshold_range=(max(low - 20, data.variable.plausible[0]), high + max(20, high - low)),
         archive=data.truth if len(data.dates) > 1 else None,
+        folders=tuple(path.parent for path in (*paths, *expand(inputs.paths(arguments)))),
         opening_day=day,
         stations=stations,
         population=placed.get("population"),

@@ -67,6 +67,7 @@ class ServedData:
     threshold: float
     threshold_range: tuple[float, float]
     name: str = ""  # of a shipped sample
+    folders: tuple[Path, ...] = ()  # of the server's files, which visitors are not told
     opening_day: int = 0
     archive: xr.DataArray | None = None  # the truths, for local percentiles
     stations: Table | None = None

@@ -67,7 +67,7 @@ def test_without_a_truth_the_views_say_so_and_scores_leave_stations_out(arrive, 
     page = visitor.page
     expect(page.locator(".headline")).to_contain_text("no truth")
     expect(page.locator(".stations")).to_contain_text("41 stations")
-    expect(page.locator(".stations")).to_contain_text("1 implausible value")
+    expect(page.locator(".outliers")).to_contain_text("1 implausible value")
     for said in ("coarse.nc", "dem.tif", "stations.csv", "degC"):
         expect(page.locator(".read-as")).to_contain_text(said)
     assert str(folder) not in page.locator(".read-as").inner_text()
@@ -157,6 +157,12 @@ def test_an_option_is_worded_as_a_control_or_left_to_the_server(source, option, 
     state = State(source)
     state.stations = stations
     assert expected in worded(InputError("Set ", option, "."), state)
+
+
+def test_a_message_does_not_tell_visitors_the_servers_folders(folder):
+    source = open_source(coarse=[folder / "coarse.nc"], terrain=[folder / "dem.tif"])
+    error = InputError(f"Cannot read {folder / 'dem.tif'}.")
+    assert worded(error, State(source)) == "Cannot read dem.tif."
 
 
 def test_only_the_room_flag_opens_the_server_beyond_its_loopback_address(room, tmp_path):

@@ -34,7 +34,7 @@ def folder(tmp_path, monkeypatch, colorado):
     monkeypatch.chdir(tmp_path)
     colorado.terrain.sel(lat=slice(38, 40), lon=slice(-108, -104)).to_netcdf("terrain.nc")
     rows = colorado.maxima.query("'1990-06-01' <= time <= '1990-07-01'").copy()
-    rows.loc[rows["name"].str.startswith("Buena Vista") & (rows["time"] == "1990-07"), "value"] += (
+    rows.loc[rows["name"].str.startswith("BUENA VISTA") & (rows["time"] == "1990-07"), "value"] += (
         15
     )
     rows = rows.assign(month=rows["time"].dt.strftime("%Y-%m"), **{"tmax (degC)": rows["value"]})
@@ -50,7 +50,7 @@ def test_the_sample_holds_real_months_in_celsius(colorado):
     assert repr(colorado).endswith("stations, 60 months>")
     both = colorado.minima.merge(colorado.maxima, on=["name", "time"], suffixes=("_min", "_max"))
     assert (both["value_min"] < both["value_max"]).mean() > 0.999
-    alamosa = both[both["name"].str.startswith("Alamosa Berg") & (both["time"].dt.month == 1)]
+    alamosa = both[both["name"].str.startswith("ALAMOSA BERG") & (both["time"].dt.month == 1)]
     assert -24 < alamosa["value_min"].mean() < -17  # its January normal is about -20 degC
 
 

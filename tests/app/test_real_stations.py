@@ -78,13 +78,13 @@ def test_own_stations_alone_show_their_outlier_and_their_result_opens(arrive, mo
     terrain.to_netcdf(tmp_path / "terrain.nc")
     rows = sample.maxima.query("time.dt.year == 1990 and time.dt.month == 7")
     rows = rows[["name", "lon", "lat", "elevation", "value"]].copy()
-    rows.loc[rows["name"].str.startswith("Buena Vista"), "value"] += 15
+    rows.loc[rows["name"].str.startswith("BUENA VISTA"), "value"] += 15
     rows.to_csv(tmp_path / "stations.csv")
     flags = [f"--terrain={tmp_path / 'terrain.nc'}", f"--stations={tmp_path / 'stations.csv'}"]
     flags += ["--station-units=degC", "--statistic=maximum"]
     with serving(tmp_path, "finefield.app", "serve", *flags) as server:
         visitor = arrive(server).open(members=2)
-        expect(visitor.page.locator(".outliers")).to_contain_text(re.compile("Buena Vista.*t 0.0"))
+        expect(visitor.page.locator(".outliers")).to_contain_text(re.compile("BUENA VISTA.*t 0.0"))
         assert "plus" in visitor.column("mean", "marker", "marks")
         visitor.tick("estimate_error")
         expect(visitor.control("obs_error")).to_be_visible()

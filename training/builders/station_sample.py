@@ -18,7 +18,7 @@ def build(source: str, out: str) -> None:
     labels = zip(data["CO.names"], data["CO.id"], strict=True)
     coords = {
         "time": pd.date_range(f"{YEARS[0]}-01", f"{YEARS[-1]}-12", freq="MS"),
-        "name": ("station", [f"{name.strip().title()} {code}" for name, code in labels]),
+        "name": ("station", [f"{name.strip()} {code}" for name, code in labels]),
         "lon": ("station", data["CO.loc"]["lon"].to_numpy(), {"units": "degrees_east"}),
         "lat": ("station", data["CO.loc"]["lat"].to_numpy(), {"units": "degrees_north"}),
         "elevation": ("station", np.asarray(data["CO.elev"]), {"units": "m"}),

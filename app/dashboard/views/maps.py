@@ -12,7 +12,7 @@ from finefield.app.dashboard.visit import Visit
 from finefield.app.plots.layers import picture
 
 COLUMNS = 3
-KEY = "Dots are stations, and crosses outliers. {}Click a cell."
+KEY = "Dots are stations; crosses are likely outliers. {}Click a cell."
 CONTOUR = "The black line is where the truth crosses the threshold. "
 
 

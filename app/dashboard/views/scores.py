@@ -15,8 +15,8 @@ field it is the MAE. “At stations” is the RMSE against the truth there. The 
 kalman and prior is a closed form, free of sampling noise and of diffusion; their CRPS uses
 the members."""
 WITHOUT_TRUTH = """There is no truth, so each station is left out in turn and predicted from the
-others. The errors include the stations' own, and outliers are not scored. Coverage is the share of
-readings in the model's 90% interval."""
+others. The errors include the stations' own, and clear outliers are not scored. Coverage is the
+share of readings in the model's 90% interval."""
 SPECTRA = """Members should follow any truth down to the smallest scales. The mean falls below them,
 as it averages away the detail that the inputs do not determine."""
 STYLE = """table { border-collapse: collapse; width: 100%; font-size: 13px }

@@ -111,7 +111,7 @@ def _outliers(outcome: Outcome, display: Display) -> str:
         named.append(f"{row['name']}, {value}, weight {row['weight']:.2f}")
     if len(outcome.outliers) > MOST_NAMED:
         named.append(f"and {len(outcome.outliers) - MOST_NAMED:,} more")
-    return f"Outliers: {'; '.join(named)}." if named else ""
+    return f"Lost weight: {'; '.join(named)}." if named else ""
 
 
 def station_controls(visit: Visit) -> pn.Column:
@@ -136,10 +136,8 @@ def station_controls(visit: Visit) -> pn.Column:
         outcome = visit.shown.outcome
         text = f"{len(outcome.stations):,} stations, about {outcome.spacing:.0f} km apart"
         text = {0: "No stations", 1: "1 station"}.get(len(outcome.stations), text)
-        if outcome.set_aside:
-            text += f". {outcome.set_aside}"
-        count.param.update(object=html.escape(text), height=None if outcome.set_aside else 15)
-        text = html.escape(_outliers(outcome, state.display))
+        count.object = text
+        text = html.escape(f"{outcome.set_aside} {_outliers(outcome, state.display)}".strip())
         outliers.param.update(object=text, visible=bool(text))
 
     def undo() -> None:

@@ -1,6 +1,7 @@
 """The headline figures, progress, how the inputs were read, and any warning or error."""
 
 import html
+import os
 from collections.abc import Iterable
 
 import panel as pn
@@ -47,6 +48,8 @@ def worded(error: InputError, state: State) -> str:
         return f"“{label}” as {option.value}" if option.value else f"“{label}”"
 
     text = error.worded(spell)
+    for folder in sorted((f for f in state.source.folders if f.name), reverse=True):
+        text = text.replace(f"{folder}{os.sep}", "")
     if absent:
         text += f" Only whoever starts the server can set {' or '.join(dict.fromkeys(absent))}."
     return text
