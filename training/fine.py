@@ -1,7 +1,6 @@
 """The fine fields of one source, read piece by piece, and split by date."""
 
 import functools
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +14,10 @@ from finefield.data.input_files import located, open_files
 from finefield.data.inputs import Inputs
 from finefield.errors import InputError, Option
 from finefield.training.recipe import TrainingSource
+from finefield.training.splits import checksum, split_days
 from finefield.variables import Variable
 
 MOST_HELD_BYTES = 1 << 30  # a smaller source stays in memory once it has been read
-VALIDATION_SHARE = 0.2  # of the days, the latest, where a recipe names none
 
 
 def _of_truth(part: object) -> object:
@@ -37,6 +36,7 @@ class FineFields:
     def __init__(
         self, source: TrainingSource, folder: Path, variable: Variable, splits: bool
     ) -> None:
+        assert source.truth
         self.source, self.variable, self.label = source, variable, str(source.truth.paths[0])
         self.files = located(source.files, folder)
         opened = open_files(self.files, variable)
@@ -55,25 +55,10 @@ class FineFields:
         self.days = np.array([date[:10] for date in self.inputs.dates])
         own_days = times.days_of(times.dated_by_intervals(series))
         has_truth = np.isin(times.days_of(self.truth), own_days)
-        self.training, self.validation = self._split(has_truth, splits)
+        self.training, self.validation = split_days(
+            source, self.label, self.days, has_truth, splits
+        )
         self._whole = functools.cache(lambda index: self._read(index, (slice(None),) * 2))
-
-    def _split(self, has_truth: np.ndarray, splits: bool) -> tuple[np.ndarray, np.ndarray]:
-        source, days = self.source, self.days
-        usable, held = has_truth & source.training.among(days), np.zeros_like(has_truth)
-        extent = f"{self.label}, from {days[0]} to {days[-1]},"
-        if source.validation:
-            held = has_truth & source.validation.among(days)
-            absent = set(map(str, source.validation.dates)) - set(days[held])
-            if absent or not held.any():
-                lacking = f"day {min(absent)}" if absent else "days"
-                raise InputError(f"{extent} lacks the validation {lacking}. Check the split.")
-        elif splits and usable.any():
-            distinct = np.unique(days[usable])
-            held = usable & (days >= distinct[int((1 - VALIDATION_SHARE) * len(distinct))])
-        if not (usable & ~held).any():
-            raise InputError(f"{extent} has no day left to train on. Check the split.")
-        return np.flatnonzero(usable & ~held), np.flatnonzero(held)
 
     def _read(self, index: int, piece: Window) -> np.ndarray:
         label = f"{self.label} of {self.inputs.dates[index]}"
@@ -128,12 +113,7 @@ class FineFields:
         return "\n".join(f"Read {role.replace('_', ' ')}: {lines[role]}" for role in roles)
 
     def describe(self) -> str:
-        """With a checksum of every file, so that training never resumes on other data."""
-        checksum = hashlib.sha256()
-        for path in (path for file in self.files.values() for path in file.paths):
-            for part in filter(Path.is_file, [path, *sorted(path.rglob("*"))]):
-                with part.open("rb") as stream:
-                    checksum.update(hashlib.file_digest(stream, "sha256").digest())
+        paths = (path for file in self.files.values() for path in file.paths)
         first, last = self.days[self.training[[0, -1]]]
         extent = f"{len(self.training)} fields, {first} to {last}"
-        return f"{self.label}: {extent}, checksum {checksum.hexdigest()[:12]}"
+        return f"{self.label}: {extent}, checksum {checksum(paths)}"

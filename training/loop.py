@@ -2,8 +2,9 @@
 
 import math
 import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,37 +17,38 @@ from finefield.core.noise import seed_from
 from finefield.errors import InputError
 from finefield.files import replacing
 from finefield.training import charts, processes
-from finefield.training.batches import Example, batches
-from finefield.training.losses import background_loss, denoiser_loss
-from finefield.training.pairs import Patches
 from finefield.training.recipe import Stage
 from finefield.training.state import StageState
-from finefield.training.validation import Validation
 
-LOSSES = {"background": background_loss, "denoiser": denoiser_loss}
 WARM_UP = 0.02  # of the steps
 SAVE_SECONDS = 60
+
+
+class Exercise(NamedTuple):
+    """What one stage trains on, and how it is scored."""
+
+    seed: tuple[int, ...]
+    batches: Callable[[int], Iterable[Any]]  # those from a step on
+    loss: Callable[[Model, Any, torch.Generator], Tensor]
+    score: Callable[[Model, Path], float]  # the validation CRPS; it may draw a picture at the path
 
 
 class Objective(nn.Module):
     """The loss as one forward pass, which is what DistributedDataParallel can follow."""
 
-    def __init__(self, model: Model, stage: Stage) -> None:
+    def __init__(self, model: Model, stage: Stage, exercise: Exercise) -> None:
         super().__init__()
-        self.model, self.stage = model.requires_grad_(False), stage
+        self.model, self.exercise = model.requires_grad_(False), exercise
         getattr(model, stage.network).requires_grad_()
 
-    def forward(self, batch: Example, seed: int) -> Tensor:
-        generator = torch.Generator().manual_seed(seed)
-        return LOSSES[self.stage.network](self.model, batch, self.stage, generator)
+    def forward(self, batch: Any, seed: int) -> Tensor:
+        return self.exercise.loss(self.model, batch, torch.Generator().manual_seed(seed))
 
 
-def _validate(
-    state: StageState, stage: Stage, validation: Validation, loss: float, path: Path
-) -> None:
+def _validate(state: StageState, stage: Stage, exercise: Exercise, loss: float, path: Path) -> None:
     """Writes the best checkpoint so far, the curves and some samples beside the state's file."""
     model: Any = state.average.module
-    crps, ensembles = validation.score(model, stage.network)
+    crps = exercise.score(model, path.with_name(f"{path.stem}-step{state.step}.png"))
     is_best = crps < state.best_crps or stage.refit  # refitting keeps the last weights
     if is_best:
         state.best_crps = crps
@@ -57,8 +59,6 @@ def _validate(
     with replacing(path.with_suffix(".csv")) as draft:
         curves.to_csv(draft, index=False, float_format="%.5g")
     charts.draw_curves(curves, units, path.with_suffix(".png"))
-    picture = path.with_name(f"{path.stem}-step{state.step}.png")
-    charts.draw_samples(validation.patches, ensembles, model.variable, picture)
     remark = ", the best so far" if is_best else ""
     if stage.refit:
         remark = " (on days now trained on)"
@@ -81,36 +81,37 @@ def _descend(state: StageState, stage: Stage, loss: Tensor) -> None:
 def run_stage(
     model: Model,
     stage: Stage,
-    patches: Patches,
-    validation: Validation,
+    exercise: Exercise,
     path: Path,
+    *,
     overwrite: bool,
+    is_fine_tuning: bool,
 ) -> None:
     """Train one of the model's networks in place, resuming from and saving to `path`.
 
     The first process ends with the best weights; the others get them when the next stage starts.
     """
-    objective: nn.Module = Objective(model, stage)
+    objective: nn.Module = Objective(model, stage, exercise)
     if distributed.is_initialized():
         objective = nn.parallel.DistributedDataParallel(objective)
     state, leads = StageState(model, stage), processes.rank() == 0
     resumed = state.resume(path, overwrite)
     if leads and resumed:
         print(f"{stage.network}: resuming at step {state.step} of {stage.steps}")
-    elif leads and patches.recipe.start:  # so that fine-tuning never ends worse than it began
-        _validate(state, stage, validation, math.nan, path)
+    elif leads and is_fine_tuning:  # so that fine-tuning never ends worse than it began
+        _validate(state, stage, exercise, math.nan, path)
 
     checks = set(np.linspace(0, stage.steps, stage.validations + 1).round().tolist())
-    remaining, losses = batches(model, stage, patches, state.step), []
+    remaining, losses = exercise.batches(state.step), []
     last_saved = time.monotonic()
     for batch in tqdm(
         remaining, stage.network, stage.steps, initial=state.step, mininterval=1, disable=not leads
     ):
-        loss = objective(batch, seed_from(patches.seed, state.step))
+        loss = objective(batch, seed_from(exercise.seed, state.step))
         _descend(state, stage, loss)
         losses.append(loss.item())
         if leads and state.step in checks:
-            _validate(state, stage, validation, float(np.mean(losses)), path)
+            _validate(state, stage, exercise, float(np.mean(losses)), path)
             losses = []
         if leads and (state.step in checks or time.monotonic() - last_saved > SAVE_SECONDS):
             state.save(path)

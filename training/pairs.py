@@ -19,6 +19,7 @@ from finefield.training.climatologies import ClimatologyReader, climatology_read
 from finefield.training.coarse import RealCoarse, coarsened
 from finefield.training.fine import FineFields
 from finefield.training.recipe import Box, Recipe
+from finefield.training.splits import in_box
 from finefield.variables import VARIABLES
 
 OVERHANG = 64  # cells by which a piece may pass the grid's edge, so that edges are drawn often
@@ -45,8 +46,9 @@ class Patch(NamedTuple):
 
 
 def open_sources(recipe: Recipe, folder: Path) -> list[PairSource]:
-    splits, sources = not any(source.validation for source in recipe.sources), []
-    for source in recipe.sources:
+    gridded, sources = [source for source in recipe.sources if source.truth], []
+    splits = not any(source.validation for source in gridded)
+    for source in gridded:
         fine = FineFields(source, folder, VARIABLES[recipe.variable], splits)
         coarse = RealCoarse(fine, recipe) if source.coarse else None
         climatology = climatology_reader(recipe.climatology_of(source), fine)
@@ -64,10 +66,7 @@ def _random_piece(shape: tuple[int, ...], side: int, rng: np.random.Generator) -
 
 
 def _inside(place: PlaceAndTime, box: Box | None) -> Tensor:
-    if box is None:
-        return torch.zeros_like(place.lat, dtype=torch.bool)
-    west, south, east, north = box
-    return (place.lat >= south) & (place.lat <= north) & ((place.lon - west) % 360 <= east - west)
+    return torch.from_numpy(in_box(place.lon.numpy(), place.lat.numpy(), box))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from finefield.core.config import Design, Strict
 from finefield.data.grid_file import GridFile
 from finefield.data.input_files import FACTS
+from finefield.data.tables import Hints
 from finefield.downscaler import load_model
 from finefield.errors import InputError, Option
 from finefield.settings import Preparation
@@ -42,9 +43,12 @@ class Days(Strict, frozen=True):
 
 
 class TrainingSource(Strict, frozen=True):
-    """One series of fine fields. Paths are relative to the data folder."""
+    """A series of fine fields, a table of stations, or both. Paths start from the data folder."""
 
-    truth: GridFile
+    truth: GridFile | None = None
+    stations: Path | None = None
+    station_places: Path | None = None
+    hints: Hints = Hints()  # from the keys such as `station-units`
     terrain: GridFile
     land: GridFile | None = None
     coarse: GridFile | None = None  # real coarse fields, in place of the truth's block means
@@ -56,6 +60,7 @@ class TrainingSource(Strict, frozen=True):
     climatology: Literal["other-days", "month-hour", "none"] | None = None
     training: Days = Days()  # less the validation days
     validation: Days | None = None
+    validation_box: Box | None = None  # its stations validate, and are not trained on
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -70,6 +75,11 @@ class TrainingSource(Strict, frozen=True):
                 # Facts are text, though TOML may have read one as a date or a number.
                 keys[role] = {fact: str(keys.pop(f"{role}_{fact}")) for fact in given}
                 keys[role]["paths"] = [paths] if isinstance(paths, str) else paths
+        facts = [fact for fact in Hints.__dataclass_fields__ if f"station_{fact}" in keys]
+        if facts:
+            keys["hints"] = {fact: keys.pop(f"station_{fact}") for fact in facts}
+        if not (keys.get("truth") or keys.get("stations")):
+            raise ValueError("a source needs a truth or stations")
         return keys
 
     @pydantic.field_validator(*FILES)
@@ -79,6 +89,9 @@ class TrainingSource(Strict, frozen=True):
             raise ValueError("it names no file")
         return file
 
+    def trains(self, network: str) -> bool:
+        return bool(self.stations if network == "stations" else self.truth)
+
     @property
     def files(self) -> dict[str, GridFile]:
         return {role: file for role in FILES if (file := getattr(self, role))}
@@ -86,7 +99,9 @@ class TrainingSource(Strict, frozen=True):
 
 def as_key(option: Option) -> Option | str:
     """An option as the key that supplies it in a recipe's source, if there is one."""
-    if (option.input or option.name) in TrainingSource.model_fields:
+    if option.input == "stations":
+        key = f"station-{option.name}".replace("_", "-")
+    elif (option.input or option.name) in TrainingSource.model_fields:
         key = f"{option.input}-{option.name}".strip("-").replace("_", "-")
     elif hasattr(Preparation, option.name) and not option.input:
         key = f"preparation.{option.name}"
@@ -107,7 +122,7 @@ class Coarsening(Strict, frozen=True):
 
 
 class Stage(Strict, frozen=True):
-    network: Literal["background", "denoiser"]
+    network: Literal["background", "denoiser", "stations"]
     steps: PositiveInt
     learning_rate: PositiveFloat = 0.007
     optimiser: Literal["muon", "adamw"] = "muon"
@@ -131,6 +146,11 @@ class Recipe(Design, frozen=True):
     def _has_each_stages_network(self) -> "Recipe":
         if not self.has_background and any(s.network == "background" for s in self.stages):
             raise ValueError(f"the {self.target} target has no background network to train")
+        for stage in self.stages:
+            if not any(source.trains(stage.network) for source in self.sources):
+                raise ValueError(f"no source has the data for the stage {stage.network}")
+            if stage.network == "stations" and not self.station_network:
+                raise ValueError("the stage stations needs `station_network = {}`")
         return self
 
     @property
@@ -160,6 +180,20 @@ def read_recipe(name: str) -> dict[str, Any]:
         ) from None
 
 
+def _fine_tuning(keys: dict[str, Any]) -> dict[str, Any]:
+    """The stages of `fine-tune` that the sources have data for, and the network that they need."""
+    sources = keys["sources"] if isinstance(keys["sources"], list) else []
+    given = {key for source in sources if isinstance(source, dict) for key in source}
+    stages = [
+        stage
+        for stage in read_recipe("fine-tune")["stages"]
+        if ("stations" if stage["network"] == "stations" else "truth") in given
+    ]
+    if "stations" in given and not keys.get("station_network"):
+        return {"stages": stages, "station_network": {}}
+    return {"stages": stages}
+
+
 def load_recipe(name: str, *, steps: int | None = None, **changes: Any) -> Recipe:
     """A validated recipe. `changes` replace its keys, and `steps` sets every stage's length.
 
@@ -170,16 +204,20 @@ def load_recipe(name: str, *, steps: int | None = None, **changes: Any) -> Recip
     if "sources" not in keys:
         raise InputError(
             f"The recipe {name} names no data. Give ",
-            Option("truth"),
-            " and ",
             Option("terrain"),
+            " with ",
+            Option("truth"),
+            " or ",
+            Option("stations"),
             ".",
         )
     if isinstance(start := keys.get("start"), str):
         config = load_model(start).model.config
         same = keys.get("variable", config.variable) == config.variable
         design = config.model_dump(include=set(Design.model_fields) if same else {"architecture"})
-        keys = read_recipe("fine-tune") | design | keys
+        keys = design | keys
+        if name == "fine-tune" or "stages" not in keys:
+            keys |= _fine_tuning(keys)
     try:
         recipe = Recipe.model_validate(keys)
         if steps is not None:

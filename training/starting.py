@@ -27,7 +27,11 @@ def take_weights(model: Model, start: Model) -> None:
                 new[:, place] = old[:, theirs.channels.index(channel)]
         new[:, len(ours.channels) :] = old[:, len(theirs.channels) :]
         weights[name] = new
-    model.load_state_dict(weights)
+    if ours.station_network != theirs.station_network:  # it starts anew, or is not needed
+        weights = {
+            name: value for name, value in weights.items() if not name.startswith("stations")
+        }
+    model.load_state_dict(shapes | weights)
     if ours.variable != theirs.variable and isinstance(model.background, BackgroundNetwork):
         for outputs in model.background.heads.parameters():
             outputs[0] = 0  # the features carry over, but not the correction

@@ -26,6 +26,8 @@ MEMBERS = 4
 DENSITY = 0.01  # of the cells, revealed as stations
 NEGLIGIBLE = 0.01  # a CRPS, in K or mm
 MOST_WIDENING = 1.5
+START = "the starting model"
+FEW_DAYS = 10
 QUICK_LEVELS = noise_levels(20.0, 0.02, 8)
 BASELINES = {False: ("bilinear", "first-guess"), True: ("nearest", "kriging", "drift-kriging")}
 
@@ -109,30 +111,44 @@ class Validation:
         return float(np.clip((skill / (spread + 1e-9)) ** 0.5, 1, MOST_WIDENING))
 
     @torch.no_grad()
-    def compare(self, model: Model) -> pd.DataFrame:
-        """The CRPS of the model, which comes first, and of the baselines: a row for each patch."""
-        own = "kalman-sda" if model.config.has_background else "sda"
-        rows = []
+    def compare(self, model: Model, start: Model | None) -> pd.DataFrame:
+        """The CRPS of the model, of the baselines, and of the model that it started from."""
+        own, rows = "kalman-sda" if model.config.has_background else "sda", []
         for number, patch in enumerate(self.patches):
             for stations, baselines in BASELINES.items():
                 problem = _problem(model, patch, number, stations=stations)
-                for method in (own, *baselines):
-                    members = solve(problem, Settings(method, MEMBERS, guidance=1.0)).members
-                    rows.append((number, stations, method, _crps(members, patch, problem)))
+                runs = [(method, method, problem) for method in (own, *baselines)]
+                if start is not None:
+                    runs.append((START, own, _problem(start, patch, number, stations=stations)))
+                for name, method, posed in runs:
+                    members = solve(posed, Settings(method, MEMBERS, guidance=1.0)).members
+                    rows.append((number, stations, name, _crps(members, patch, posed)))
         return pd.DataFrame(rows, columns=["patch", "stations", "method", "crps"])
 
 
+def against_start(crps: float, before: float) -> str:
+    change = "improves on" if crps < before else "does NOT improve on"
+    return f"It {change} {START}: {crps / before - 1:+.1%} in CRPS."
+
+
+def rests_on(days: int) -> str:
+    caution = " That is too few to rely on." if days < FEW_DAYS else ""
+    return f"This rests on {days} validation day{'' if days == 1 else 's'}.{caution}"
+
+
 def verdict(table: pd.DataFrame, units: str) -> str:
-    """Whether the model beats the best baseline, without stations and with them."""
+    """Whether the model, which comes first, beats the best baseline and its own start."""
     lines = []
     for stations, rows in table.groupby("stations"):
         scores = rows.pivot(index="patch", columns="method", values="crps")[rows["method"].unique()]
         means = scores.mean()
-        own, rival = means.index[0], means.iloc[1:].idxmin()
+        own, rival = means.index[0], means.drop(START, errors="ignore").iloc[1:].idxmin()
         outcome = "beats the baselines" if means[own] < means[rival] else f"does NOT beat {rival}"
         given = f"With {DENSITY:.0%} of cells as stations" if stations else "Without stations"
         wins = f"{(scores[own] < scores[rival]).sum()} of {len(scores)} cases"
         listed = ", ".join(f"{name} {crps:.3f}" for name, crps in means.items())
         lines.append(f"{given}, the model {outcome}; it is ahead of {rival} in {wins}.")
         lines.append(f"  CRPS in {units}: {listed}")
+        if START in means:
+            lines.append(f"  {against_start(means[own], means[START])}")
     return "\n".join(lines)

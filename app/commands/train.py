@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from finefield.app.commands import flags, inputs
+from finefield.app.commands import flags, inputs, station_flags
 from finefield.data.input_files import check_apart
 from finefield.errors import InputError, Option
 from finefield.settings import Preparation
@@ -28,25 +28,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--validate-from",
         metavar="DATE",
-        help="With --truth: the first day that is not trained on. Default: the last fifth.",
+        help="With --truth or --stations: the first day that is not trained on. Default: the last fifth.",
     )
     flags.add_statistic(parser)
     flags.add_output_file(parser, "The checkpoint, such as model.safetensors. A rerun resumes.")
     inputs.add_flags(parser, roles=FILES)
+    station_flags.add_flags(parser)
 
 
 def _source(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags as a recipe's source; empty if none was given."""
     files = inputs.files(arguments)
     source: dict[str, Any] = {role: dataclasses.asdict(file) for role, file in files.items()}
+    given = vars(arguments).items()
+    source |= {name: value for name, value in given if name.startswith("station") and value}
     if arguments.statistic:
         source["statistic"] = arguments.statistic
     if (preparation := flags.read_fields(arguments, Preparation)) != Preparation():
         source["preparation"] = dataclasses.asdict(preparation)
     if arguments.validate_from:
         source["validation"] = {"first": arguments.validate_from}
-    if source and not {"truth", "terrain"} <= source.keys():
-        raise InputError("To replace the recipe's sources, give both --truth and --terrain.")
+    if source and not ("terrain" in source and source.keys() & {"truth", "stations"}):
+        raise InputError(
+            "To replace the recipe's sources, give --terrain with --truth or --stations."
+        )
     return source
 
 

@@ -109,13 +109,11 @@ class Air:
             maps.append(torch.full_like(background, UNKNOWN_LEVEL)[None])
         else:
             doubt = 1.0 if self.coarse_error is None else min(self.coarse_error / REAL_ERROR, 1.0)
-            parts = zip(
-                maps, self.resolved.split(network.ranks), network.missed.tolist(), strict=True
-            )
-            maps = [phi - (1 - doubt * missed) * resolved for phi, resolved, missed in parts]
-            structure = (background - self.mean).nan_to_num()
-            maps.append(doubt * network.structure.item() * structure[None])
-            maps.append(torch.full_like(background, doubt * network.offset.item())[None])
+            *shares, structure, bias = (doubt * network.coarse_errors).tolist()
+            parts = zip(maps, self.resolved.split(network.ranks), shares, strict=True)
+            maps = [phi - (1 - missed) * resolved for phi, resolved, missed in parts]
+            maps.append(structure * (background - self.mean).nan_to_num()[None])
+            maps.append(torch.full_like(background, bias)[None])
             lengths.append(STRUCTURE_KM)
         kernels = [Kernel(km / math.sqrt(height * width), width / height) for km in lengths]
         kernels.append(Kernel(math.inf, width / height))

@@ -99,13 +99,16 @@ class Lattice:
             return white
         return torch.fft.irfft2(torch.fft.rfft2(white).mul_(self._root_spectrum), self.shape)
 
-    def _matrices(self, window: Window) -> tuple[list[Tensor], tuple[slice, ...]]:
+    def _matrices(self, window: Window) -> tuple[list[Tensor], Window]:
         """For each axis, the interpolation to a window's cells and the nodes that it needs."""
         found = [_upsampling(axis.start, axis.stop, self.stride, self.device) for axis in window]
         return [matrix for matrix, _ in found], self._own([nodes for _, nodes in found])
 
-    def _own(self, nodes: Window | list[slice]) -> tuple[slice, ...]:
-        return tuple(slice(a.start - n, a.stop - n) for a, n in zip(nodes, self.first, strict=True))
+    def _own(self, nodes: Window | list[slice]) -> Window:
+        rows, columns = (
+            slice(a.start - n, a.stop - n) for a, n in zip(nodes, self.first, strict=True)
+        )
+        return rows, columns
 
     def to_window(self, nodes: Tensor, window: Window) -> Tensor:
         """(..., y, x) on the nodes -> on the window's cells, or (..., 1, 1) if uniform."""

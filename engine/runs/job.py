@@ -31,6 +31,8 @@ from finefield.runs.tiling.layout import LARGEST_TILE, SMALLEST_TILE, TILE, Tile
 from finefield.settings import Settings, check_number
 
 TOLERATED = 1.25  # how far outside a trained range, as a ratio, passes without a note
+MOMENT = "The coarse values are taken as those of a moment"
+SEE_STATISTIC = "See the settings daily and statistic."
 
 
 class LoadedModel:
@@ -77,10 +79,10 @@ class Job:
         trained = self.model.config.statistics
         if trained and (statistic := self.domain.statistic(self.settings)) not in trained:
             raise InputError(
-                f"The model was trained on the statistic {' and '.join(trained)}, and the coarse "
-                f"field's is {statistic}. Choose another ",
+                f"The model was trained on the statistic {' and '.join(trained)}, and this "
+                f"run's is {statistic}. Choose another ",
                 Option("model"),
-                ", or correct the field's with ",
+                ", or correct the run's with ",
                 Option("statistic"),
                 ".",
             )
@@ -229,13 +231,17 @@ class Job:
         if "period" in domain.coarse.coords:
             hours = [float(np.median(domain.coarse["period"].values)) / times.HOUR]
         side = math.sqrt(math.prod(domain.fine.cell_km(domain.region)))
+        cell_km, step_hours = config.cell_km, config.step_hours
+        if self.model.stations and (
+            self.settings.represents == "air" or not self.inputs.has_coarse
+        ):
+            cell_km, step_hours = config.station_cell_km, config.station_step_hours
         checks = [
-            ("The coarse cells are {} fine cells", domain.factor, config.factors),
-            ("The cells are {} km wide", [side], config.cell_km),
-            ("The time step is {} h", hours, config.step_hours),
+            ("The cells are {} km wide", [side], cell_km),
+            ("The time step is {} h", hours, step_hours),
         ]
-        if not self.inputs.has_coarse:
-            del checks[0]
+        if self.inputs.has_coarse:
+            checks.insert(0, ("The coarse cells are {} fine cells", domain.factor, config.factors))
         notes = []
         for sentence, values, trained in checks:
             if trained and not all(
@@ -244,10 +250,10 @@ class Job:
                 found = sentence.format(" x ".join(f"{v:.{4 if v > 999 else 3}g}" for v in values))
                 span = " to ".join(f"{end:.3g}" for end in dict.fromkeys(trained))
                 notes.append(f"{found}; the model was trained on {span}.")
-        is_daily = config.step_hours is not None and config.step_hours[0] >= 24
-        if is_daily and domain.statistic(self.settings) == "point":
-            notes.append(
-                "The coarse values are taken as those of a moment; the model was trained on whole "
-                "days. See the settings daily and statistic."
-            )
+        is_stated = self.settings.statistic or times.is_instant(domain.coarse)
+        if self.inputs.has_coarse and domain.statistic(self.settings) == "point":
+            if step_hours and step_hours[0] >= 24:
+                notes.append(f"{MOMENT}; the model was trained on whole days. {SEE_STATISTIC}")
+            elif not is_stated:
+                notes.append(f"{MOMENT}, as the field does not say. {SEE_STATISTIC}")
         return notes

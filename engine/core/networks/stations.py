@@ -102,11 +102,9 @@ class StationNetwork(nn.Module):
         nn.init.constant_(self.linear.bias, 0.4)
         self.log_km = nn.Parameter(torch.tensor([term.km for term in shape.terms]).log())
         self.log_waves = nn.Parameter(torch.tensor([t.wave_km or 1 for t in shape.terms]).log())
-        # How wrong a coarse model is: the share of each term's block means that it misses, the
-        # doubt about its own fine structure, and its bias in K.
-        self.missed = nn.Parameter(torch.full((len(shape.terms),), 0.5))
-        self.structure = nn.Parameter(torch.tensor(0.5))
-        self.offset = nn.Parameter(torch.tensor(1.0))
+        # How wrong a coarse model is: the share of each term's block means that it misses, then the
+        # doubt about its own fine structure, and last its bias in K.
+        self.coarse_errors = nn.Buffer(torch.tensor([*[0.5] * len(shape.terms), 0.5, 1.0]))
 
     @property
     def ranks(self) -> list[int]:

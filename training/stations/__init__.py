@@ -1,0 +1,1 @@
+"""Training the station network on real thermometers."""
