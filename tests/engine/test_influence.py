@@ -24,7 +24,8 @@ def covariance(problem):
     inside = torch.zeros_like(case.mean, dtype=torch.bool)
     inside[case.region] = True
     stations = [inside.nonzero().tolist().index(cell) for cell in seen.cells.tolist()]
-    prior = problem.posterior(1.0).covariance.among(inside.nonzero()).double().numpy()
+    sites = problem.posterior(1.0).covariance.at(inside.nonzero() + torch.tensor(case.origin))
+    prior = sites.between(sites).double().numpy()
     among = prior[np.ix_(stations, stations)] + ERROR**2 * np.eye(len(stations))
     return prior - prior[:, stations] @ np.linalg.solve(among, prior[stations])
 

@@ -10,17 +10,17 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import cdist
 
+from finefield.core import covariance as covariances
 from finefield.core import kriging
-from finefield.core.covariance import Covariance
+from finefield.core.covariance import GridCovariance, SiteCovariance, Term
 from finefield.core.fitting import fit_scales
-from finefield.core.kernels import MaternField
+from finefield.core.kernels import Kernel
+from finefield.core.lattice import Lattice
 from finefield.core.noise import Noise
-from finefield.core.problem import Problem
 from finefield.core.vecchia import find_groups
 from finefield.data.inputs import Inputs
-from finefield.data.scene import Scene
-from finefield.data.stations import checked_table, observe
 from finefield.methods import solve
+from finefield.runs.job import Job
 from finefield.settings import Settings
 
 CPU = torch.device("cpu")
@@ -37,11 +37,12 @@ def random_covariance(shape, aspect, seed):
     torch.manual_seed(seed)
     amplitudes = 0.5 + 0.3 * torch.randn(len(LENGTHS), *shape)
     nugget = 0.1 + 0.1 * torch.rand(shape)
-    kernels = tuple(MaternField(n, (0, 0), shape, aspect, CPU).kernel for n in LENGTHS)
+    terms = tuple(Term(str(n), Kernel(n, aspect)) for n in (*LENGTHS, 0))
     dense = np.diag(nugget.flatten().numpy() ** 2).astype(float)
     for phi, length in zip(amplitudes.flatten(1).numpy(), LENGTHS, strict=True):
         dense += np.outer(phi, phi) * dense_matern(shape, length, aspect)
-    return Covariance(amplitudes, kernels, nugget, aspect), dense
+    window = slice(0, shape[0]), slice(0, shape[1])
+    return GridCovariance(terms, torch.cat([amplitudes, nugget[None]]), window), dense
 
 
 def as_cells(flat, shape):
@@ -54,8 +55,12 @@ def update_both_ways(shape, aspect, count, seed):
     flat = rng.permutation(len(dense))[:count]
     noise, misfit = rng.uniform(0.01, 0.3, len(flat)), rng.normal(size=(2, len(flat)))
     weights = np.linalg.solve(dense[np.ix_(flat, flat)] + np.diag(noise), misfit.T)
-    gain = kriging.Kriging(covariance, as_cells(flat, shape)).gain(torch.tensor(noise).float())
-    return gain(torch.tensor(misfit).float()).flatten(1), (dense[:, flat] @ weights).T
+    sites = covariance.at(as_cells(flat, shape))
+    solve = kriging.Kriging(sites, find_groups(sites.cells, aspect)).solver(
+        torch.tensor(noise).float()
+    )
+    update = covariance.from_sites(sites)(solve(torch.tensor(misfit).float()))
+    return update.flatten(1), (dense[:, flat] @ weights).T
 
 
 @given(st.integers(1, 30), st.integers(2, 30), st.floats(0.4, 1.5), st.integers(1, 60))
@@ -69,10 +74,35 @@ def test_conjugate_gradients_equal_the_dense_formula(count, monkeypatch):
     np.testing.assert_allclose(*update_both_ways((36, 44), 0.8, count, 1), atol=0.03)
 
 
+@pytest.mark.parametrize("pairs_per_node", [0, 1000], ids=["lattices", "pairs"])
+def test_the_product_among_scattered_sites_is_that_of_their_matrix(monkeypatch, pairs_per_node):
+    monkeypatch.setattr(covariances, "PAIRS_PER_NODE", pairs_per_node)
+    random = torch.Generator().manual_seed(0)
+    flat = torch.randint(90 * 200, (300,), generator=random)
+    flat[:5] = flat[5]  # some share a cell
+    cells = torch.stack([flat // 200 + 37, flat % 200 + 5], dim=1)
+    ranks = {3: 2, 30: 3, math.inf: 1, 0: 1}
+    terms = tuple(Term(str(n), Kernel(n, 0.7), rank=rank) for n, rank in ranks.items())
+    amplitudes, values = torch.randn(2, 7, 300, generator=random)
+    covariance = SiteCovariance(terms, amplitudes, cells)
+    matrix = covariance.among(torch.arange(300))
+    torch.testing.assert_close(covariance.between(covariance), matrix)
+    assert (covariance.multiply(values) - values @ matrix).norm() < 3e-3 * (values @ matrix).norm()
+
+
+def test_noise_at_cells_is_the_fields_own_but_new_for_a_cell_named_again():
+    noise, cells = Noise(1, range(2), 0, CPU), torch.tensor([[3, 4], [9, 2], [3, 4]])
+    field, picked = noise.field("a", (0, 0), (10, 10)), noise.at("a", cells)
+    assert torch.equal(picked[:, :2], field[:, *cells[:2].T])
+    assert (picked[:, 2] != picked[:, 0]).all()
+
+
 @pytest.mark.parametrize("length", [2.0, 13.0, 50.0])
 def test_draws_have_the_matern_covariance(length):
-    field = MaternField(length, (37, 5), (20, 24), 0.7, CPU)
-    draws = field.draw(Noise(0, range(1500), 0, CPU), "test").flatten(1).numpy()
+    window = slice(37, 57), slice(5, 29)
+    lattice = Lattice.for_draws(Kernel(length, 0.7), window, CPU)
+    nodes = lattice.draw(Noise(0, range(1500), 0, CPU), ["test"])
+    draws = lattice.to_window(nodes, window).flatten(1).numpy()
     expected = dense_matern((20, 24), length, 0.7)
     np.testing.assert_allclose(draws.T @ draws[:, 250] / len(draws), expected[250], atol=0.11)
     increments = np.mean((draws[:, 24 * 3 :] - draws[:, : -24 * 3]) ** 2)
@@ -102,10 +132,11 @@ def test_the_fit_finds_the_scales_that_made_the_data():
     covariance, _ = random_covariance(shape, 1.0, 0)
     cells = as_cells(np.arange(44 * 48), shape)
     true_scales = torch.tensor([2.0, 1.0, 1.0, 1.0, 3.0])
-    root = torch.linalg.cholesky(covariance.scaled(true_scales).among(cells).double())
+    sites, groups = covariance.at(cells), find_groups(cells, 1.0)
+    root = torch.linalg.cholesky(sites.scaled(true_scales).among(torch.arange(len(cells))).double())
     values = (root @ torch.randn(len(cells), dtype=torch.float64)).float()
-    groups = find_groups(cells, 1.0)
-    scales = fit_scales(covariance, cells, groups, values, 0 * values, torch.eye(5))
+    terms = torch.stack([*sites.terms_among(groups.stations)])
+    scales = fit_scales(terms, groups, values, 0 * values, torch.eye(5))
     np.testing.assert_allclose(scales[[0, -1]], [2.0, 3.0], rtol=0.12)
 
 
@@ -113,14 +144,14 @@ def test_members_of_kalman_have_the_exact_posterior_mean_and_variance(
     model, coarse, terrain, stations
 ):
     small = terrain[:32, :32]
-    scene = Scene.of(Inputs.of(coarse, small), region=None, stride=model.stride)
-    case = scene.case(model.model, Settings())
-    seen, _ = observe(checked_table(stations, scene), scene, case, obs_error=0.4)
-    problem = Problem(case, seen)
+    job = Job(model, Inputs.of(coarse, small), Settings(obs_error=0.4, check_stations=False))
+    problem = job.problem(job.case(), job.table(stations))
+    case, seen = problem.case, problem.observations
     estimate = solve(problem, Settings("kalman", members=300, guidance=2.0))
 
     cells = as_cells(np.arange(32 * 32), (32, 32)).to(case.device)
-    prior = problem.posterior(2.0).covariance.among(cells).double().cpu().numpy()
+    sites = problem.posterior(2.0).covariance.at(cells)
+    prior = sites.between(sites).double().cpu().numpy()
     at = np.ravel_multi_index(seen.cells.T.cpu().numpy(), (32, 32))
     gain = prior[:, at] @ np.linalg.inv(prior[np.ix_(at, at)] + 0.4**2 / 2 * np.eye(len(at)))
     mean = case.mean.flatten().cpu().numpy() + gain @ seen.misfit(case.mean).cpu().numpy()

@@ -6,19 +6,16 @@ import numpy as np
 import pandas as pd
 import pyproj
 import pytest
-import torch
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
 import finefield
 from finefield.core.case import relative
-from finefield.core.kernels import MaternField
 from finefield.data.domain import Domain
 from finefield.data.inputs import Inputs
 from finefield.data.station_report import Fate
 from finefield.runs.frame import positions
-from finefield.runs.tiling import scattered
 from finefield.runs.tiling.layout import lay_out
 
 STRIP = slice(320, 352), slice(288, 608)
@@ -118,17 +115,17 @@ def test_a_domain_whose_tiles_are_all_empty_is_refused(model, coarse, terrain):
         model.downscale(coarse, terrain * np.nan, tile=80)
 
 
-@pytest.mark.parametrize("pairs_per_node", [0, 1000], ids=["lattices", "pairs"])
-def test_the_product_among_scattered_stations_is_that_of_their_matrix(monkeypatch, pairs_per_node):
-    monkeypatch.setattr(scattered, "PAIRS_PER_NODE", pairs_per_node)
-    random, cpu = torch.Generator().manual_seed(0), torch.device("cpu")
-    flat = torch.randperm(90 * 200, generator=random)[:300]
-    places = torch.stack([flat // 200 + 37, flat % 200 + 5], dim=1)
-    kernels = tuple(MaternField(n, (0, 0), (1, 300), 0.7, cpu).kernel for n in (3, 30, np.inf))
-    amplitudes, values = torch.randn(2, 3, 1, 300, generator=random)
-    covariance = scattered.ScatteredCovariance(amplitudes, kernels, torch.ones(1, 300), 0.7, places)
-    matrix = covariance.among(torch.stack([0 * flat, torch.arange(300)], dim=1))
-    assert (covariance.multiply(values) - values @ matrix).norm() < 3e-3 * (values @ matrix).norm()
+@pytest.mark.parametrize("has_coarse", [True, False])
+def test_points_and_stations_at_their_own_heights_do_not_depend_on_the_tiles(
+    model, coarse, terrain, stations, has_coarse
+):
+    cells = terrain.sel(lon=xr.DataArray(stations["lon"]), lat=xr.DataArray(stations["lat"]))
+    table = stations.assign(elevation=cells.values + np.linspace(-200, 200, 100))
+    options = {"points": table[60:], "statistic": "maximum"}
+    tiled, whole = both(model, coarse if has_coarse else None, terrain, None, table[:60], **options)
+    assert_seamless(tiled, whole)
+    for name in ("point_mean", "point_spread", "point_ensemble", "observation_weight"):
+        np.testing.assert_allclose(tiled[name], whole[name], atol=0.06)
 
 
 @given(st.integers(2, 150), st.integers(2, 150), st.integers(32, 90), st.booleans(), st.booleans())

@@ -16,8 +16,20 @@ from finefield.app.cli import main
 RECIPE = """
 validation_cases = 2
 architecture = { background_widths = [4, 6], denoiser_widths = [4, 6], lengths = [2, 10] }
-sources = [{ truth = "large.nc", terrain = "hills.nc", climatology = "month-hour" }]
-stages = [{ network = "background", steps = 60 }, { network = "denoiser", steps = 60 }]
+station_network = { width = 4, terms = [{ km = 200, rank = 2 }, { km = 50, wave_km = 0.5 }] }
+stages = [
+    { network = "background", steps = 60 },
+    { network = "denoiser", steps = 60 },
+    { network = "stations", steps = 60 },
+]
+
+[[sources]]
+truth = "large.nc"
+terrain = "hills.nc"
+climatology = "month-hour"
+stations = "many.csv"
+station-units = "degC"
+statistic = "maximum"
 """
 DOWNSCALE = (
     "downscale --model model.safetensors --coarse coarse.nc --terrain terrain.nc "
@@ -39,6 +51,7 @@ if __name__ == "__main__":
     for name, field in (inputs | {"coarse": coarse}).items():
         field.to_netcdf(f"{name}.nc")
     fine[:, 2::5, 2::5].to_dataframe("value").to_csv("stations.csv")
+    large[:, 2::7, 2::7].to_dataframe("value").to_csv("many.csv")
     Path("recipe.toml").write_text(RECIPE)
     for line in (
         "train recipe.toml --out model.safetensors",
@@ -50,7 +63,7 @@ if __name__ == "__main__":
         assert main(line.split()) == 0
     xr.load_dataarray("model.run/climatology1.nc")[..., :16, :16].to_netcdf("climatology.nc")
     shutil.make_archive("result.zarr", "zip", "result.zarr")
-    for name in ("large.nc", "hills.nc", "recipe.toml", "study/report.html"):
+    for name in ("large.nc", "hills.nc", "many.csv", "recipe.toml", "study/report.html"):
         Path(name).unlink()
     for name in ("model.run", "result.zarr"):
         shutil.rmtree(name)
