@@ -16,10 +16,13 @@ from finefield.core.kernels import Kernel
 from finefield.core.landform import Landform
 from finefield.core.networks.stations import STANDARD_LAPSE, Response, StationNetwork, features
 from finefield.core.observations import Window
-from finefield.core.regrid import CoarseMap, blur
+from finefield.core.regrid import CoarseMap, blur, masked_like
 
 SAMPLES_PER_BLOCK = 8  # along a coarse cell's side, from which the maps' block means are taken
 STRUCTURE_CELLS = 1.5  # coarse cells: what a blur this wide removes is the field's fine structure
+# In mountains much of that structure is wrong, as the model's own terrain is not the real one. This
+# share goes, and half as much where the ground within 25 km spans only this height.
+DISTRUST, RUGGED_KM = 0.6, 0.3
 STRUCTURE_KM = 300.0  # over which that structure is equally wrong
 UNKNOWN_LEVEL = 5.0  # K: the doubt about the stations' median, where there is no coarse field
 REAL_ERROR = 2.0  # K: a stated coarse error below this scales down what the coarse field misses
@@ -90,30 +93,46 @@ class Air:
         """(map, y, x): the part of each map that a coarse field could hold."""
         return self.grid.cut(self.maps).interpolate(self._block_means[1:])
 
-    @cached_property
+    @property
     def mean(self) -> Tensor:
-        """(y, x): the network's own field, at the coarse one's broad level or else at zero."""
-        own = STANDARD_LAPSE * self.heights[self.maps] + self._response.mean
-        if self.coarse is None:
-            return own
-        usual = STANDARD_LAPSE * self.grid.block_mean(self.heights) + self._block_means[0]
-        level = blur(self.coarse - usual, STRUCTURE_CELLS)
-        return own + self.grid.cut(self.maps).interpolate(level)
+        """(y, x): the network's own field, for 0 degC at sea level."""
+        return STANDARD_LAPSE * self.heights[self.maps] + self._response.mean
 
-    def terms(self, background: Tensor) -> list[tuple[Term, Tensor]]:
-        """With their maps, (rank, y, x). `background` is the prior mean on the case's maps."""
+    @property
+    def _doubt(self) -> float:
+        """A coarse field whose error is stated to be small is believed in all its parts."""
+        return 1.0 if self.coarse_error is None else min(self.coarse_error / REAL_ERROR, 1.0)
+
+    def structure(self, background: Tensor, lapse: Tensor) -> Tensor:
+        """(y, x): what a prior mean has beyond its broad level, its lapse rate and the network's."""
+        assert self.coarse is not None
+        heights, own = self.grid.block_mean(self.heights), self._block_means[0]
+        level = self.coarse - STANDARD_LAPSE * heights - own
+        broad = [blur(values, STRUCTURE_CELLS) for values in (level, masked_like(heights, level))]
+        level, height = self.grid.cut(self.maps).interpolate(torch.stack(broad))
+        slope = (lapse - STANDARD_LAPSE) * (self.heights[self.maps] - height)
+        return (background - level - slope - self.mean).nan_to_num()
+
+    @cached_property
+    def distrust(self) -> Tensor:
+        """(y, x): the share of that structure that is taken out before any station is seen."""
+        axes = zip(self.maps, self.origin, strict=True)
+        rows, columns = (torch.arange(axis.start, axis.stop) + start for axis, start in axes)
+        span = self.landform.span(rows[:, None], columns[None])
+        return self._doubt * DISTRUST * span / (span + RUGGED_KM)
+
+    def terms(self, structure: Tensor | None) -> list[tuple[Term, Tensor]]:
+        """With their maps, (rank, y, x). Without a coarse field there is no `structure`."""
         network, (height, width) = self.network, self.cell_km
         maps = list(self._response.amplitudes.split(network.ranks))
         lengths = network.log_km.exp().tolist()
-        if self.coarse is None:
-            maps.append(torch.full_like(background, UNKNOWN_LEVEL)[None])
+        if structure is None:
+            maps.append(torch.full_like(self.mean, UNKNOWN_LEVEL)[None])
         else:
-            doubt = 1.0 if self.coarse_error is None else min(self.coarse_error / REAL_ERROR, 1.0)
-            *shares, structure, bias = (doubt * network.coarse_errors).tolist()
+            *shares, wrong, bias = (self._doubt * network.coarse_errors).tolist()
             parts = zip(maps, self.resolved.split(network.ranks), shares, strict=True)
             maps = [phi - (1 - missed) * resolved for phi, resolved, missed in parts]
-            maps.append(structure * (background - self.mean).nan_to_num()[None])
-            maps.append(torch.full_like(background, bias)[None])
+            maps += [wrong * structure[None], torch.full_like(structure, bias)[None]]
             lengths.append(STRUCTURE_KM)
         kernels = [Kernel(km / math.sqrt(height * width), width / height) for km in lengths]
         kernels.append(Kernel(math.inf, width / height))

@@ -1,8 +1,9 @@
 """One date and region as tensors: all that is known before the stations are."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
@@ -25,6 +26,7 @@ CORRECTION_SHARE, CORRECTION_LENGTH = 0.3, 25.0
 # A coarse model's rain may be in the wrong place. A term whose map is the first guess lets gauges
 # flatten or sharpen its pattern. This is its size per unit of coarse error.
 PATTERN_SHARE = 0.25
+KEPT_DRAWS = 8  # of members that run side by side
 COAST_LENGTH = 2.0  # coarse cells
 # A user's raster has one effect over the whole domain and one that drifts, as from town to town.
 COVARIATE_TERMS = ((0.8, math.inf), (0.4, 40.0))  # the size before any fit, and the length
@@ -120,11 +122,22 @@ class Case:
             own = self.level + self.air.mean.to(self.device) + self.conditioning.departure
             return masked_like(own, self.conditioning.guess)
         mean = self.conditioning.base + self.prediction.correction[0]
+        if self.air and self._structure is not None:
+            return mean - (self.air.distrust * self._structure).to(self.device)
         if not self.has_uncertain_amount:
             return mean
         variance = self.prediction.deviation[0] ** 2 + sum(phi**2 for phi in added)
         maps = mean.cpu(), variance.sqrt().cpu(), self.conditioning.guess.cpu()
         return self.model.config.space.unbiased(self.grid, *maps).to(self.device)
+
+    @cached_property
+    def _structure(self) -> Tensor | None:
+        """The coarse field's own fine structure, which real air may not share."""
+        if self.air is None or not self.has_coarse:
+            return None
+        known = self.conditioning
+        background = known.base - known.departure + self.prediction.correction[0]
+        return self.air.structure(background.cpu(), known.lapse.cpu())
 
     @property
     def has_uncertain_amount(self) -> bool:
@@ -152,9 +165,7 @@ class Case:
         found: list[tuple[Tensor, float, Source]] = [(*term, "added") for term in self.added_terms]
         for number, (phi, length) in enumerate(zip(own, lengths, strict=True)):
             found.append((phi, length, error if number >= len(own) - ERROR_TERMS else "background"))
-        terms = []
-        if self.air:
-            terms += self.air.terms((self.mean - self.conditioning.departure).cpu())
+        terms = self.air.terms(self._structure) if self.air else []
         # Counted from the correction's, so that a user's raster changes no other term's noise.
         for number, (phi, length, source) in enumerate(found, 1 - len(self.added_terms)):
             terms.append((Term(f"term {number}", Kernel(length, self.aspect), source), phi[None]))
@@ -167,22 +178,31 @@ class Case:
         terms = self.covariance.terms
         return [Lattice.for_draws(term.kernel, self.window, self.device) for term in terms]
 
-    def draw(self, covariance: GridCovariance, noise: Noise, *, air: bool) -> Tensor:
-        """(member, y, x) from the air's terms or from the rest, of a scaling of its covariance."""
+    @cached_property
+    def _air_nodes(self) -> Callable[[Noise], list[Tensor]]:
+        """The latest draws are kept, as the maps, the stations and the points all need them."""
+        pairs = zip(self._lattices, self.covariance.terms, strict=True)
+        air = [(lattice, term.purposes) for lattice, term in pairs if term.source == "air"]
+        return lru_cache(KEPT_DRAWS)(lambda noise: [own.draw(noise, names) for own, names in air])
+
+    def draw_background(self, covariance: GridCovariance, noise: Noise) -> Tensor:
+        """(member, y, x) from all but the air's terms, of a scaling of its covariance."""
         total = self.bilinear.new_zeros(len(noise.members), *self.bilinear.shape)
         for lattice, (term, maps) in zip(self._lattices, covariance.by_term(), strict=True):
-            if (term.source == "air") == air:
+            if term.source != "air":
                 nodes = lattice.draw(noise, term.purposes)
                 add_scaled(total, maps, lattice.to_window(nodes, self.window))
         return total
 
-    def draw_air_at(self, sites: SiteCovariance, noise: Noise) -> Tensor:
-        """(member, site): the same random fields of the air, times the sites' own amplitudes."""
-        total = self.bilinear.new_zeros(len(noise.members), len(sites.cells))
-        for lattice, (term, maps) in zip(self._lattices, sites.by_term(), strict=True):
-            if term.source == "air" and maps.any():
-                nodes = lattice.draw(noise, term.purposes)
-                add_scaled(total, maps, lattice.to_cells(nodes, lattice.stencils(sites.cells)))
+    def draw_air(self, covariance: GridCovariance | SiteCovariance, noise: Noise) -> Tensor:
+        """(member, ...) from the air's terms, which come first: on the maps, or at sites."""
+        total = self.bilinear.new_zeros(len(noise.members), *covariance.amplitudes.shape[1:])
+        terms = zip(self._air_nodes(noise), self._lattices, covariance.by_term(), strict=False)
+        for nodes, lattice, (_, maps) in terms:
+            if isinstance(covariance, SiteCovariance):
+                add_scaled(total, maps, lattice.to_cells(nodes, lattice.stencils(covariance.cells)))
+            else:
+                add_scaled(total, maps, lattice.to_window(nodes, self.window))
         return total
 
     def sites(self, cells: Tensor, elevations: Tensor, window: Window) -> Sites:

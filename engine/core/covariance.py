@@ -185,13 +185,13 @@ def _within_reach(window: Window, kernel: Kernel) -> Window:
 def _on_lattice(lattice: Lattice, maps: Tensor, cells: Tensor) -> Operator:
     stencils = lattice.stencils(cells)
 
+    def product(row: Tensor) -> Tensor:
+        nodes = lattice.convolve(lattice.from_cells(maps * row, stencils))
+        return (maps * lattice.to_cells(nodes, stencils)).sum(0)
+
     def multiply(values: Tensor) -> Tensor:
         """Row by row, as a continent's lattice is large."""
-        products = [
-            lattice.to_cells(lattice.convolve(lattice.from_cells(maps * row, stencils)), stencils)
-            for row in values
-        ]
-        return (maps * torch.stack(products)).sum(1)
+        return torch.stack([product(row) for row in values])
 
     return multiply
 

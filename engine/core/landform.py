@@ -61,9 +61,17 @@ class Landform:
 
     def at(self, rows: Tensor, columns: Tensor) -> Tensor:
         """(10, y, x) at cells of the whole grid. The arguments broadcast to (y, x)."""
+        return self._sample(self.maps, rows, columns)
+
+    def span(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """(y, x): the highest ground minus the lowest, in the wider of the two squares."""
+        lowest, highest = self.maps[-2 - len(SEA_KM) : -len(SEA_KM)]
+        return self._sample((highest - lowest)[None], rows, columns)[0]
+
+    def _sample(self, maps: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
         axes = zip((rows, columns), self.origin, self.node, self.maps.shape[1:], strict=True)
         y, x = (
             2 * (cells - first + 0.5) / (node * count) - 1 for cells, first, node, count in axes
         )
         places = torch.stack(torch.broadcast_tensors(x, y), dim=-1)[None].float()
-        return functional.grid_sample(self.maps[None], places, "bilinear", "border", False)[0]
+        return functional.grid_sample(maps[None], places, "bilinear", "border", False)[0]

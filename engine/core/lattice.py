@@ -94,7 +94,7 @@ class Lattice:
 
     def draw(self, noise: Noise, purposes: list[str]) -> Tensor:
         """(member, purpose, y, x): independent Gaussian fields of unit variance on the nodes."""
-        white = torch.stack([noise.field(p, self.first, self.shape) for p in purposes], dim=1)
+        white = noise.fields(purposes, self.first, self.shape)
         if self.kernel.is_uniform or not self.kernel.length:
             return white
         return torch.fft.irfft2(torch.fft.rfft2(white).mul_(self._root_spectrum), self.shape)
@@ -145,7 +145,9 @@ class Lattice:
     def to_cells(self, nodes: Tensor, stencils: tuple[Tensor, Tensor]) -> Tensor:
         """(..., y, x) on the nodes -> (..., n)."""
         flat, weights = stencils
-        return (nodes.flatten(-2)[..., flat] * weights).sum(-1)
+        table = nodes.reshape(-1, math.prod(self.shape)).T.contiguous()
+        values = functional.embedding_bag(flat, table, mode="sum", per_sample_weights=weights)
+        return values.T.reshape(*nodes.shape[:-2], len(flat))
 
     def from_cells(self, values: Tensor, stencils: tuple[Tensor, Tensor]) -> Tensor:
         """The transpose of `to_cells`."""

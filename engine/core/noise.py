@@ -7,7 +7,9 @@ and the spread of those speeds sets the correlation between any two times.
 
 import functools
 import hashlib
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -63,23 +65,32 @@ class Noise:
     def independent(self) -> "Noise":
         return replace(self, persistence=0.0)
 
-    def _keys(self, purpose: str, axis: int, lines: np.ndarray) -> Tensor:
+    def _keys(self, purposes: Sequence[str], axis: int, lines: np.ndarray) -> Tensor:
+        """(member, purpose, line)."""
         time = "always" if self.persistence else self.minute
-        seeds = [seed_from(self.seed, time, purpose, member, axis) for member in self.members]
-        return _line_keys(seeds, lines).to(self.device)
+        pairs = itertools.product(self.members, purposes)
+        seeds = [seed_from(self.seed, time, purpose, member, axis) for member, purpose in pairs]
+        return _line_keys(seeds, lines).unflatten(0, (-1, len(purposes))).to(self.device)
 
-    def field(self, purpose: str, origin: tuple[int, ...], shape: tuple[int, ...]) -> Tensor:
-        """(member, y, x) standard normals, whose first cell is `origin` on the whole grid."""
+    def fields(
+        self, purposes: Sequence[str], origin: Sequence[int], shape: Sequence[int]
+    ) -> Tensor:
+        """(member, purpose, y, x) standard normals, whose first cell is `origin` on the whole grid."""
         rows, columns = (
-            self._keys(purpose, axis, origin[axis] + np.arange(shape[axis])) for axis in (0, 1)
+            self._keys(purposes, axis, origin[axis] + np.arange(shape[axis])) for axis in (0, 1)
         )
-        return self._normals(rows[:, :, None] ^ columns[:, None])
+        return self._normals(rows[..., None] ^ columns[..., None, :])
+
+    def field(self, purpose: str, origin: Sequence[int], shape: Sequence[int]) -> Tensor:
+        """(member, y, x)."""
+        return self.fields([purpose], origin, shape)[:, 0]
 
     def at(self, purpose: str, cells: Tensor) -> Tensor:
         """(member, n): `field` at (n, 2) cells. A cell that is named again gets a new number."""
         rows, columns = cells.cpu().numpy().T
         rows = rows + REPEAT_ROWS * pd.Series(rows).groupby([rows, columns]).cumcount().to_numpy()
-        return self._normals(self._keys(purpose, 0, rows) ^ self._keys(purpose, 1, columns))
+        keys = self._keys([purpose], 0, rows) ^ self._keys([purpose], 1, columns)
+        return self._normals(keys[:, 0])
 
     def _normals(self, keys: Tensor) -> Tensor:
         # Two rounds of multiply and shift break up the pattern that rows and columns would leave.

@@ -136,14 +136,14 @@ class Posterior:
         """(member, site) or (site,): how much a member of the prior at a site exceeds its cell."""
         if self.problem.case.air is None or not sites.climb.any():
             return sites.shift
-        return sites.shift + self.problem.case.draw_air_at(self.departure_at(sites), noise)
+        return sites.shift + self.problem.case.draw_air(self.departure_at(sites), noise)
 
     def draw_background(self, noise: Noise) -> Tensor:
         """(member, y, x): the prior without the air's terms, which the denoiser does not know."""
-        return self.problem.case.mean + self.problem.case.draw(self.covariance, noise, air=False)
+        return self.problem.case.mean + self.problem.case.draw_background(self.covariance, noise)
 
     def draw_air(self, noise: Noise) -> Tensor:
-        return self.problem.case.draw(self.covariance, noise, air=True)
+        return self.problem.case.draw_air(self.covariance, noise)
 
     def draw_prior(self, noise: Noise) -> Tensor:
         return self.draw_background(noise) + self.draw_air(noise)

@@ -30,6 +30,9 @@ STRAY: dict[Source, tuple[float, float]] = {
     "air": (0.6, 0.5),
     "added": (0.0, 1.5),
 }
+# The most likely scales of real air, fitted without its outliers, are this much too narrow on the
+# validation regions.
+AIR_WIDENING = 1.05
 OUTLIER_WEIGHT = 0.1  # below which a reading is reported as an outlier, and baselines leave it out
 REFIT_CHANGE = 0.1  # in any weight, after which the covariance is fitted again
 MOST_FITS = 3
@@ -192,7 +195,11 @@ class Stations:
             before, fit = fit, self._weighed(scales[:-1], noise_scale)
             if (fit.weights - before.weights).abs().max() < REFIT_CHANGE:
                 break
-        return fit
+        if not any(term.source == "air" for term in self.terms):
+            return fit
+        noise_scale = fit.noise_scale * (AIR_WIDENING if self._estimated.any() else 1)
+        variance = fit.variance.where(~self._estimated, fit.variance * AIR_WIDENING**2)
+        return Fit(AIR_WIDENING * fit.scales, noise_scale, variance, fit.weights, fit.excess)
 
     @cached_property
     def sound(self) -> "Stations":
