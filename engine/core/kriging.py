@@ -12,7 +12,7 @@ from finefield.core.lattice import Operator
 from finefield.core.vecchia import Groups, whitening
 
 MOST_DENSE_STATIONS = 1500  # beyond, conjugate gradients are quicker than a Cholesky factor
-TOLERANCE = 3e-3  # of the misfit, whitened: far below the posterior's own spread
+TOLERANCE = 1e-3  # of the misfit, whitened: far below the posterior's own spread
 MOST_ITERATIONS = 200
 SMALLEST_VARIANCE = 1e-5  # keeps the system solvable at any λ
 NEIGHBOURS = 32  # that a place is predicted from, where each needs a system of its own

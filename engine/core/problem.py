@@ -53,10 +53,13 @@ class Problem:
 
     @cached_property
     def modelled(self) -> Observations:
-        """The same in the model's space, with the errors that were fitted."""
+        """The same in the model's space, for the papers' samplers. Their λ suits a stated error or
+        the usual one, so a smaller fitted one, which would make them diverge, is not taken."""
         sound = self.stations.sound
         values = sound.modelled.values - sound.sites.shift
-        return self._on_maps(sound.covariance.cells, values, sound.fit.variance + sound.fit.excess)
+        least = sound.residuals.variance if sound.config.space.is_linear else sound.fit.variance
+        variance = sound.fit.variance.maximum(least) + sound.fit.excess
+        return self._on_maps(sound.covariance.cells, values, variance)
 
     def posterior(self, strength: float) -> "Posterior":
         return Posterior(self, strength if strength >= 1e-12 and len(self.stations) else 0.0)

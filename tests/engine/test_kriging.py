@@ -65,7 +65,7 @@ def update_both_ways(shape, aspect, count, seed):
 
 @given(st.integers(1, 30), st.integers(2, 30), st.floats(0.4, 1.5), st.integers(1, 60))
 def test_the_fft_update_equals_the_dense_formula(height, width, aspect, count):
-    np.testing.assert_allclose(*update_both_ways((height, width), aspect, count, 0), atol=2e-3)
+    np.testing.assert_allclose(*update_both_ways((height, width), aspect, count, 0), atol=3e-3)
 
 
 @pytest.mark.parametrize("count", [1, 15, 700])

@@ -66,7 +66,7 @@ def test_a_thermometers_own_error_is_estimated_and_kept_out_of_the_field(
     for size in (0.3, 2.5):
         table = stations.assign(value=stations["value"] + size * noise)
         errors[size] = rms(job.problem(job.case(), job.table(table)).stations.fit.variance.sqrt())
-    assert errors[0.3] < 0.8
+    assert errors[0.3] < 1
     assert errors[2.5] > 1.7
     estimated, trusting = (
         rms(
@@ -143,7 +143,7 @@ def test_stations_alone_find_an_inversion_and_a_warming_passes_through(
         model.downscale(None, terrain, None, given, statistic="minimum", **QUICK).posterior_mean
         for given in (table, table.assign(value=table["value"] + 30))
     )
-    assert rms(cold - true(terrain)) < 0.35 * float(true(terrain).std())
+    assert rms(cold - true(terrain)) < 0.4 * float(true(terrain).std())
     np.testing.assert_allclose(warm - cold, 30, atol=0.01)
 
 

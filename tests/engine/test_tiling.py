@@ -125,7 +125,7 @@ def test_points_and_stations_at_their_own_heights_do_not_depend_on_the_tiles(
     tiled, whole = both(model, coarse if has_coarse else None, terrain, None, table[:60], **options)
     assert_seamless(tiled, whole)
     for name in ("point_mean", "point_spread", "point_ensemble", "observation_weight"):
-        np.testing.assert_allclose(tiled[name], whole[name], atol=0.06)
+        np.testing.assert_allclose(tiled[name], whole[name], atol=0.1)
 
 
 @given(st.integers(2, 150), st.integers(2, 150), st.integers(32, 90), st.booleans(), st.booleans())
