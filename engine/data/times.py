@@ -221,19 +221,19 @@ def with_periods(field: xr.DataArray, period: int | None = None) -> xr.DataArray
         return field
     elif length < DAY:
         elapsed = np.where(seconds % length == length / 2, length // 2, length)
-    periods, elapsed = periods.reshape(field.shape[:-2]), elapsed.reshape(field.shape[:-2])
+    dims, steps = (("time",), slice(None)) if "time" in field.dims else ((), 0)
     origin = "stated length" if stated else "spacing"
-    return field.assign_coords(intervals(field.dims[:-2], periods, elapsed, origin))
+    return field.assign_coords(intervals(dims, periods[steps], elapsed[steps], origin))
 
 
 def with_spans(
     field: xr.DataArray, begins: np.ndarray, ends: np.ndarray, stamps: np.ndarray | None = None
 ) -> xr.DataArray:
-    """A dated canonical field with these intervals, and by default stamped at their ends."""
-    stamps = ends if stamps is None else stamps
-    begins, ends, stamps = (seconds.reshape(field.shape[:-2]) for seconds in (begins, ends, stamps))
-    field = field.assign_coords(time=(field.dims[:-2], to_stamps(stamps, field)))
-    return field.assign_coords(intervals(field.dims[:-2], ends - begins, stamps - begins))
+    """A dated field with these intervals, and by default stamped at their ends."""
+    time, stamps = field["time"], ends if stamps is None else stamps
+    begins, ends, stamps = (seconds.reshape(time.shape) for seconds in (begins, ends, stamps))
+    field = field.assign_coords(time=(time.dims, to_stamps(stamps, field)))
+    return field.assign_coords(intervals(time.dims, ends - begins, stamps - begins))
 
 
 def dated_by_intervals(field: xr.DataArray) -> xr.DataArray:
