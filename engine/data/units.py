@@ -60,15 +60,10 @@ def _fraction_of(text: str) -> tuple[float, str]:
     return 1.0, text
 
 
-@functools.lru_cache(maxsize=256)
-def _unit(text: str, target: str, *, rate: bool = False) -> cf_units.Unit | None:
-    """The unit, or what it amounts to in a second, in a form that converts to `target`."""
-    if re.search(r"\* ?10+$", text):  # files mean tenths by mm*10, and UDUNITS centimetres
-        return None
+def _fitting(text: str, target: str, rate: bool) -> cf_units.Unit | None:
     try:
         with cf_units.suppress_errors():
-            unit = cf_units.Unit(_respelled(text))
-            unit = unit * cf_units.Unit("s") if rate else unit
+            unit = cf_units.Unit(text) * cf_units.Unit("s") if rate else cf_units.Unit(text)
             if not unit.is_convertible(target) and target in _BRIDGES:
                 unit = unit / cf_units.Unit(_BRIDGES[target])
             # UDUNITS also converts a unit to its reciprocal.
@@ -76,6 +71,14 @@ def _unit(text: str, target: str, *, rate: bool = False) -> cf_units.Unit | None
     except ValueError:
         return None
     return unit if fits else None
+
+
+@functools.lru_cache(maxsize=256)
+def _unit(text: str, target: str, *, rate: bool = False) -> cf_units.Unit | None:
+    """The unit, or what it amounts to in a second, in a form that converts to `target`."""
+    if re.search(r"\* ?10+$", text):  # files mean tenths by mm*10, and UDUNITS centimetres
+        return None
+    return _fitting(_respelled(text), target, rate) or _fitting(text, target, rate)
 
 
 def scale_between(units: str, target: str) -> float | None:
