@@ -106,5 +106,6 @@ def stated_units(heading: str, variable: Variable) -> str | None:
     found = re.search(rf"(?<=\w ){_DEGREE}({variable.heading_units})$", text)
     if not found:
         return _IMPLIED_UNITS.get(text)
-    units = {"c": "degC", "f": "degF", "k": "K"}.get(found[1], found[1])
+    as_written = re.findall(re.escape(found[1]), heading, re.IGNORECASE) or [found[1]]
+    units = {"c": "degC", "f": "degF", "k": "K"}.get(found[1], as_written[-1])
     return ("0.1 " if re.search(r"\b(0 1|1 10|tenths?)\b", text) else "") + units
