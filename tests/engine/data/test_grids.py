@@ -167,8 +167,10 @@ def test_cells_at_sea_lean_toward_the_land_and_no_further(model):
     coarse, lon, _ = field_on("regular", 24, (14, 14))
     share = coarse.copy(data=np.clip(0.2 + 4 * (lon + 106.5), 0, 1)).assign_attrs(units="1")
     coarse = coarse.copy(data=np.where(share >= 0.5, 20.0, 14.0))
+    # In real air the spread also follows the coarse field's steps, which the mask softens.
+    how = {"method": "kalman", "represents": "analysis"}
     plain, masked = (
-        model.downscale(coarse, terrain.assign_attrs(units="m"), coarse_land=s, method="kalman")
+        model.downscale(coarse, terrain.assign_attrs(units="m"), coarse_land=s, **how)
         for s in (None, share)
     )
     warming = (masked - plain).posterior_mean.mean("y")
