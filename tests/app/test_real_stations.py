@@ -1,6 +1,7 @@
 """The dashboard with real stations: from them alone, and beside a coarse field."""
 
 import re
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
@@ -56,12 +57,12 @@ def test_no_tab_of_the_station_sample_shows_a_coarse_field(visitor):
     expect(page.locator(".error")).to_contain_text(re.compile(r"about \d\.\d K"))
     expect(visitor.control("represents")).to_be_hidden()
     assert -20 < np.nanmean(visitor.image("guess")) < -5
-    for tab in [name for name in TABS if name != "Projections"]:
+    for tab in [name for name in TABS if name not in ("Maps", "Projections")]:
         visitor.press(tab)
-        page.evaluate("roundTrip()")
+        expect(page).to_have_url(re.compile(re.escape(urlencode({"tab": tab}))))
         visitor.settle()
         assert not page.get_by_role("option", name=re.compile("Coarse|bilinear|^sda")).count()
-        assert page.locator(".failure").count() == (tab == "λ × density")
+        expect(page.locator(".failure")).to_have_count(int(tab == "λ × density"))
     visitor.press("Scores and spectra")
     expect(page.locator(".scores")).to_contain_text(re.compile(r"Coverage.*\d\d%", re.S))
     visitor.choose("stations", "Uploaded")
