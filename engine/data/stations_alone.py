@@ -30,6 +30,7 @@ ONE_CELL = xr.DataArray(np.zeros((1, 1), np.float32), dims=("lat", "lon"))
 ON_SCHEDULE = 0.9  # the share of readings at the same minutes, for the maps to take those minutes
 # How messages about the stand-in speak to a user who gave no coarse field.
 WORDING = {
+    "The coarse field runs": "The readings run",
     "coarse field": "result",
     "coarse value": "downscaled value",
     "coarse time": "reported time",

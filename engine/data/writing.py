@@ -105,8 +105,8 @@ def _points_table(result: xr.Dataset) -> pd.DataFrame:
     """A row for each point and time."""
     mean = result["point_mean"]
     dates = times.dates_of(mean)
-    if len({len(date) for date in dates}) > 1 and times.is_dated(mean):  # with midnight's 00:00
-        dates = list(times.texts_of(mean))
+    if any(":" in date for date in dates):
+        dates = [date if ":" in date else f"{date} 00:00" for date in dates]
     places = pd.DataFrame(
         {
             "name": pd.Series(result["point_name"].values).str.replace(FORMULA, "'", regex=True),

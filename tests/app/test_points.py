@@ -124,6 +124,16 @@ def test_a_mistake_is_refused_before_anything_is_written(flags, cause, capsys):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_hours_are_written_in_one_format(model, colorado):
+    rows = colorado.minima[["lon", "lat", "value"]][:30]
+    hours = pd.concat([rows.assign(time=f"2020-01-01 0{hour}:00") for hour in (0, 1)])
+    result = model.downscale(None, "terrain.nc", None, hours, method="nearest", points=rows)
+    write_points(result, Path("hours.csv"))
+    table = pd.read_csv("hours.csv")
+    assert table["time"][:2].tolist() == ["2020-01-01 00:00", "2020-01-01 01:00"]
+    assert table["p05"].isna().all()  # a baseline has no interval
+
+
 def test_the_interval_of_rain_comes_from_the_members():
     rain, model = finefield.load_sample("precipitation"), finefield.load_model("precipitation")
     points, region = pd.DataFrame({"lon": [-77.5], "lat": [34.5]}), (-78, 34, -77, 35)
