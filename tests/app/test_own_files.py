@@ -47,7 +47,7 @@ def folder(tmp_path_factory, sample, window):
         for truth in map(sample.truth, range(2))
     ]
     table = pd.concat(days).assign(name=[f"=<b>{n % 42}</b>" for n in range(84)])
-    table.iloc[0, 2] = 999
+    table.iloc[0, 2] = 85
     table.to_csv(folder / "stations.csv", index=False)
     return folder
 

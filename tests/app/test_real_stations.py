@@ -92,7 +92,7 @@ def test_own_stations_alone_show_their_outlier_and_their_result_opens(arrive, mo
         expect(visitor.page).to_have_url(re.compile("estimate_error=false"))
         visitor.page.close()
 
-    result = model.downscale(None, terrain, observations=rows, points=rows[:3], members=2)
+    result = model.downscale(None, terrain, observations=rows, points=rows, members=2)
     result.to_netcdf(tmp_path / "run.nc")
     with serving(tmp_path, "finefield.app", "serve", f"--result={tmp_path / 'run.nc'}") as server:
         visitor = arrive(server).open()
