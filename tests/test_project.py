@@ -97,10 +97,10 @@ def test_help_imports_nothing_slow():
 
 
 def test_a_method_is_one_entry(monkeypatch, model, coarse, terrain, stations):
-    def offset(problem, residuals):
-        return residuals.mean().expand_as(problem.case.bilinear)
+    def offset(problem):
+        return problem.stations.residuals.values.mean().expand_as(problem.case.bilinear)
 
-    method = Method("The mean residual.", on_residuals(offset), interpolate=offset)
+    method = Method("The mean residual.", on_residuals(offset))
     monkeypatch.setitem(METHODS, "offset", method)
     warm = stations.assign(value=stations.value + 2)
     guess = model.downscale(coarse, terrain, method="first-guess").posterior_mean

@@ -41,10 +41,10 @@ class Muon(torch.optim.Optimizer):
 
 
 def optimisers(network: nn.Module, kind: str, learning_rate: float) -> list[torch.optim.Optimizer]:
-    if kind == "adamw":
-        return [torch.optim.AdamW(network.parameters(), learning_rate, fused=True)]
     weights = dict(network.named_parameters())
     hidden = {name for name, w in weights.items() if name.startswith("unet") and w.ndim == 4}
+    if kind == "adamw" or not hidden:
+        return [torch.optim.AdamW(network.parameters(), learning_rate, fused=True)]
     rest = [weight for name, weight in weights.items() if name not in hidden]
     return [
         Muon([weights[name] for name in sorted(hidden)], learning_rate),

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--validate-from",
         metavar="DATE",
-        help="With --truth or --stations: the first day that is not trained on. Default: the last fifth.",
+        help="The first day that is not trained on. Default: the last fifth.",
     )
     flags.add_statistic(parser)
     flags.add_output_file(parser, "The checkpoint, such as model.safetensors. A rerun resumes.")

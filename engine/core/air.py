@@ -103,13 +103,19 @@ class Air:
         """A coarse field whose error is stated to be small is believed in all its parts."""
         return 1.0 if self.coarse_error is None else min(self.coarse_error / REAL_ERROR, 1.0)
 
-    def structure(self, background: Tensor, lapse: Tensor) -> Tensor:
-        """(y, x): what a prior mean has beyond its broad level, its lapse rate and the network's."""
+    def structure(self, guess: Tensor, correction: Tensor, lapse: Tensor) -> Tensor:
+        """(y, x): what a prior mean has beyond its broad level, its lapse rate and the network's.
+
+        That mean is a first guess plus a correction, whose broad part may be a learned bias.
+        """
         assert self.coarse is not None
         heights, own = self.grid.block_mean(self.heights), self._block_means[0]
         level = self.coarse - STANDARD_LAPSE * heights - own
         broad = [blur(values, STRUCTURE_CELLS) for values in (level, masked_like(heights, level))]
-        level, height = self.grid.cut(self.maps).interpolate(torch.stack(broad))
+        grid = self.grid.cut(self.maps)
+        level, height = grid.interpolate(torch.stack(broad))
+        bias = blur(grid.block_mean(masked_like(correction, guess)), STRUCTURE_CELLS)
+        background = guess + correction - grid.interpolate(bias)
         slope = (lapse - STANDARD_LAPSE) * (self.heights[self.maps] - height)
         return (background - level - slope - self.mean).nan_to_num()
 

@@ -136,8 +136,8 @@ class Case:
         if self.air is None or not self.has_coarse:
             return None
         known = self.conditioning
-        background = known.base - known.departure + self.prediction.correction[0]
-        return self.air.structure(background.cpu(), known.lapse.cpu())
+        maps = known.base - known.departure, self.prediction.correction[0], known.lapse
+        return self.air.structure(*(values.cpu() for values in maps))
 
     @property
     def has_uncertain_amount(self) -> bool:

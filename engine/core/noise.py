@@ -75,7 +75,7 @@ class Noise:
     def fields(
         self, purposes: Sequence[str], origin: Sequence[int], shape: Sequence[int]
     ) -> Tensor:
-        """(member, purpose, y, x) standard normals, whose first cell is `origin` on the whole grid."""
+        """(member, purpose, y, x) standard normals, from the cell `origin` of the whole grid on."""
         rows, columns = (
             self._keys(purposes, axis, origin[axis] + np.arange(shape[axis])) for axis in (0, 1)
         )

@@ -23,7 +23,7 @@ def rmse(field, truth):
 
 def test_the_default_beats_every_baseline(model, coarse, terrain, truth, stations):
     def error(method):
-        options = {"method": method, "members": 1, "obs_error": 0.05}
+        options = {"method": method, "members": 1, "obs_error": 0.05, "represents": "analysis"}
         return rmse(
             model.downscale(coarse, terrain, None, stations, **options).posterior_mean, truth
         )
@@ -121,7 +121,8 @@ def test_the_same_numbers_on_cells_a_third_the_size_get_less_spread(model, coars
             field.assign_coords(lat=39 + scale * (field.lat - 39), lon=scale * field.lon)
             for field in (coarse, terrain)
         )
-        return float(model.downscale(*fields, method="kalman", coarse_error=0).spread.mean())
+        options = {"method": "kalman", "coarse_error": 0, "represents": "analysis"}
+        return float(model.downscale(*fields, **options).spread.mean())
 
     assert spread(1 / 3) / spread(1) == pytest.approx(0.9, abs=0.02)
 
@@ -227,13 +228,13 @@ def test_sda_by_default_gains_from_dense_stations(model, sample):
 
 def test_the_stations_reveal_the_coarse_error(model, coarse, terrain, stations, truth):
     biased = coarse.copy(data=coarse + 3)
+    options = {"method": "kalman", "members": 1, "represents": "analysis"}
     exact, wrong = (
-        model.downscale(c, terrain, None, stations, method="kalman", members=1)
-        for c in (coarse, biased)
+        model.downscale(c, terrain, None, stations, **options) for c in (coarse, biased)
     )
     assert exact.coarse_error < 0.7 < 1.5 < wrong.coarse_error
     assert abs(float((wrong.posterior_mean - truth).mean())) < 0.25
-    alone = model.downscale(biased, terrain, method="kalman", members=1)
+    alone = model.downscale(biased, terrain, **options)
     assert float(alone.coarse_error) == pytest.approx(model.model.config.coarse_error)
 
 

@@ -33,7 +33,7 @@ statistic = "maximum"
 """
 DOWNSCALE = (
     "downscale --model model.safetensors --coarse coarse.nc --terrain terrain.nc "
-    "--stations stations.csv --station-units degC --members 2 --out"
+    "--stations stations.csv --station-units degC --obs-error 0.5 --members 2 --out"
 )
 STUDY = (
     "evaluate --model model.safetensors --truth fine.nc --terrain terrain.nc --factor 4 "

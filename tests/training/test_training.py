@@ -14,7 +14,7 @@ from finefield.core.checkpoint import Model, load_checkpoint, save_checkpoint
 from finefield.core.config import KNOWN_STATISTICS, ModelConfig
 from finefield.core.kernels import distances, matern
 from finefield.core.networks.background import Prediction
-from finefield.training import loop, losses, validation
+from finefield.training import exercises, loop, losses, validation
 from finefield.training import train as training
 from finefield.training.recipe import Recipe, load_recipe
 from finefield.training.starting import take_weights
@@ -25,7 +25,7 @@ def no_reports(request, monkeypatch):
     """They take longer than these few steps do, and one test looks at them."""
     if "pictures" not in request.node.name:
         monkeypatch.setattr(loop.charts, "draw_curves", lambda *_: None)
-        monkeypatch.setattr(loop.charts, "draw_samples", lambda *_: None)
+        monkeypatch.setattr(exercises.charts, "draw_samples", lambda *_: None)
         monkeypatch.setattr(validation, "BASELINES", {False: ("bilinear",)})
         monkeypatch.setattr(validation, "MEMBERS", 1)
 
@@ -144,9 +144,9 @@ def test_each_papers_recipe_trains_and_samples(folder, fine, name, method, monke
     narrow = recipe.architecture.model_copy(update={"denoiser_widths": (4, 4, 8), "blocks": 1})
     short = {"steps": 3, "crop": 64, "batch": 2, "validations": 1}
     stages = tuple(stage.model_copy(update=short) for stage in recipe.stages)
-    monkeypatch.setattr(training, "MEASURED_PATCHES", 4)
+    monkeypatch.setattr(exercises, "MEASURED_PATCHES", 4)
     monkeypatch.setattr(validation, "BASELINES", {})
-    monkeypatch.setattr(training, "verdict", lambda *_: "")
+    monkeypatch.setattr(exercises, "verdict", lambda *_: "")
     out = folder / "paper.safetensors"
     training.train(
         recipe.model_copy(update={"architecture": narrow, "stages": stages}), folder, out
@@ -239,11 +239,22 @@ def test_the_joint_loss_has_the_gradient_of_a_multivariate_normal():
     torch.testing.assert_close(torch.autograd.grad(ours, inputs), expected, atol=1e-5, rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["temperature", "precipitation"])
-def test_the_shipped_weights_name_the_shipped_recipe_and_no_test_data(name):
-    recipe, config = load_recipe(name), finefield.load_model(name).model.config
+def test_the_shipped_station_network_names_its_recipe_and_no_swiss_station():
+    recipe, config = load_recipe("thermometers"), finefield.load_model().model.config
+    same = {"start": recipe.start, "guidance": recipe.guidance}
+    assert Recipe.model_validate(config.recipe).model_copy(update=same) == recipe
+    assert not [text for text in config.training_data if "alps" in text or "croatia" in text]
+
+
+def test_the_shipped_rain_model_names_its_recipe():
+    recipe, config = load_recipe("precipitation"), finefield.load_model("precipitation").model.config
     assert Recipe.model_validate(config.recipe) == recipe.model_copy(update={"guidance": ()})
-    assert config.guidance == recipe.guidance
+
+
+@pytest.mark.parametrize("name", ["temperature", "precipitation"])
+def test_the_shipped_recipes_train_on_no_test_grids(name):
+    recipe = load_recipe(name)
+    assert finefield.load_model(name).model.config.guidance == recipe.guidance
     for source in recipe.sources:
         (path,) = (path.as_posix() for path in source.truth.paths)
         is_oregon = path.startswith("oregon") and source.training.days_of_month == (1, 20)

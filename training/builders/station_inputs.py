@@ -3,7 +3,7 @@
 python -m finefield.training.builders.station_inputs DATA
 
 Daily means are the midpoints of minima and maxima. The Pacific Northwest's forecasts are given only
-at the stations, so they are brought to sea level, interpolated to a grid, and lifted to its terrain.
+at the stations, so they are brought to sea level, gridded, and lifted to the grid's terrain.
 """
 
 import sys

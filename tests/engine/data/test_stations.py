@@ -74,7 +74,7 @@ def test_hourly_readings_need_to_know_what_a_daily_field_is(model, coarse, terra
 
 
 def test_a_gauges_hour_that_ends_at_midnight_counts_for_the_day_before():
-    days = xr.DataArray([0, 0], {"time": pd.date_range("2020-01-01", periods=2)})
+    days = xr.DataArray([0, 0], {"time": pd.date_range("2020-01-01", periods=2)}, "time")
     hours = pd.date_range("2020-01-01 01:00", periods=47, freq="h")
     when = schedule(pd.DataFrame({"time": hours, "value": 1.0, "station": 0}), days, "sum", 1800)
     assert when["step"].tolist() == [0] * 24 + [1] * 23
