@@ -190,9 +190,7 @@ def main() -> None:
         data = arguments.data
         experiment = alps(data) if place == "alps" else validation(data, *VALIDATION[place])
         for has_coarse in (True, False) if experiment.coarse is not None else (False,):
-            print(
-                f"\n{place}, {'with' if has_coarse else 'without'} a coarse field:"
-            )
+            print(f"\n{place}, {'with' if has_coarse else 'without'} a coarse field:")
             table = score(experiment, arguments.model, has_coarse)
             print(table.to_string(float_format="{:.3f}".format), flush=True)
 

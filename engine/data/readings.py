@@ -49,5 +49,5 @@ class Readings(NamedTuple):
         each[placed.cpu().numpy()] = weights.cpu().numpy()
         by_row, fates = each[self.of_row], self.fates.copy()
         fates[(self.of_row >= 0) & np.isnan(by_row)] = Fate.ON_A_MISSING_CELL
-        fates[by_row < OUTLIER_WEIGHT] = Fate.GROSS_ERROR
+        fates[by_row < OUTLIER_WEIGHT] = Fate.OUTLIER
         return fates, by_row

@@ -12,7 +12,7 @@ class Fate(enum.IntEnum):
     """Results store these codes, so a new one goes last."""
 
     USED = 0
-    GROSS_ERROR = 1
+    OUTLIER = 1
     IMPLAUSIBLE_VALUE = 2
     INCOMPLETE = 3
     TOO_FEW_READINGS = 4
@@ -30,7 +30,7 @@ def describe_fates(fates: np.ndarray) -> str:
     counts = np.bincount(fates, minlength=len(Fate))
     reasons = [f"{counts[fate]} {fate.reason}" for fate in Fate if fate and counts[fate]]
     used = f"Used {counts[Fate.USED]} of {len(fates)} observations"
-    return f"{used}; set aside: {', '.join(reasons)}." if reasons else f"{used}."
+    return f"{used}; not used: {', '.join(reasons)}." if reasons else f"{used}."
 
 
 def unused_stations(table: pd.DataFrame, fates: np.ndarray) -> pd.DataFrame:

@@ -110,8 +110,8 @@ def _station_variables(
     }
     if len(unused):
         for name, column, kind, meaning in (
-            ("unused_station", "name", object, "station with rows that were set aside"),
-            ("unused_reason", "reason", object, "why they were set aside"),
+            ("unused_station", "name", object, "station with rows that were not used"),
+            ("unused_reason", "reason", object, "why they were not used"),
             ("unused_rows", "rows", np.int32, "how many they are"),
         ):
             variables[name] = "unused", unused[column].to_numpy(kind), {"long_name": meaning}

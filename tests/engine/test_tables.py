@@ -138,7 +138,7 @@ def test_times_are_moved_to_utc_and_dates_are_not():
     ]
 
 
-def test_one_element_is_read_and_flagged_readings_are_set_aside():
+def test_one_element_is_read_and_flagged_readings_are_not_used():
     text = "ID,DATE,ELEMENT,DATA_VALUE,Q_FLAG\n" + "".join(
         f"b,2011093{row}\n" for row in ("0,TMAX,105,", "0,PRCP,3,", "0,TMAX,505,X", "0,TMIN,1,")
     )

@@ -82,7 +82,7 @@ def test_screening_scores_and_covariates_are_those_of_the_whole_domain(
     region = (terrain.lon[20].item(), 30, terrain.lon[-20].item(), 50)  # with stations in its halo
     tiled, whole = both(model, coarse, terrain, region, stations, covariates=[towns], scores=True)
     assert_seamless(tiled, whole)
-    assert tiled["observation_fate"][0] == Fate.GROSS_ERROR
+    assert tiled["observation_fate"][0] == Fate.OUTLIER
     xr.testing.assert_identical(tiled["observation_fate"], whole["observation_fate"])
     scores = [pd.DataFrame(json.loads(result.leave_one_out)) for result in (tiled, whole)]
     pd.testing.assert_frame_equal(*scores, atol=2e-3)

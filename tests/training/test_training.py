@@ -247,7 +247,10 @@ def test_the_shipped_station_network_names_its_recipe_and_no_swiss_station():
 
 
 def test_the_shipped_rain_model_names_its_recipe():
-    recipe, config = load_recipe("precipitation"), finefield.load_model("precipitation").model.config
+    recipe, config = (
+        load_recipe("precipitation"),
+        finefield.load_model("precipitation").model.config,
+    )
     assert Recipe.model_validate(config.recipe) == recipe.model_copy(update={"guidance": ()})
 
 

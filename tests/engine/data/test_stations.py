@@ -1,4 +1,4 @@
-"""From a DataFrame to observations: time, merging, gross errors, covariates and scores."""
+"""From a DataFrame to observations: time, outliers, covariates and scores."""
 
 import json
 
@@ -96,7 +96,7 @@ def test_stations_in_one_cell_are_weighted_by_their_own_errors(model, coarse, te
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 100])
-def test_fahrenheit_is_set_aside_and_a_warm_downtown_is_kept(
+def test_fahrenheit_is_not_used_and_a_warm_downtown_is_kept(
     model, coarse, terrain, stations, count
 ):
     coarse, stations = coarse.copy(data=coarse - 15), stations.assign(value=stations["value"] - 15)
@@ -105,12 +105,10 @@ def test_fahrenheit_is_set_aside_and_a_warm_downtown_is_kept(
     table.loc[0, "value"] += 4
     assert set(posed(model, coarse, terrain, table)[1]) == {Fate.USED}
     table.loc[0, "value"] = 1.8 * stations["value"][0] + 32
-    assert posed(model, coarse, terrain, table)[1] == [Fate.GROSS_ERROR] + [Fate.USED] * (count - 1)
+    assert posed(model, coarse, terrain, table)[1] == [Fate.OUTLIER] + [Fate.USED] * (count - 1)
 
 
-def test_a_station_that_was_set_aside_is_named_and_changes_nothing(
-    model, coarse, terrain, stations
-):
+def test_a_station_that_was_not_used_is_named_and_changes_nothing(model, coarse, terrain, stations):
     stations = stations.assign(name=[f"S{n}" for n in range(100)])
     bad = pd.DataFrame({**PLACE, "value": [999, 64, np.nan], "name": ["Code", "Yankee", "Blank"]})
     table, options = pd.concat([stations, bad]), {"method": "kalman", "members": 1}
@@ -119,8 +117,8 @@ def test_a_station_that_was_set_aside_is_named_and_changes_nothing(
     )
     xr.testing.assert_allclose(result.ensemble, clean.ensemble, atol=0.05)
     reasons = dict(zip(result.unused_station.values, result.unused_reason.values, strict=True))
-    assert reasons == {"Yankee": "gross error", "Code": "implausible value", "Blank": "incomplete"}
-    assert "Yankee: gross error" in result.notes
+    assert reasons == {"Yankee": "outlier", "Code": "implausible value", "Blank": "incomplete"}
+    assert "Yankee: outlier" in result.notes
     trusting = model.downscale(coarse, terrain, None, table, check_stations=False, **options)
     assert "Yankee" not in trusting.notes
 
@@ -132,10 +130,10 @@ def test_stations_that_agree_outvote_the_coarse_field_but_not_in_fahrenheit(
     is_wrong = (stations["lon"].rank(method="first") <= 8).to_numpy()  # one network, in the west
     table = stations.assign(value=stations["value"] - 20 + bias + 45 * is_wrong)
     fates = np.array(posed(model, coarse.copy(data=coarse - 20), terrain, table)[1])
-    np.testing.assert_array_equal(fates == Fate.GROSS_ERROR, is_wrong)
+    np.testing.assert_array_equal(fates == Fate.OUTLIER, is_wrong)
 
 
-def test_no_true_value_of_the_sample_is_set_aside(model, sample, terrain, truth):
+def test_no_true_value_of_the_sample_is_not_used(model, sample, terrain, truth):
     table = truth.drop_vars("time").to_dataframe("value").reset_index()[::3]
     assert set(posed(model, sample.coarse(0), terrain, table)[1]) == {Fate.USED}
 
