@@ -116,7 +116,8 @@ def _timeline(table: pd.DataFrame, statistic: str | None, how: Preparation) -> x
         seconds = int(max(step, length.round("h")).total_seconds())
         return _of_statistic(times.with_periods(_moments(stamps, step), seconds), own)
     if statistic != "point" and (statistic or is_dates or period >= DAY):
-        return _of_statistic(_dates(clock, pd.NaT if is_short else period), statistic)
+        days = _local_days(stamps, how) if is_short else _dates(clock, period)
+        return _of_statistic(days, statistic)
     if pd.isna(cadence) and stamps.max() - stamps.min() <= HOUR:
         return _of_statistic(_series([stamps.median().round("min")]), "point")
     return _of_statistic(_moments(stamps, step), "point")
@@ -143,8 +144,9 @@ def _meaning(timeline: xr.DataArray, how: Preparation) -> str:
         return f"{maps}: no statistic is stated, so taken as the mean of {length}."
     if length == "a month" and statistic != "mean":
         return f"{maps}: a month's mean of each day's {statistic}."
-    start = f" that starts at {how.day_start:g} h {how.time_zone}" if how.daily else ""
-    return f"{maps}: the {statistic} of {length}{start}."
+    if times.has_bounds(timeline):
+        length += f" that starts at {how.day_start:g} h {how.time_zone}"
+    return f"{maps}: the {statistic} of {length}."
 
 
 def _in_halves(days: xr.DataArray) -> xr.DataArray:

@@ -73,7 +73,7 @@ def test_bad_input_gives_one_line_and_no_file(command, tmp_path, capsys, flags, 
 
 
 def test_the_command_reports_stations_scores_and_inputs(command, stations, capsys):
-    stations.assign(name=["Code", *range(99)], value=[999, *stations["value"][1:]]).to_csv("s.csv")
+    stations.assign(name=["Code", *range(99)], value=[85, *stations["value"][1:]]).to_csv("s.csv")
     flags = "--stations s.csv --station-units degC --method kalman --members 1"
     assert main([*command, *flags.split()]) == 0
     out, err = capsys.readouterr()
@@ -85,6 +85,11 @@ def test_the_command_reports_stations_scores_and_inputs(command, stations, capsy
     assert json.loads(result.inputs) == files
 
 
+def test_the_command_notes_cells_unlike_those_of_training(command, capsys):
+    assert main([*command, "--resolution=12", "--method=bilinear"]) == 0
+    assert "km wide; the model was trained on" in capsys.readouterr().err
+
+
 def test_real_era5_and_a_national_grid_give_a_geotiff_in_one_command(shared, tmp_path, capsys):
     folder, out = shared / "cornwall-2018-05", tmp_path / "out.tif"
     files = {"coarse": "data_stream-oper_stepType-instant.nc", "terrain": "dtmm.tif"}
@@ -93,7 +98,7 @@ def test_real_era5_and_a_national_grid_give_a_geotiff_in_one_command(shared, tmp
     assert main(command) == 2
     assert "--terrain-units" in capsys.readouterr().err
     assert main([*command, "--terrain-units", "m"]) == 0
-    assert "The cells are 0.998 km wide; the model was trained on" in capsys.readouterr().err
+    assert "the model was trained on" not in capsys.readouterr().err
     with rasterio.open(out) as result, rasterio.open(folder / "dtmm.tif") as dem:
         assert result.descriptions[1] == "posterior_mean 2018-05-08"
         assert result.crs == dem.crs

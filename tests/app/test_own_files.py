@@ -79,7 +79,7 @@ def test_without_a_truth_the_views_say_so_and_scores_leave_stations_out(arrive, 
     visitor.choose("layer", "Error")
     visitor.until("large", "plot.center.some(note => note.text?.includes('needs a truth'))")
     visitor.press("Scores and spectra")
-    expect(page.locator(".scores tbody th")).to_have_count(7)
+    expect(page.locator(".scores tbody th")).to_have_count(8)
     expect(page.locator(".scores tbody th").last).to_have_text("bilinear")
     visitor.press("λ × density")
     expect(page.locator(".failure")).to_contain_text("from a truth")

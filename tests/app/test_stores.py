@@ -75,7 +75,7 @@ def folder(tmp_path_factory, sample, scheduler):
         moved(truth.coarsen(lat=16, lon=16).mean(keep_attrs=True)).to_netcdf("coarse.nc")
         moved(sample.terrain[window])[::-1].to_netcdf("terrain.nc")
         table = moved(truth).to_dataframe("value").reset_index().sample(60, random_state=0)
-        table.assign(value=[999, *table["value"][1:]]).to_csv("stations.csv", index=False)
+        table.assign(value=[85, *table["value"][1:]]).to_csv("stations.csv", index=False)
         assert main([*COMMAND, "--out=whole.zarr", scheduler]) == 0
     return folder
 

@@ -62,7 +62,11 @@ def shipped():
         (every("h", 4, "2020-03-28 00:30"), {}, "4 maps, 2020-03-28 00:30 to 2020-03-28 03:30"),
         (every("10min", 7), {}, "7 maps, 2020-03-28 to 2020-03-28 01:00"),
         (every("h", 3).assign(statistic="maximum"), {}, "02:00: the maximum of 1 h."),
-        (every("h", 48), {"statistic": "minimum"}, "to 2020-03-29: the minimum of a day."),
+        (
+            every("h", 48),
+            {"statistic": "minimum"},
+            "29: the minimum of a day that starts at 0 h UTC",
+        ),
         (every("h", 1, "2020-03-28 13:07"), {}, "One map, 2020-03-28 13:07: the values of a"),
         (
             every("h", 72),
