@@ -85,7 +85,7 @@ def test_a_long_run_queues_only_its_like_and_is_dropped_when_stale(visitor, arri
 def test_the_score_table_and_the_spectra(visitor):
     visitor.open(tab="Scores and spectra", region="Colorado", use_climatology=False)
     rows = visitor.page.locator(".scores tbody th")
-    expect(rows).to_have_count(7)
+    expect(rows).to_have_count(8)
     expect(visitor.page.locator(".scores")).not_to_contain_text("…")
     expect(rows.first).to_have_text("kalman-sda")
     expect(rows.last).to_have_text("bilinear")

@@ -32,6 +32,24 @@ def test_the_snippet_of_the_station_sample_gives_the_same_members():
     assert abs(np.nanmean(outcome.reference.guess - outcome.estimate.mean.numpy())) < 2
 
 
+FIRST_SNIPPET = """import finefield
+from finefield.experiments.trial import Edits, Network, Trial
+
+model, data = finefield.load_model('temperature'), finefield.load_sample('temperature')
+trial = Trial(model, data, 0, (-109.1, 36.9, -102.0, 41.1), True)
+network = Network(density=1.0, layout='random', noise=0.5, seed=0)
+stations = trial.stations(network, Edits(added=(), removed=()))
+result = trial.downscale(stations, method='kalman-sda', members=1, guidance=1.0, obs_error=0.5)
+"""
+
+
+def test_a_snippet_of_the_first_release_still_gives_the_pages_members(service):
+    state = State(service.source)
+    state.param.update(members=1, region="Colorado")
+    exec(FIRST_SNIPPET, names := {})
+    xr.testing.assert_equal(names["result"], service.dataset(state.request))
+
+
 def test_real_stations_mean_real_air_and_an_estimated_error(service, stations):
     state = State(service.source)
     state.param.update(members=2, region="Colorado")

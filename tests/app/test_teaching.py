@@ -96,6 +96,6 @@ def test_downloads_hold_what_is_on_the_screen(small):
     scores = pd.read_csv(download("Scores (CSV)"), index_col="method")
     shown = re.search(r"RMSE (\S+)", page.locator(".headline").inner_text())[1]
     assert scores.loc["kalman-sda", "rmse"] == pytest.approx(float(shown), abs=6e-4)
-    assert len(scores) == 7
+    assert len(scores) == 8
     assert download("Maps (PNG)").read_bytes().startswith(b"\x89PNG")
     expect(page.locator(".snippet")).to_contain_text("(-124.8, 46.0, -120.0, 49.0)")
