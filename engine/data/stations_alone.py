@@ -38,7 +38,8 @@ WORDING = {
 
 
 @contextmanager
-def _reworded() -> Iterator[None]:
+def reworded() -> Iterator[None]:
+    """Errors raised in the block speak of no coarse field."""
     try:
         yield
     except InputError as error:
@@ -182,7 +183,7 @@ def inputs_at(
     timeline: xr.DataArray, how: Preparation, terrain: xr.DataArray, **grids: Any
 ) -> Inputs:
     """`Inputs.of`, with a timeline in place of the coarse field."""
-    with _reworded():
+    with reworded():
         inputs = Inputs.of(_stand_in(timeline, terrain, how), terrain, preparation=how, **grids)
     del inputs.sources["coarse"], inputs.read_as["coarse"]
     inputs.read_as["times"] = _meaning(timeline_of(inputs), how)
@@ -219,7 +220,7 @@ def inputs_from_stations(
         raise InputError(Option(role), " describes a coarse field. Give ", coarse, " too.")
     timeline = _timeline(typed_table(observations), settings.statistic, how)
     bare = inputs_at(timeline, how, grids["terrain"], land=grids.get("land"))
-    with _reworded():
+    with reworded():
         domain = Domain.of(bare, region=settings.region, stride=1)
         table = checked_table(observations, domain, settings)
     if not (steps := _steps_with_readings(table, domain)):

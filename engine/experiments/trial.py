@@ -1,5 +1,6 @@
 """One date in one region, and the problems that a network of stations poses there."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from finefield.core.stations import USUAL_ERROR
 from finefield.data.inputs import Inputs
 from finefield.data.scene import MOST_CELLS, Scene
 from finefield.data.station_report import Fate
+from finefield.data.stations_alone import reworded
 from finefield.errors import InputError
 from finefield.experiments.layouts import LAYOUTS
 from finefield.experiments.testbed import Testbed
@@ -248,7 +250,8 @@ class Trial:
 
     def _current(self, table: Table) -> pd.DataFrame:
         """One row for each reading of this date; hourly ones have become their day's statistic."""
-        rows = self.job.table(table.rows)
+        with nullcontext() if self.inputs.has_coarse else reworded():
+            rows = self.job.table(table.rows)
         rows = rows[rows["fate"] != Fate.AT_ANOTHER_TIME]
         rows = rows.assign(value=rows["value"].mask(rows["fate"] == Fate.TOO_FEW_READINGS))
         rows = rows[~(rows["part"] & rows.duplicated(["station", "fate"]))]

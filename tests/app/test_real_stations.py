@@ -32,6 +32,17 @@ def test_the_snippet_of_the_station_sample_gives_the_same_members():
     assert abs(np.nanmean(outcome.reference.guess - outcome.estimate.mean.numpy())) < 2
 
 
+def test_minima_uploaded_to_maps_of_maxima_are_refused():
+    source = station_source("station maxima")
+    state = State(source)
+    state.param.update(
+        stations="Uploaded", upload=Table.of(finefield.load_sample("stations").minima)
+    )
+    with pytest.raises(finefield.InputError, match="is a minimum") as refusal:
+        Service(source, Runner()).task(state.request, Ticket())
+    assert "coarse" not in str(refusal.value)
+
+
 FIRST_SNIPPET = """import finefield
 from finefield.experiments.trial import Edits, Network, Trial
 
