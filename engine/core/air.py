@@ -1,7 +1,7 @@
 """What real air has and a smooth analysis lacks, as terms of a case's covariance.
 
-They are the station network's. A coarse field already holds most of each map's block means, so only
-the share that real models were found to miss is kept of those.
+They are the station network's. A coarse field already holds most of each map's broad part, so only
+the share that real models were found to miss is kept of that.
 """
 
 import math
@@ -22,7 +22,7 @@ SAMPLES_PER_BLOCK = 8  # along a coarse cell's side, from which the maps' block 
 STRUCTURE_CELLS = 1.5  # coarse cells: what a blur this wide removes is the field's fine structure
 # In mountains much of that structure is wrong, as the model's own terrain is not the real one. This
 # share goes, and half as much where the ground within 25 km spans only this height.
-DISTRUST, RUGGED_KM = 0.6, 0.3
+DISTRUST, RUGGED_KM = 0.8, 0.3
 STRUCTURE_KM = 300.0  # over which that structure is equally wrong
 UNKNOWN_LEVEL = 5.0  # K: the doubt about the stations' median, where there is no coarse field
 REAL_ERROR = 2.0  # K: a stated coarse error below this scales down what the coarse field misses
@@ -90,8 +90,13 @@ class Air:
 
     @cached_property
     def resolved(self) -> Tensor:
-        """(map, y, x): the part of each map that a coarse field could hold."""
-        return self.grid.cut(self.maps).interpolate(self._block_means[1:])
+        """(map, y, x): the part of each map that a coarse field could hold.
+
+        That is its block means if the field is exact, and for a real model only their broad part.
+        """
+        blocks = self._block_means[1:]
+        broad = masked_like(torch.stack([blur(means, STRUCTURE_CELLS) for means in blocks]), blocks)
+        return self.grid.cut(self.maps).interpolate(torch.lerp(blocks, broad, self._doubt))
 
     @property
     def mean(self) -> Tensor:

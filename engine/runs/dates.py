@@ -84,8 +84,9 @@ def run_date(
     written = workers(_chunk, [(step, scratch, tiles, write) for tiles in chunks.values()], left)
     if not (tiles := [one for chunk in written for one in chunk]):
         date = job.inputs.dates[step]
+        needs = "both terrain and a coarse value" if job.inputs.has_coarse else "terrain"
         raise InputError(
-            f"The region is empty: no cell has both terrain and a coarse value"
+            f"The region is empty: no cell has {needs}"
             f"{' on ' + date if date else ''}. Move the region, or leave that time out."
         )
     numbers = max((own for own, _ in tiles), key=lambda own: own["diverged"])
