@@ -17,7 +17,11 @@ from finefield.training.loop import run_stage
 from finefield.training.recipe import Recipe
 from finefield.training.starting import take_weights
 
-DATA = {"background": OnGrids, "denoiser": OnGrids, "stations": OnStations}  # by network
+DATA: dict[str, type[OnGrids | OnStations]] = {  # by network
+    "background": OnGrids,
+    "denoiser": OnGrids,
+    "stations": OnStations,
+}
 GRID_RECORD = {"cell_km", "step_hours", "factors", "coarse_error"}
 STATION_RECORD = {"station_cell_km", "station_step_hours"}
 

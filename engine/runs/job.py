@@ -31,6 +31,7 @@ from finefield.runs.tiling.layout import LARGEST_TILE, SMALLEST_TILE, TILE, Tile
 from finefield.settings import Settings, check_number
 
 TOLERATED = 1.25  # how far outside a trained range, as a ratio, passes without a note
+MOST_POINT_VALUES = 500_000_000  # they are held in memory, even for a Zarr store
 MOMENT = "The coarse values are taken as those of a moment"
 SEE_STATISTIC = "See the settings daily and statistic."
 
@@ -188,7 +189,17 @@ class Job:
 
     @cached_property
     def checked_points(self) -> pd.DataFrame | None:
-        return None if self.points is None else checked_points(self.points, self.domain)
+        if self.points is None:
+            return None
+        table = checked_points(self.points, self.domain)
+        if (size := len(table) * self.domain.steps * self.settings.members) > MOST_POINT_VALUES:
+            raise InputError(
+                f"Points times dates times members make {size:,} values, and the limit is "
+                f"{MOST_POINT_VALUES:,}. Choose fewer points, or a shorter period with ",
+                Option("dates"),
+                ".",
+            )
+        return table
 
     def points_in(self, case: Case, window: Window) -> Sites | None:
         """Those of its points that lie in a window of the region."""
@@ -241,7 +252,9 @@ class Job:
             ("The time step is {} h", hours, step_hours),
         ]
         if self.inputs.has_coarse:
-            checks.insert(0, ("The coarse cells are {} fine cells", domain.factor, config.factors))
+            checks.insert(
+                0, ("The coarse cells are {} fine cells", [*domain.factor], config.factors)
+            )
         notes = []
         for sentence, values, trained in checks:
             if trained and not all(

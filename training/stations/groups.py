@@ -60,7 +60,8 @@ def _group(
     near = np.square(points - points[centre]).sum(1).argsort()[: rng.choice(AMONG)]
     chosen = np.resize(rng.permutation(near)[:SIZE], SIZE)
     sites, heights = sites[chosen], source.heights[sites[chosen]]
-    apart = torch.cdist(*[torch.from_numpy(points[chosen])] * 2).float()
+    places = torch.from_numpy(points[chosen])
+    apart = torch.cdist(places, places).float()
 
     reduced, present = (
         torch.from_numpy(values[chosen]) - STANDARD_LAPSE * heights,
@@ -69,8 +70,8 @@ def _group(
     buddies = apart.where(present, torch.inf).argsort(1)[:, : min(BUDDIES, len(near))]
     present &= (reduced - reduced[buddies].median(1).values).abs() < GROSS
     ground = source.grounds[0 if rng.random() < OWN_TERRAIN else -rng.integers(len(source.grounds))]
-    degrees = (torch.from_numpy(axis[chosen]).float() for axis in (lat, lon))
-    place = PlaceAndTime(*degrees, (1, 1), source.inputs.coarse["time"].values[step])
+    north, east = (torch.from_numpy(axis[chosen]).float() for axis in (lat, lon))
+    place = PlaceAndTime(north, east, (1, 1), source.inputs.coarse["time"].values[step])
     climb, moment = heights - ground.heights[sites], moment_of(place, source.moment)
     inputs = features(heights, climb, ground.landform[:, sites], moment, ground.cell_km).T
     scored = present & torch.from_numpy(source.held_out[sites])
