@@ -22,6 +22,7 @@ from finefield.training.train import train
 
 SIDES = (64, 256, 1024)
 MOST_HELP = 20  # times the start of a bare Python
+MOST_AIR = 1.5  # times a run without the terms learned from stations
 
 
 def python() -> dict:
@@ -35,6 +36,9 @@ def python() -> dict:
         rows[f"{side}²"] = row(side)
         rows[f"{side}², rain"] = row(side, variable="precipitation")
         rows |= {f"{side}², {name}": row(side, method=name) for name in ("sda", "kriging")}
+    rows["as an analysis"] = row(represents="analysis")
+    slower = rows["256²"]["seconds"] / rows["as an analysis"]["seconds"]
+    assert slower < MOST_AIR, f"Real air takes {slower:.2f} times as long as an analysis."
     rows |= {f"{count} members": row(members=count) for count in (1, 32)}
     rows |= {f"{count:,} stations": row(stations=count) for count in (10, 3000, 10_000)}
     return rows | {"1024², 100,000 stations": row(1024, 100_000)}

@@ -224,7 +224,10 @@ def test_a_full_disk_on_a_worker_ends_in_one_line_and_resumes(here, scheduler, c
 @pytest.mark.parametrize("sign", ["lock", "0/survey-*"], ids=["starting", "working"])
 def test_ctrl_c_ends_in_one_line_and_leaves_no_worker(here, sign):
     line = [sys.executable, "-m", "finefield.app", *COMMAND, "--out=run.zarr", "--workers=1"]
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     command = psutil.Popen(line, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    signal.signal(signal.SIGINT, before)
     wait_for(lambda: list(Path().glob(f"run.zarr/.work/{sign}")) and len(command.children()) > 1)
     family = command.children(recursive=True)
     os.killpg(command.pid, signal.SIGINT)  # as a terminal does

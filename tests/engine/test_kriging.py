@@ -1,6 +1,7 @@
 """The FFT machinery against dense formulas that are written out here."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -65,7 +66,11 @@ def update_both_ways(shape, aspect, count, seed):
 
 @given(st.integers(1, 30), st.integers(2, 30), st.floats(0.4, 1.5), st.integers(1, 60))
 def test_the_fft_update_equals_the_dense_formula(height, width, aspect, count):
-    np.testing.assert_allclose(*update_both_ways((height, width), aspect, count, 0), atol=3e-3)
+    """Interpolating the longer kernels from a lattice costs under 1% of a misfit."""
+    case = (height, width), aspect, count, 0
+    np.testing.assert_allclose(*update_both_ways(*case), atol=1e-2)
+    with mock.patch("finefield.core.lattice.PRODUCT_NODES", 1000):
+        np.testing.assert_allclose(*update_both_ways(*case), atol=2e-3)
 
 
 @pytest.mark.parametrize("count", [1, 15, 700])

@@ -43,7 +43,7 @@ def test_the_number_of_cores_hardly_changes_a_member(cores, model, coarse, terra
 @pytest.mark.parametrize("room", [2, 0])
 def test_batches_halve_until_they_fit_in_memory(monkeypatch, model, coarse, terrain, room):
     plain = model.downscale(coarse, terrain, members=5)
-    draw, asked = Posterior.draw_prior, []
+    draw, asked = Posterior.draw_background, []
 
     def cramped(posterior, noise):
         asked.append(len(noise.members))
@@ -52,7 +52,7 @@ def test_batches_halve_until_they_fit_in_memory(monkeypatch, model, coarse, terr
         return draw(posterior, noise)
 
     monkeypatch.setitem(base.BATCH_CELLS, model.model.device.type, 1 << 30)
-    monkeypatch.setattr(Posterior, "draw_prior", cramped)
+    monkeypatch.setattr(Posterior, "draw_background", cramped)
     if room:
         result = model.downscale(coarse, terrain, members=5)
         np.testing.assert_allclose(result.ensemble, plain.ensemble, atol=0.05)

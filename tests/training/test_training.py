@@ -242,7 +242,8 @@ def test_the_joint_loss_has_the_gradient_of_a_multivariate_normal():
 def test_the_shipped_station_network_names_its_recipe_and_no_swiss_station():
     recipe, config = load_recipe("thermometers"), finefield.load_model().model.config
     same = {"start": recipe.start, "guidance": recipe.guidance}
-    assert Recipe.model_validate(config.recipe).model_copy(update=same) == recipe
+    stored = Recipe.model_validate(config.recipe).model_copy(update=same)
+    assert stored.model_dump(mode="json") == recipe.model_dump(mode="json")
     assert not [text for text in config.training_data if "alps" in text or "croatia" in text]
 
 

@@ -130,7 +130,8 @@ def test_a_day_that_is_all_missing_is_named(model):
 
 def test_hourly_values_get_a_note_and_dates_choose_among_them(model):
     dates = "2020-01-02 03:00", "2020-01-02"
-    result = model.downscale(series(np.arange(60)), FLAT, dates=dates, method="bilinear")
+    options = {"dates": dates, "method": "bilinear", "represents": "analysis"}
+    result = model.downscale(series(np.arange(60)), FLAT, **options)
     np.testing.assert_allclose(result.posterior_mean[:, 0, 0], np.arange(27, 48), atol=1e-4)
     assert "The time step is 1 h; the model was trained on 24." in result.notes
     assert "those of a moment" in result.notes
