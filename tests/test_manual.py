@@ -83,7 +83,7 @@ def test_the_page_runs(folder, page, capsys, torchrun):
     assert all((folder / name).exists() for name in WRITTEN.get(page.name, []))
 
 
-def test_the_workshops_table_has_one_reading_to_set_aside(model, sample):
+def test_the_workshops_table_has_one_reading_to_leave_out(model, sample):
     ((_, text),) = blocks(ROOT / "docs/workshop.md", "csv")
     for reading, used in (("79.0", 3), ("26.0", 4)):
         table = read_stations(Upload("mine.csv", text.replace("79.0", reading).encode()))

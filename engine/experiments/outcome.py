@@ -99,7 +99,7 @@ class Outcome:
     stations: pd.DataFrame  # those used: row and column on the whole grid, value, name and weight
     outliers: pd.DataFrame  # the same of those that lost weight, the lowest first
     station_error: float
-    set_aside: str  # what became of any others
+    left_out: str  # what became of any others
     observed: np.ndarray  # (y, x), True at the stations
     spacing: float  # km
     estimate: Estimate
@@ -122,7 +122,7 @@ class Outcome:
             stations=stations[used],
             outliers=stations[stations["weight"] < DOUBTED].sort_values("weight"),
             station_error=task.station_error,
-            set_aside="" if used.all() else describe_fates(task.problem.fates),
+            left_out="" if used.all() else describe_fates(task.problem.fates),
             observed=task.observed,
             spacing=task.spacing,
             estimate=estimate,

@@ -137,7 +137,7 @@ def station_controls(visit: Visit) -> pn.Column:
         text = f"{len(outcome.stations):,} stations, about {outcome.spacing:.0f} km apart"
         text = {0: "No stations", 1: "1 station"}.get(len(outcome.stations), text)
         count.object = text
-        text = html.escape(f"{outcome.set_aside} {_outliers(outcome, state.display)}".strip())
+        text = html.escape(f"{outcome.left_out} {_outliers(outcome, state.display)}".strip())
         outliers.param.update(object=text, visible=bool(text))
 
     def undo() -> None:
