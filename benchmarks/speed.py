@@ -34,13 +34,15 @@ def python() -> dict:
     rows = {}
     for side in SIDES:
         rows[f"{side}²"] = row(side)
+        rows[f"{side}², analysis"] = row(side, represents="analysis")
         rows[f"{side}², rain"] = row(side, variable="precipitation")
         rows |= {f"{side}², {name}": row(side, method=name) for name in ("sda", "kriging")}
-    rows["as an analysis"] = row(represents="analysis")
-    slower = rows["256²"]["seconds"] / rows["as an analysis"]["seconds"]
+    slower = rows["256²"]["seconds"] / rows["256², analysis"]["seconds"]
     assert slower < MOST_AIR, f"Real air takes {slower:.2f} times as long as an analysis."
     rows |= {f"{count} members": row(members=count) for count in (1, 32)}
-    rows |= {f"{count:,} stations": row(stations=count) for count in (10, 3000, 10_000)}
+    for count in (10, 3000, 10_000):
+        rows[f"{count:,} stations"] = row(stations=count)
+        rows[f"{count:,} stations, analysis"] = row(stations=count, represents="analysis")
     return rows | {"1024², 100,000 stations": row(1024, 100_000)}
 
 
