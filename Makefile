@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# PyKrige has no wheel for Python 3.15.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # mypy finds the package only in a strict install, which links each file, so a new file needs it again.

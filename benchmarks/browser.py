@@ -104,7 +104,7 @@ class Visitor:
         page.on("request", lambda r: r.url.startswith(own) or self.faults.append(r.url))
         page.add_init_script(f"window.lag = {LAG}; {LINK}")
 
-    def open(self, wait: bool = True, **choices: Any) -> "Visitor":
+    def open(self, wait: bool = True, **choices: Any) -> Visitor:
         query = {k: v if isinstance(v, str) else json.dumps(v) for k, v in choices.items()}
         self.page.goto(f"{self.server.url}/app?{urlencode(query)}")
         if wait:

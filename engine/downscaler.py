@@ -37,7 +37,7 @@ def model_path(name: str | Path) -> Path:
     return path
 
 
-def load_model(name: str | Path = "temperature") -> "Downscaler":
+def load_model(name: str | Path = "temperature") -> Downscaler:
     """A shipped model by its name, or any other by the path of its checkpoint."""
     return Downscaler(load_checkpoint(model_path(name)), str(name))
 

@@ -28,7 +28,7 @@ def check_number(name: str, value: Any, low: float, high: float, *, whole: bool 
 def _checked_region(region: Any) -> Region:
     try:
         west, south, east, north = map(float, region)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"region must be four numbers, (west, south, east, north), not {region!r}."
         ) from None

@@ -143,7 +143,7 @@ class Recipe(Design, frozen=True):
     seed: pydantic.NonNegativeInt = 0
 
     @pydantic.model_validator(mode="after")
-    def _has_each_stages_network(self) -> "Recipe":
+    def _has_each_stages_network(self) -> Recipe:
         if not self.has_background and any(s.network == "background" for s in self.stages):
             raise ValueError(f"the {self.target} target has no background network to train")
         for stage in self.stages:

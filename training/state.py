@@ -49,7 +49,7 @@ class StageState:
         try:
             saved = torch.load(path, "cpu", weights_only=True)
             is_same = saved["config"] == self.model.config.model_dump_json()
-        except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError):
+        except RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError:
             is_same = False
         if is_same:
             for part, values in zip(self._parts(), saved["parts"], strict=True):

@@ -3,11 +3,9 @@
 import argparse
 import dataclasses
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from finefield.settings import STATISTICS
-
-Options = TypeVar("Options")
 
 
 def guidance(text: str) -> float | str:
@@ -46,6 +44,6 @@ def add_fields(parser: Any, options: Any, spelling: dict[str, dict[str, Any]]) -
         )
 
 
-def read_fields(arguments: argparse.Namespace, options: type[Options]) -> Options:
+def read_fields[Options](arguments: argparse.Namespace, options: type[Options]) -> Options:
     names = (field.name for field in dataclasses.fields(options))  # type: ignore[arg-type]
     return options(**{name: getattr(arguments, name) for name in names})

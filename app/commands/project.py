@@ -152,7 +152,9 @@ def run(arguments: argparse.Namespace) -> None:
             write_report(assessments, draft)
             if arguments.maps:
                 maps = xr.merge(
-                    map(mean_maps, assessments, opened), join="exact", compat="override"
+                    map(mean_maps, assessments, opened, strict=False),
+                    join="exact",
+                    compat="override",
                 )
                 write_result(maps, arguments.maps, overwrite=arguments.overwrite)
     shutil.rmtree(unfinished)

@@ -48,7 +48,7 @@ class Plan:
     sda_presses: int  # how often the button for the slow sampler was pressed
 
     @classmethod
-    def of(cls, state: State, sda_presses: int) -> "Plan":
+    def of(cls, state: State, sda_presses: int) -> Plan:
         if not (state.source.has_truth and state.source.has_coarse):
             raise InputError(
                 "A sweep draws its stations from a truth on a grid, under a coarse field. The "

@@ -16,7 +16,7 @@ class Request:
     edits: Edits
     settings: Settings
 
-    def with_(self, density: float | None = None, **settings: Any) -> "Request":
+    def with_(self, density: float | None = None, **settings: Any) -> Request:
         """Settings that the method ignores are reset, so that they cannot split the cache."""
         changed = replace(self.settings, **settings)
         method = METHODS[changed.method]
@@ -30,5 +30,5 @@ class Request:
             network = replace(network, density=density)
         return replace(self, network=network, settings=changed)
 
-    def on(self, day: int) -> "Request":
+    def on(self, day: int) -> Request:
         return replace(self, day=day)

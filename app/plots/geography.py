@@ -40,7 +40,7 @@ class Chart:
     in_degrees: bool
 
     @classmethod
-    def of(cls, grid: Grid) -> "Chart":
+    def of(cls, grid: Grid) -> Chart:
         if isinstance(grid, Geographic):
             return cls(grid, grid.x, grid.y, in_degrees=True)
         y, x = (np.arange(n) * km for n, km in zip(grid.shape, grid.cell_km(), strict=True))
@@ -62,7 +62,7 @@ class Chart:
         first, end = np.array([(axis.start, axis.stop) for axis in window]).T
         start = np.clip(self.cell_at(*view[:2]), first, end - 2)
         stop = np.clip(np.add(self.cell_at(*view[2:]), 1), start + 2, end)
-        rows, columns = map(slice, start.tolist(), stop.tolist())
+        rows, columns = map(slice, start.tolist(), stop.tolist(), strict=False)
         return rows, columns
 
     def image(self, values: np.ndarray, window: Window) -> dict[str, list]:

@@ -132,7 +132,7 @@ class Picture:
             f"{display.units(self.measure)} {self.times}".strip(),
         )
 
-    def minus(self, other: "Picture") -> "Picture":
+    def minus(self, other: Picture) -> Picture:
         """The difference of two maps, with limits that fit it and are centred on zero."""
         blank = Picture("A − B", None, "contrast", (-1, 1), self.note or other.note)
         if self.measure != other.measure:

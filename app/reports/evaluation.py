@@ -25,7 +25,7 @@ SCORES = {
 def _density_table(values: pd.Series) -> str:
     """A table with a column per density, from values indexed by variant and perhaps more."""
     rows = values.dropna().rename("value").reset_index()
-    names = map(figures.variant_name, rows.pop("method"), rows.pop("guidance"))
+    names = map(figures.variant_name, rows.pop("method"), rows.pop("guidance"), strict=False)
     rows = rows.assign(method=list(names), density=rows["density"].map("{:g}%".format))
     index = [column for column in rows if column not in ("density", "value")]
     table = rows.pivot_table("value", index, "density", aggfunc="first", sort=False)

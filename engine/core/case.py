@@ -81,7 +81,7 @@ class Case:
     def has_coarse(self) -> bool:
         return self.level is None
 
-    def raised(self, level: float | None) -> "Case":
+    def raised(self, level: float | None) -> Case:
         """A case without a coarse field starts at 0 degC at sea level, until stations raise it."""
         if level is None:
             return self

@@ -67,7 +67,7 @@ def load_checkpoint(path: Path) -> Model:
         raise InputError(
             f"{path} is not a whole checkpoint ({error}). Copy or train it again."
         ) from None
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError(
             f"{path} has no Finefield config. Use one that Finefield trained."
         ) from None

@@ -36,7 +36,7 @@ class Conditioning:
     channels: Tensor  # (channel, y, x), of order one; zero where there is no output
     scalars: Tensor  # (SCALARS,)
 
-    def cut(self, window: tuple[slice, slice], device: torch.device) -> "Conditioning":
+    def cut(self, window: tuple[slice, slice], device: torch.device) -> Conditioning:
         maps = {
             name: getattr(self, name)[..., *window].to(device, copy=True)
             for name in ("guess", "base", "departure", "lapse", "relief", "channels")

@@ -79,7 +79,7 @@ class SiteCovariance(Covariance):
             matrix += term
         return matrix
 
-    def between(self, others: "SiteCovariance") -> Tensor:
+    def between(self, others: SiteCovariance) -> Tensor:
         """(site, other site)."""
         apart = distances(self.cells, self.aspect, others.cells)
         matrix = torch.zeros_like(apart)

@@ -37,7 +37,7 @@ class Landform:
         origin: tuple[int, int],
         node: tuple[int, int],
         cell_km: tuple[float, float],
-    ) -> "Landform":
+    ) -> Landform:
         """`heights` are the nodes' own, in km, and missing at sea."""
         land, node_km = np.isfinite(heights), np.multiply(node, cell_km)
 

@@ -49,7 +49,7 @@ class Lattice:
     device: torch.device
 
     @classmethod
-    def covering(cls, kernel: Kernel, window: Window, device: torch.device) -> "Lattice":
+    def covering(cls, kernel: Kernel, window: Window, device: torch.device) -> Lattice:
         """For products with the kernel, between any cells of a window of the whole grid."""
         if kernel.is_uniform:
             return cls(kernel, 1, (0, 0), (1, 1), device)
@@ -61,7 +61,7 @@ class Lattice:
         return cls(kernel, stride, first, shape, device)
 
     @classmethod
-    def for_draws(cls, kernel: Kernel, window: Window, device: torch.device) -> "Lattice":
+    def for_draws(cls, kernel: Kernel, window: Window, device: torch.device) -> Lattice:
         """With a margin, so that the nodes can be taken as a torus."""
         if kernel.is_uniform or not kernel.length:
             return cls.covering(kernel, window, device)

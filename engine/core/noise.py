@@ -62,7 +62,7 @@ class Noise:
     device: torch.device
     persistence: float = 0.0  # the correlation from one day to the next, below one
 
-    def independent(self) -> "Noise":
+    def independent(self) -> Noise:
         return replace(self, persistence=0.0)
 
     def _keys(self, purposes: Sequence[str], axis: int, lines: np.ndarray) -> Tensor:

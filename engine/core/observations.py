@@ -30,12 +30,12 @@ class Observations:
     def misfit(self, fields: Tensor) -> Tensor:
         return self.values - self.pick(fields)
 
-    def within(self, window: Window) -> "Observations":
+    def within(self, window: Window) -> Observations:
         """Those inside a window, with their cells counted from its corner."""
         kept, corner = inside(self.cells, window), self.cells.new_tensor([a.start for a in window])
         return Observations(self.cells[kept] - corner, self.values[kept], self.variance[kept])
 
-    def merged(self) -> "Observations":
+    def merged(self) -> Observations:
         """With those that share a cell averaged, each weighted by its precision."""
         cells, owner = self.cells.unique(dim=0, return_inverse=True)
         precision = 1 / self.variance.double().clamp(min=1e-12)
@@ -43,6 +43,6 @@ class Observations:
         means = torch.zeros_like(total).index_add_(0, owner, precision * self.values) / total
         return Observations(cells, means.float(), (1 / total).float())
 
-    def standardised(self, mean: Tensor, deviation: Tensor) -> "Observations":
+    def standardised(self, mean: Tensor, deviation: Tensor) -> Observations:
         scale = self.pick(deviation)
         return Observations(self.cells, self.misfit(mean) / scale, self.variance / scale**2)

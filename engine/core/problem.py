@@ -61,7 +61,7 @@ class Problem:
         variance = sound.fit.variance.maximum(least) + sound.fit.excess
         return self._on_maps(sound.covariance.cells, values, variance)
 
-    def posterior(self, strength: float) -> "Posterior":
+    def posterior(self, strength: float) -> Posterior:
         return Posterior(self, strength if strength >= 1e-12 and len(self.stations) else 0.0)
 
 

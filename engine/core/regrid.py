@@ -48,14 +48,14 @@ class CoarseMap:
     factor: tuple[float, float]  # fine cells per coarse cell, along y and x
 
     @classmethod
-    def of_blocks(cls, shape: tuple[int, ...], factor: tuple[float, float]) -> "CoarseMap":
+    def of_blocks(cls, shape: tuple[int, ...], factor: tuple[float, float]) -> CoarseMap:
         """Blocks of `factor` cells, counted from the fine grid's first cell."""
         axes = [(torch.arange(n) + 0.5) / f - 0.5 for n, f in zip(shape, factor, strict=True)]
         height, width = (math.floor(axis[-1] + 0.5) + 1 for axis in axes)
         rows, columns = torch.meshgrid(axes, indexing="ij")
         return cls(rows, columns, (height, width), factor)
 
-    def cut(self, window: tuple[slice, slice]) -> "CoarseMap":
+    def cut(self, window: tuple[slice, slice]) -> CoarseMap:
         return CoarseMap(self.rows[window], self.columns[window], self.shape, self.factor)
 
     @cached_property

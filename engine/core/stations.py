@@ -66,11 +66,11 @@ class Sites:
     def __len__(self) -> int:
         return len(self.mean)
 
-    def take(self, index: Tensor) -> "Sites":
+    def take(self, index: Tensor) -> Sites:
         return Sites(**{name: values[..., index] for name, values in vars(self).items()})
 
     @classmethod
-    def joined(cls, parts: Sequence["Sites"]) -> "Sites":
+    def joined(cls, parts: Sequence[Sites]) -> Sites:
         return cls(**{n: torch.cat([getattr(p, n) for p in parts], -1) for n in vars(parts[0])})
 
     def covariance(self, terms: tuple[Term, ...]) -> SiteCovariance:
@@ -99,7 +99,7 @@ class Stations:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, index: Tensor) -> "Stations":
+    def take(self, index: Tensor) -> Stations:
         """Some of them, under the fit to all."""
         scales, noise_scale, *each = self.fit
         return replace(
@@ -110,7 +110,7 @@ class Stations:
             known_fit=Fit(scales, noise_scale, *(values[index] for values in each)),
         )
 
-    def levelled(self) -> "Stations":
+    def levelled(self) -> Stations:
         """With the prior raised to their median, for when no coarse field says how warm it is."""
         level = float((self.values - self.sites.mean).median())
         sites = self.sites
@@ -202,7 +202,7 @@ class Stations:
         return Fit(AIR_WIDENING * fit.scales, noise_scale, variance, fit.weights, fit.excess)
 
     @cached_property
-    def sound(self) -> "Stations":
+    def sound(self) -> Stations:
         """Without the outliers."""
         kept = self.fit.weights >= OUTLIER_WEIGHT
         return self if kept.all() else self.take(kept)

@@ -7,12 +7,9 @@ stalls them all whenever another program, such as a browser, takes one core.
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _own = threading.local()  # each caller has its workers, so that a long run holds up no other
 _starting = threading.Lock()
 
@@ -32,7 +29,9 @@ def _workers(count: int) -> ThreadPoolExecutor:
     return pool
 
 
-def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """`map` without gradients, on as many cores as torch may use."""
     with _starting:
         count = torch.get_num_threads()

@@ -21,7 +21,7 @@ class Groups(NamedTuple):
     stations: Tensor  # (group, NEIGHBOURS + 1)
     present: Tensor  # the same shape; False for the neighbours that an early station lacks
 
-    def first(self, count: int) -> "Groups":
+    def first(self, count: int) -> Groups:
         return Groups(self.stations[:count], self.present[:count])
 
     def masked(self, blocks: Tensor) -> Tensor:

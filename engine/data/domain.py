@@ -70,7 +70,7 @@ class Domain:
     cell_km: tuple[float, float]
 
     @classmethod
-    def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> "Domain":
+    def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> Domain:
         fine = inputs.grid
         window = fine.cells_in(region)
         coarse = centred(inputs.coarse, fine.lonlat_at(*fine.middle(window))[0].item())

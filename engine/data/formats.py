@@ -231,7 +231,7 @@ def open_datasets(path: Path) -> list[xr.Dataset]:
         # The libraries warn of flaws that they then put up with, such as an absent grid mapping.
         with warnings.catch_warnings(action="ignore"):
             return FORMATS[name][0](path)
-    except (InputError, ImportError):
+    except InputError, ImportError:
         raise
     except Exception as error:  # each library has error types of its own
         cause = (str(error) or type(error).__name__).splitlines()[0]

@@ -165,7 +165,7 @@ class Inputs:
         land: xr.DataArray | None = None,
         covariates: Sequence[xr.DataArray] = (),
         truth: xr.DataArray | None = None,
-    ) -> "Inputs":
+    ) -> Inputs:
         """See `Downscaler.downscale`."""
         how = preparation or Preparation()
         if climatology is not None and archive is not None:
@@ -257,7 +257,7 @@ class Inputs:
     def seconds(self) -> np.ndarray:
         return times.seconds_of(self.coarse)
 
-    def at(self, step: int | list[int]) -> "Inputs":
+    def at(self, step: int | list[int]) -> Inputs:
         """The same job for one or some of its times."""
         chosen = {
             name: field[step]

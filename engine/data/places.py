@@ -59,7 +59,7 @@ class Grid(abc.ABC):
     def locate(self, lon: np.ndarray, lat: np.ndarray) -> Pair:
         """Rows and columns; past the ends, or NaN, for a place off the grid."""
 
-    def positions_of(self, other: "Grid", rows: np.ndarray, columns: np.ndarray) -> Pair:
+    def positions_of(self, other: Grid, rows: np.ndarray, columns: np.ndarray) -> Pair:
         """Where places on another grid lie on this one."""
         return self.locate(*other.lonlat_at(rows, columns))
 
@@ -128,7 +128,7 @@ class Grid(abc.ABC):
         reach = 0.5 + SAME_CELL
         return (abs(rows - height) <= height + reach) & (abs(columns - width) <= width + reach)
 
-    def overlaps(self, other: "Grid") -> bool:
+    def overlaps(self, other: Grid) -> bool:
         pairs = (self, other), (other, self)
         return any(a.holds(*a.positions_of(b, *b._outline(33))).any() for a, b in pairs)
 

@@ -198,7 +198,7 @@ def with_lost_bounds(field: xr.DataArray) -> xr.DataArray:
         return field
     try:
         dataset = open_datasets(path)[0].sel({names[0]: field[names[0]].values})
-    except (KeyError, ValueError):  # its times have been changed since
+    except KeyError, ValueError:  # its times have been changed since
         return field
     return times.with_bounds(field, dataset)
 

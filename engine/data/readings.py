@@ -30,7 +30,7 @@ class Readings(NamedTuple):
     fates: np.ndarray  # (row,), as far as no map decides them
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, domain: Domain, step: int, error: float | None) -> "Readings":
+    def of(cls, rows: pd.DataFrame, domain: Domain, step: int, error: float | None) -> Readings:
         """`error` is for the rows that state none."""
         steps, fates = rows["step"].to_numpy(), rows["fate"].to_numpy(np.int8, copy=True)
         fates[(steps != step) & (steps >= 0)] = Fate.AT_ANOTHER_TIME

@@ -71,12 +71,12 @@ class Scene(Domain):
     whole: Domain
 
     @classmethod
-    def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> "Scene":
+    def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> Scene:
         domain = Domain.of(inputs, region=region, stride=stride)
         return cls.cut(domain, domain.region, domain.maps, domain.surroundings)
 
     @classmethod
-    def cut(cls, whole: Domain, region: Window, maps: Window, around: Window) -> "Scene":
+    def cut(cls, whole: Domain, region: Window, maps: Window, around: Window) -> Scene:
         """A tile keeps the whole domain's factor, cell shape and covariate ranges."""
         grid, cut = _coarse_map(grid_of(whole.coarse), whole.fine, around, whole.factor)
         heights = _heights(whole.terrain[around], "The terrain")

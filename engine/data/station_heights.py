@@ -29,7 +29,7 @@ def _ground(stations: pd.DataFrame, domain: Domain) -> pd.DataFrame:
     heights = []
     for cell in cells:
         corner = np.maximum(cell - AROUND, 0)
-        window = tuple(map(slice, corner, cell + AROUND + 1))
+        window = tuple(map(slice, corner, cell + AROUND + 1, strict=False))
         around = fields.raw_values(domain.terrain.variable[window], LABEL)
         own = around[tuple(cell - corner)]
         heights.append((own, np.fmin.reduce(around, None), np.fmax.reduce(around, None)))

@@ -294,7 +294,7 @@ def zone(name: str) -> datetime.tzinfo:
         return datetime.timezone(-shift if offset[1] == "-" else shift)
     try:
         return zoneinfo.ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise InputError(
             f"The time zone {name[:40]} is unknown. Give one like Europe/Zurich or UTC-5."
         ) from None

@@ -36,7 +36,7 @@ class ReferenceMaps:
     cell_side: float  # km
 
     @classmethod
-    def of(cls, task: Task) -> "ReferenceMaps":
+    def of(cls, task: Task) -> ReferenceMaps:
         trial, case = task.trial, task.problem.case
 
         def cut(field: torch.Tensor) -> np.ndarray:
@@ -109,7 +109,7 @@ class Outcome:
     @classmethod
     def of(
         cls, reference: ReferenceMaps, task: Task, estimate: Estimate, *, complete: bool
-    ) -> "Outcome":
+    ) -> Outcome:
         used, truth = task.problem.fates == Fate.USED, reference.truth
         if not (inside := torch.from_numpy(task.trial.scene.inside.copy())).all():
             maps = {n: getattr(estimate, n).where(inside, torch.nan) for n in ("mean", "members")}

@@ -70,7 +70,7 @@ class Testbed:
         coarse_error: float = 0.8,
         climatology: xr.DataArray | Literal["other-days"] | None = None,
         variable: Variable = TEMPERATURE,
-    ) -> "Testbed":
+    ) -> Testbed:
         terrain = fields.static(terrain, "The terrain")
         terrain = terrain.copy(data=fields.raw_values(terrain, "The terrain"))
         truths = {}
@@ -159,7 +159,7 @@ class RealTestbed(Testbed):
     given: Inputs
 
     @classmethod
-    def of_inputs(cls, inputs: Inputs) -> "RealTestbed":
+    def of_inputs(cls, inputs: Inputs) -> RealTestbed:
         truth, heights = inputs.truth, fields.raw_values(inputs.terrain, "The terrain")
         assert truth is not None
         maps = truth if "time" in truth.dims else [truth]

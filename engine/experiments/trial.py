@@ -56,7 +56,7 @@ class Table:
     code: str = field(compare=False, repr=False)  # Python that reads the rows again
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, code: str = "") -> "Table":
+    def of(cls, rows: pd.DataFrame, code: str = "") -> Table:
         return cls(rows, identity.digest(identity.of_table(rows), rows.attrs.get("unzoned")), code)
 
 
@@ -76,7 +76,7 @@ NO_EDITS = Edits()
 class Task:
     """A trial with one set of stations."""
 
-    trial: "Trial"
+    trial: Trial
     stations: pd.DataFrame  # of this date
     cells: np.ndarray  # (station, 2), on the whole grid
     problem: PosedProblem

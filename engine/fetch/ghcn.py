@@ -36,7 +36,7 @@ HOURLY_COLUMNS = ["DATE", "temperature", "temperature_Quality_Code", "temperatur
 def _parquet(content: bytes, columns: list[str], key: str) -> pd.DataFrame:
     try:
         return pd.read_parquet(io.BytesIO(content), columns=columns)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"{key} is not a Parquet file with {', '.join(columns)}.") from None
 
 

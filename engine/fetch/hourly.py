@@ -102,7 +102,7 @@ def _open(archive: Archive, order: Order, key: str) -> xr.Dataset:
         )
     except InputError:
         raise
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"{bucket.address} has no store {key}. Check the period.") from None
     _, south, east, north = order.bounds(archive.margin)
     lat = store["latitude"].to_numpy().astype(float)

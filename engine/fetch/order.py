@@ -75,7 +75,7 @@ class Order:
         if any(file.is_file() and file != path for file in self.folder.rglob("*")):
             try:
                 earlier = json.loads(path.read_text("utf-8"))
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 raise InputError(f"{self.folder} holds other files. Name a new folder.") from None
             for key in record.keys() & earlier.keys():
                 if record[key] != earlier[key]:

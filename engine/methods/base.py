@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +25,6 @@ Watch = Callable[[Diffusion, Denoiser], Denoiser]  # wraps the denoiser that a s
 Draw = Callable[[Noise], Tensor]  # gives members of the prior
 # Predicts the first station of each (group, n) from the rest, which are its nearest in order.
 LeftOut = Callable[[Stations, Tensor], Tensor]
-Result = TypeVar("Result")
 POSING = ("obs_error", "coarse_error", "statistic", "represents", "persistence", "check_stations")
 BATCH_CELLS = {"cuda": 1 << 21}  # members x cells, by the kind of device
 
@@ -41,9 +40,9 @@ class PosedProblem(Problem):
     fates: np.ndarray  # of the table's rows
     weights: np.ndarray  # the same; NaN for a row that gave no reading
     settings: Settings
-    pose_again: Callable[[dict[str, Any]], "PosedProblem"]  # with some settings changed
+    pose_again: Callable[[dict[str, Any]], PosedProblem]  # with some settings changed
 
-    def under(self, settings: Settings) -> "PosedProblem":
+    def under(self, settings: Settings) -> PosedProblem:
         """Posed again if `settings` state something else. Itself, with its work, if not."""
         stated = {n: v for n in POSING if (v := getattr(settings, n)) != getattr(Settings, n)}
         changes = {n: v for n, v in stated.items() if v != getattr(self.settings, n)}
@@ -87,7 +86,7 @@ class Method:
     presolve: Callable[[Stations], dict[str, Tensor]] | None = None  # a baseline's `Problem.solved`
 
 
-def in_batches(
+def in_batches[Result](
     work: Callable[[Noise], Result],
     case: Case,
     settings: Settings,

@@ -28,7 +28,7 @@ class Period:
     warming: float | None = None  # of the globe over the baseline, K
 
     @classmethod
-    def parse(cls, text: str) -> "Period":
+    def parse(cls, text: str) -> Period:
         """From 'present=2001-2020', or from the years alone."""
         name, _, years = text.rpartition("=")
         return cls(name.strip() or years.strip(), *parse_years(years))

@@ -154,7 +154,7 @@ class Job:
         shapes = {"ensemble": (members, *maps), "posterior_mean": maps, "spread": maps}
         return shapes if self.inputs.variable.accumulates else shapes | {"lapse_rate": maps}
 
-    def with_(self, **settings: Any) -> "Job":
+    def with_(self, **settings: Any) -> Job:
         """Under other settings. It shares the terrain that was read, unless the region changes."""
         job = replace(self, settings=replace(self.settings, **settings))
         if job.settings.region == self.settings.region:

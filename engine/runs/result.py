@@ -49,7 +49,7 @@ class Record(NamedTuple):
     @classmethod
     def of(
         cls, problem: PosedProblem, estimate: Estimate, scores: dict[str, dict[str, float]]
-    ) -> "Record":
+    ) -> Record:
         """Of a domain in one piece."""
         found = problem.fates, problem.weights, scores, point_values(problem, estimate)
         return cls(numbers_of(estimate), *found)

@@ -50,7 +50,7 @@ class Store:
     def attrs(self) -> dict[str, Any]:
         try:
             attrs = dict(zarr.open_group(self.path, mode="r", zarr_format=ZARR_FORMAT).attrs)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             attrs = {}
         if "finefield_run" not in attrs:
             raise InputError(

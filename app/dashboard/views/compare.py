@@ -93,7 +93,7 @@ class CompareView(Tab):
             pane.visible = name == mode
         self.edge.visible = mode == "swipe"
         if pair:
-            a, b = map(self._picture, SIDES, pair)
+            a, b = map(self._picture, SIDES, pair, strict=False)
             self.layouts[mode][0].show(
                 pair[1].outcome, [a.minus(b)] if mode == "difference" else [a, b]
             )

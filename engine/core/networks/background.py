@@ -29,7 +29,7 @@ class Prediction(NamedTuple):
     def deviation(self) -> Tensor:
         return (self.amplitudes.square().sum(1) + self.nugget.square()).sqrt()
 
-    def times(self, scale: Tensor) -> "Prediction":
+    def times(self, scale: Tensor) -> Prediction:
         """`scale` is (batch, y, x)."""
         return Prediction(
             self.correction * scale, self.amplitudes * scale[:, None], self.nugget * scale

@@ -49,8 +49,8 @@ class UNet(nn.Module):
         self.embed = nn.Sequential(nn.Linear(scalars, EMBEDDING), nn.SiLU())
         # The finest level has the most cells, so its blocks end in a cheap 1 x 1 convolution.
         kernels = [1] + [3] * (len(widths) - 1)
-        self.encoders = nn.ModuleList(map(Block, widths, kernels))
-        self.decoders = nn.ModuleList(map(Block, widths[:-1], kernels))
+        self.encoders = nn.ModuleList(map(Block, widths, kernels, strict=False))
+        self.decoders = nn.ModuleList(map(Block, widths[:-1], kernels, strict=False))
         self.downs = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2) for a, b in pairwise(widths))
         self.ups = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
 

@@ -20,7 +20,7 @@ class Scratch:
 
     folder: Path
 
-    def __truediv__(self, name: str) -> "Scratch":
+    def __truediv__(self, name: str) -> Scratch:
         return Scratch(self.folder / name)
 
     def __contains__(self, name: str) -> bool:
