@@ -10,7 +10,16 @@ from finefield.errors import InputError, Option
 Region = tuple[float, float, float, float]
 STATISTICS = ("mean", "maximum", "minimum", "point", "sum")
 REPRESENTS = ("air", "analysis")
+SCHEDULES = ("constant", "rising", "falling")
 MOST_MEMBERS = 1024
+# The samplers' settings, each with its range. None stands for the method's own value.
+SAMPLER_RANGES = {
+    "steps": (1, 1000),
+    "sigma_max": (0.001, 1000),
+    "sigma_min": (0.001, 1000),
+    "gamma": (0, 1000),
+    "churn": (0, 1000),
+}
 CHOICES = {
     "daily": ("mean", "maximum", "minimum", "sum"),
     "running_total": ("day", "start", "3h", "6h", "12h", "no"),
@@ -80,6 +89,20 @@ class Settings:
     represents: str = _option(
         "air", "air: what thermometers read. analysis: a gridded analysis, which is smoother."
     )
+    steps: int | None = _option(
+        None, "How many noise levels a sampler steps through. Default: the method's own."
+    )
+    sigma_max: float | None = _option(None, "The sampler's first noise level. Default: 80.")
+    sigma_min: float | None = _option(None, "Its last one. Default: 0.02, and 0.002 for edm.")
+    gamma: float | None = _option(
+        None, "γ: sda and edm add γ σ² to the stations' error variance. Default: 0.001."
+    )
+    churn: float | None = _option(
+        None, "How much fresh noise the sampler adds over all its steps. Default: the method's own."
+    )
+    schedule: str = _option(
+        "constant", "How λ changes as the sampler's noise falls: constant, rising or falling."
+    )
 
     def __post_init__(self) -> None:
         check_number("members", self.members, 1, MOST_MEMBERS, whole=True)
@@ -97,6 +120,11 @@ class Settings:
         check_number("time_window, in minutes,", self.time_window, 0, 1440)
         if self.statistic not in (None, *STATISTICS):
             raise InputError(f"statistic must be one of {STATISTICS}, not {self.statistic!r}.")
+        for name, (low, high) in SAMPLER_RANGES.items():
+            if (value := getattr(self, name)) is not None:
+                check_number(name, value, low, high, whole=name == "steps")
+        if self.schedule not in SCHEDULES:
+            raise InputError(f"schedule must be one of {SCHEDULES}, not {self.schedule!r}.")
         if self.region is not None:
             object.__setattr__(self, "region", _checked_region(self.region))
 

@@ -22,13 +22,15 @@ from finefield.progress import Progress
 from finefield.runs.job import Job
 from finefield.runs.memory import in_memory
 from finefield.runs.tiling.layout import TILE
-from finefield.settings import REPRESENTS, STATISTICS, Settings
+from finefield.settings import REPRESENTS, SCHEDULES, STATISTICS, Settings
 
 SPELLING: dict[str, dict[str, Any]] = {
     "method": {"choices": METHODS},
     "guidance": {"type": flags.guidance},
     "statistic": {"choices": STATISTICS},
     "represents": {"choices": REPRESENTS},
+    "steps": {"type": int},
+    "schedule": {"choices": SCHEDULES},
     "region": {"type": float, "nargs": 4, "metavar": tuple("WSEN")},
 }
 MEMBERS_FOR_INTERVAL = 19  # the fewest whose range holds 90% of the cases
