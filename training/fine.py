@@ -74,7 +74,8 @@ class FineFields:
     def place(self, index: int, piece: Window) -> PlaceAndTime:
         grid = self.inputs.grid
         lon, lat = (torch.tensor(axis).float() for axis in grid.lonlat_at(*grid.cells(piece)))
-        return PlaceAndTime(lat, lon, grid.cell_km(piece), self.truth["time"].values[index])
+        stamp = self.truth["time"].values[index]
+        return PlaceAndTime(lat, lon, grid.cell_km(piece), stamp, self.step_hours)
 
     def around_the_land(self, side: int) -> Window:
         """A piece centred on land, on which to measure the coarse field's error."""
@@ -99,7 +100,7 @@ class FineFields:
                 return stated
         return "point" if is_hourly(self.truth) else None
 
-    @property
+    @functools.cached_property
     def step_hours(self) -> float:
         if "period" in self.truth.coords:
             return float(self.truth["period"].median()) / times.HOUR

@@ -73,6 +73,11 @@ def _position(terrain: Tensor, cells: float, km: float) -> Tensor:
     return torch.asinh((terrain - blur(terrain, cells)) / km)
 
 
+def _step(hours: float | None) -> float:
+    """From -1 for an hour or less to 1 for a day or more; 0 if it is not known."""
+    return 0.0 if hours is None else 2 * math.log(min(max(hours, 1), 24), 24) - 1
+
+
 def _unexplained_detail(c: ChannelInputs) -> Tensor:
     explained = c.guess.coarse_lapse * detail(c.guess.coarse_height)
     return c.grid.interpolate(detail(c.coarse) - explained) / (0.5 * c.guess.unit)
@@ -103,6 +108,9 @@ CHANNELS: dict[str, Callable[[ChannelInputs], Tensor | float]] = {
     "amount": lambda c: torch.asinh(2 * c.guess.plain) - 1,
     "block_amount": lambda c: torch.tanh(2 * c.grid.repeat(c.coarse)) * 2 - 1,
     "scale": lambda c: error_scale(c.guess.plain).log(),  # the unit of the background's outputs
+    "cell": lambda c: math.log2(min(max(math.prod(c.place.cell_km) ** 0.5, 1), 4)) - 1,
+    "step": lambda c: _step(c.place.step_hours),
+    "has_step": lambda c: float(c.place.step_hours is not None),
     "latitude": lambda c: c.place.lat / 45,
     "longitude": lambda c: ((c.place.lon + 180) % 360 - 180) / 90,
     "sun": lambda c: sun_height(c.place),
@@ -120,6 +128,6 @@ DEFAULT_CHANNELS = {  # by whether the variable is an amount
     False: (*_SHARED, "correction", "lapse", "coarse_detail", "unexplained_detail"),
     True: (
         *(*_SHARED, "coarse_detail", "guess_detail", "block_step", "row_phase", "column_phase"),
-        *("amount", "block_amount", "scale"),
+        *("amount", "block_amount", "scale", "cell", "step", "has_step"),
     ),
 }

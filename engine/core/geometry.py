@@ -23,6 +23,7 @@ class PlaceAndTime:
     lon: Tensor
     cell_km: tuple[float, float]  # a cell's height and width
     time: Any  # a stamp in UTC, of any calendar; or None
+    step_hours: float | None = None  # how long a value lasts, if that is known
 
     def _stamp(self) -> Any:
         if self.time is None:

@@ -184,7 +184,10 @@ class Scene(Domain):
     def place(self, step: int) -> PlaceAndTime:
         stamp = _at(self.coarse["time"], step).values[()] if times.is_dated(self.coarse) else None
         lat, lon = self._places
-        return PlaceAndTime(lat, lon, self.cell_km, stamp)
+        hours = None
+        if "period" in self.coarse.coords:
+            hours = float(_at(self.coarse["period"], step)) / times.HOUR
+        return PlaceAndTime(lat, lon, self.cell_km, stamp, hours)
 
     def _air(self, model: Model, settings: Settings, step: int, coarse: Tensor) -> Air | None:
         """Without a coarse field its terms are all that there is, even for an analysis."""
