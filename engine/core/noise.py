@@ -1,4 +1,4 @@
-"""White noise that is a function of seed, member, time, purpose and the cell's place on the grid.
+"""White noise that is a function of seed, statistic, member, time, purpose and the cell's place.
 
 So a member is the same whatever the ensemble's size, and neighbouring regions agree. It is also
 coherent in time without any state: each cell is a Box-Muller pair that turns at a speed of its own,
@@ -9,7 +9,7 @@ import functools
 import hashlib
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,6 +61,8 @@ class Noise:
     minute: int  # on any time line
     device: torch.device
     persistence: float = 0.0  # the correlation from one day to the next, below one
+    statistic: str = ""  # each has noise of its own
+    with_minima: float = 0.0  # its correlation with the noise of the statistic "minimum"
 
     def independent(self) -> Noise:
         return replace(self, persistence=0.0)
@@ -69,17 +71,29 @@ class Noise:
         """(member, purpose, line)."""
         time = "always" if self.persistence else self.minute
         pairs = itertools.product(self.members, purposes)
-        seeds = [seed_from(self.seed, time, purpose, member, axis) for member, purpose in pairs]
+        stream = self.seed, self.statistic, time
+        seeds = [seed_from(*stream, purpose, member, axis) for member, purpose in pairs]
         return _line_keys(seeds, lines).unflatten(0, (-1, len(purposes))).to(self.device)
+
+    def _mixed(self, draw: Callable[[Noise], Tensor]) -> Tensor:
+        if not self.with_minima:
+            return draw(self)
+        shared = self.with_minima * draw(replace(self, statistic="minimum"))
+        return shared + math.sqrt(1 - self.with_minima**2) * draw(self)
 
     def fields(
         self, purposes: Sequence[str], origin: Sequence[int], shape: Sequence[int]
     ) -> Tensor:
         """(member, purpose, y, x) standard normals, from the cell `origin` of the whole grid on."""
-        rows, columns = (
-            self._keys(purposes, axis, origin[axis] + np.arange(shape[axis])) for axis in (0, 1)
-        )
-        return self._normals(rows[..., None] ^ columns[..., None, :])
+
+        def draw(noise: Noise) -> Tensor:
+            rows, columns = (
+                noise._keys(purposes, axis, origin[axis] + np.arange(shape[axis]))
+                for axis in (0, 1)
+            )
+            return noise._normals(rows[..., None] ^ columns[..., None, :])
+
+        return self._mixed(draw)
 
     def field(self, purpose: str, origin: Sequence[int], shape: Sequence[int]) -> Tensor:
         """(member, y, x)."""
@@ -89,8 +103,12 @@ class Noise:
         """(member, n): `field` at (n, 2) cells. A cell that is named again gets a new number."""
         rows, columns = cells.cpu().numpy().T
         rows = rows + REPEAT_ROWS * pd.Series(rows).groupby([rows, columns]).cumcount().to_numpy()
-        keys = self._keys([purpose], 0, rows) ^ self._keys([purpose], 1, columns)
-        return self._normals(keys[:, 0])
+
+        def draw(noise: Noise) -> Tensor:
+            keys = noise._keys([purpose], 0, rows) ^ noise._keys([purpose], 1, columns)
+            return noise._normals(keys[:, 0])
+
+        return self._mixed(draw)
 
     def _normals(self, keys: Tensor) -> Tensor:
         # Two rounds of multiply and shift break up the pattern that rows and columns would leave.
