@@ -23,6 +23,7 @@ SAMPLER_RANGES = {
 CHOICES = {
     "daily": ("mean", "maximum", "minimum", "sum"),
     "running_total": ("day", "start", "3h", "6h", "12h", "no"),
+    "weather": ("real", "simulated"),
 }
 DATE = r"\d{4}(-\d\d(-\d\d([ T]\d\d(:\d\d){0,2})?)?)?"
 
@@ -142,6 +143,11 @@ class Preparation:
         None,
         "Rain adds up since 00 UTC (day), since the forecast's start (start), in buckets of some "
         "hours (6h), or not at all (no).",
+    )
+    weather: str | None = _option(
+        None,
+        "Whether the coarse field's days are the real ones, which stations can correct, or those "
+        "of a free-running climate model. By default its attributes and calendar tell.",
     )
 
     def __post_init__(self) -> None:

@@ -10,6 +10,7 @@ import xarray as xr
 from finefield.data import climatology as usual
 from finefield.data import daily, fields, series, times, totals
 from finefield.data.description import describe
+from finefield.data.free_running import sign_of_free_running
 from finefield.data.grids import grid_of
 from finefield.data.lazy import combined, derived, retimed
 from finefield.data.places import Grid
@@ -149,6 +150,7 @@ class Inputs:
     climatology_spread: xr.DataArray | None = None
     covariates: tuple[xr.DataArray, ...] = ()
     truth: xr.DataArray | None = None
+    free_running: str = ""  # what shows that the coarse field's days are not the real ones
 
     @classmethod
     def of(
@@ -194,6 +196,8 @@ class Inputs:
             return daily.to_daily(values, variable, how, label)
 
         coarse = given(coarse, "coarse")
+        stated = {"real": "", "simulated": "its weather was given as simulated"}
+        free_running = stated[how.weather] if how.weather else sign_of_free_running(coarse)
         if coarse_land is None and fields.LAND in coarse.coords:
             coarse_land = coarse[fields.LAND].reset_coords(fields.LAND, drop=True)
             coarse_land.encoding = {"source": sources["coarse"]}
@@ -242,6 +246,7 @@ class Inputs:
             climatology_spread=spread,
             covariates=tuple(rasters),
             truth=truth,
+            free_running=free_running,
         )
         return inputs if how.dates is None else inputs.at(times.between(coarse, *how.dates, COARSE))
 

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from xarray.coding.variables import lazy_elemwise_func
 
-from finefield.data import fields, selection, series, times
+from finefield.data import fields, free_running, selection, series, times
 from finefield.data.axes import layout_of, mapping_of
 from finefield.data.formats import open_datasets
 from finefield.data.grid_file import GridFile
@@ -35,8 +35,8 @@ def _grids(datasets: list[xr.Dataset]) -> list[xr.DataArray]:
                 continue
             if mappings and mapping_of(grid) is None:
                 grid = grid.assign_coords({mappings[0]: dataset[mappings[0]].variable})
-            if "frequency" in dataset.attrs:
-                grid = grid.assign_attrs(frequency=dataset.attrs["frequency"])
+            if inherited := dataset.attrs.keys() & {"frequency", *free_running.ATTRIBUTES}:
+                grid = grid.assign_attrs({name: dataset.attrs[name] for name in inherited})
             grids.append(times.with_valid_times(times.with_bounds(grid, dataset)))
     return grids
 

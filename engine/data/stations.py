@@ -79,6 +79,8 @@ def checked_table(
     """The table with each row's station, cell, step and fate, as far as no map decides those."""
     from_file = isinstance(table, pd.DataFrame) and "read_as" in table.attrs
     table, settings = typed_table(table), settings or Settings()
+    if len(table) and (from_file or "time" in table):
+        _check_real_weather(domain.inputs.free_running)
     place = table.groupby(["lon", "lat"], dropna=False, sort=False).ngroup().to_numpy()
     cells, inside = cells_of(table.drop_duplicates(["lon", "lat"]), domain)
     values, (low, high) = table["value"].to_numpy(), domain.inputs.variable.plausible
@@ -123,6 +125,18 @@ def checked_table(
     if "time" in table and table["time"].nunique() > 1:
         raise InputError("The observations have several times, and the coarse field has no date.")
     return table.assign(step=0, part=False, fate=fate)
+
+
+def _check_real_weather(free_running: str) -> None:
+    if free_running:
+        raise InputError(
+            f"The coarse field is a free-running climate model's, as {free_running}. Its days "
+            "are not the real ones, so readings cannot correct it date by date. Downscale a "
+            "reanalysis with the stations, and adjust the model's bias against that result. If it "
+            "does follow the real weather, give ",
+            Option("weather", value="real"),
+            ".",
+        )
 
 
 def _check_statistic(table: pd.DataFrame, wanted: str | None, subdaily: pd.Series | bool) -> None:
