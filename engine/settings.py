@@ -85,6 +85,14 @@ class Settings:
         "The members' correlation from one day to the next: 0 is none. "
         "Default: as measured in training.",
     )
+    extremes_correlation: float | None = _option(
+        None,
+        "The correlation of the maxima's noise with the minima's. Default: as measured for a run "
+        "of both, and 0 for maxima alone.",
+    )
+    learn: bool = _option(
+        False, "Learn the lasting error from the stations at all times, and carry it to each."
+    )
     time_window: float = _option(30.0, "How many minutes a reading may lie from a field's time.")
     check_stations: bool = _option(True, "Let outliers among the readings lose their weight.")
     represents: str = _option(
@@ -118,6 +126,8 @@ class Settings:
             check_number("coarse_error", self.coarse_error, 0, 10)
         if self.persistence is not None:
             check_number("persistence", self.persistence, 0, 0.99)
+        if self.extremes_correlation is not None:
+            check_number("extremes_correlation", self.extremes_correlation, -1, 1)
         check_number("time_window, in minutes,", self.time_window, 0, 1440)
         if self.statistic not in (None, *STATISTICS):
             raise InputError(f"statistic must be one of {STATISTICS}, not {self.statistic!r}.")
