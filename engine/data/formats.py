@@ -121,7 +121,7 @@ def _netcdf(path: Path) -> list[xr.Dataset]:
     raw = xr.open_dataset(NetCDF4DataStore(handle), engine="store", decode_cf=False, cache=False)
     # The library reads the missing end of a classic file as zeros.
     stored = sum(array.size * array.dtype.itemsize for array in raw.variables.values())
-    if _head(path).startswith(b"CDF") and path.stat().st_size < stored:
+    if head_of(path).startswith(b"CDF") and path.stat().st_size < stored:
         raise ValueError("it is cut short")
     return _decoded(raw)
 
@@ -144,14 +144,14 @@ def _unpacked(path: Path, modified: int) -> Path:
     """A copy in a temporary folder that lasts as long as the process. `modified` keys the cache."""
     folder = tempfile.mkdtemp(prefix="finefield-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    opener = next(f for start, f in COMPRESSIONS.items() if _head(path).startswith(start))
+    opener = next(f for start, f in COMPRESSIONS.items() if head_of(path).startswith(start))
     copy = Path(folder, re.sub(r"\.(gz|bz2)$", "", path.name))
     with opener(path) as source, copy.open("wb") as target:
         while block := source.read(1 << 24):
             target.write(block)
             if target.tell() > LARGEST_UNPACKED:
                 raise ValueError(f"it unpacks to over {LARGEST_UNPACKED >> 30} GiB. Unzip it first")
-    if _head(copy).startswith(tuple(COMPRESSIONS)):
+    if head_of(copy).startswith(tuple(COMPRESSIONS)):
         raise ValueError("it is compressed twice. Unzip it first")
     return copy
 
@@ -208,7 +208,7 @@ FORMATS = {
 }
 
 
-def _head(path: Path) -> bytes:
+def head_of(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(8)
 
@@ -216,7 +216,7 @@ def _head(path: Path) -> bytes:
 def _format_of(path: Path) -> str:
     if path.is_dir():
         return "Zarr"
-    head = _head(path)
+    head = head_of(path)
     by_content = [name for name, (_, starts, _) in FORMATS.items() if head.startswith(starts)]
     by_name = [name for name, (_, _, ends) in FORMATS.items() if path.suffix.lower() in ends]
     if not by_content + by_name:

@@ -110,6 +110,16 @@ def _dataset(path: Path, records: list[tuple[Any, ...]], grounds: dict[str, Any]
     return (field[0] if len(offsets) == 1 else field).to_dataset(name=name)
 
 
+def count_values(path: Path) -> int:
+    """How many values the messages say that they hold, without decoding any."""
+    with _LOCK:
+        stream = messages.FileStream(str(path), errors="raise")
+        return sum(
+            max(message["numberOfDataPoints"], (message.get("Nx") or 0) * (message.get("Ny") or 0))
+            for _, message in stream.items()
+        )
+
+
 @functools.lru_cache(maxsize=1)  # indexing is slow, and one file often serves several inputs
 def open_grib(path: Path, modified: int) -> list[xr.Dataset]:
     """One dataset for each parameter, level and member. `modified` only keys the cache."""

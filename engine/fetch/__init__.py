@@ -2,10 +2,12 @@
 
 import importlib.util
 from collections.abc import Sequence
+from dataclasses import replace
 
 from finefield.errors import InputError, Option
 from finefield.fetch import dem, ghcn, hourly
 from finefield.fetch.order import Order
+from finefield.progress import part_of
 
 __all__ = ["SOURCES", "Order", "fetch"]
 
@@ -26,9 +28,12 @@ def fetch(sources: Sequence[str], order: Order) -> None:
         raise InputError("Give the period with ", Option("start"), " and ", Option("end"), ".")
     order.claim_folder()
     failures: list[str | Option] = []
-    for name in sorted(set(sources), key=list(SOURCES).index):
+    names = sorted(set(sources), key=list(SOURCES).index)
+    for done, name in enumerate(names):
+        progress = part_of(order.progress, done / len(names), 1 / len(names))
+        progress(0.0)
         try:
-            SOURCES[name](order)
+            SOURCES[name](replace(order, progress=progress))
         except InputError as error:
             failures += ["\n", f"{name}: ", *error.args]
     if failures:

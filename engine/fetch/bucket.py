@@ -4,7 +4,7 @@ import http.client
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 from tqdm import tqdm
 
 from finefield.errors import InputError, Option
+from finefield.progress import Progress
 
 ADDRESSES = {
     "noaa-nws-aorc-v1-1-1km": "https://{}.s3.amazonaws.com",
@@ -87,7 +88,20 @@ class Bucket:
         return [key.text or "" for key in listing.iterfind("{*}Contents/{*}Key")]
 
 
-def in_parallel(job: Callable[[Any], Any], items: Sequence[Any], title: str) -> list[Any]:
-    """With a progress bar. A failure cancels the jobs that have not begun."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        return list(tqdm(pool.map(job, items), title, len(items), delay=1))
+def counted[Item](items: Sequence[Item], title: str, progress: Progress) -> Iterator[Item]:
+    """Reports the share that is done, and draws a progress bar if there is a terminal."""
+    for done, item in enumerate(tqdm(items, title, delay=1, disable=None), start=1):
+        yield item
+        progress(done / len(items))
+
+
+def in_parallel(
+    job: Callable[[Any], Any], items: Sequence[Any], title: str, progress: Progress
+) -> list[Any]:
+    """A failure cancels the jobs that have not begun."""
+    pool = ThreadPoolExecutor(THREADS)
+    try:
+        futures = [pool.submit(job, item) for item in items]
+        return [future.result() for future in counted(futures, title, progress)]
+    finally:
+        pool.shutdown(cancel_futures=True)

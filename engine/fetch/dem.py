@@ -118,7 +118,7 @@ def fetch_dem(order: Order) -> None:
         folder = order.folder / "dem-tiles"
         tiles = [(folder / f"{name}.tif", west) for name, west in names if name in on_land]
         absent = sorted({tile for tile, _ in tiles if not tile.exists()})
-        in_parallel(functools.partial(_download, bucket), absent, "dem")
+        in_parallel(functools.partial(_download, bucket), absent, "dem", order.progress)
         heights = _averaged(tiles, lat, lon)
         if np.isnan(heights).all():
             raise InputError(Option("region"), " holds no land. Give west, south, east, north.")

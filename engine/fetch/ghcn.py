@@ -4,6 +4,7 @@ import functools
 import io
 import shutil
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from finefield.errors import InputError
 from finefield.fetch.bucket import Bucket, in_parallel
 from finefield.fetch.order import Order
 from finefield.files import replacing
+from finefield.progress import part_of
 from finefield.variables import TEMPERATURE
 
 DAILY_BUCKET = "noaa-ghcn-pds"
@@ -83,7 +85,8 @@ def _write_table(
         return part
 
     named = stations[stations["name"].str.fullmatch(r"[\w-]{11}")].to_dict("records")
-    filled = [part for part in in_parallel(rows_of, named, path.stem) if part.stat().st_size]
+    written = in_parallel(rows_of, named, path.stem, order.progress)
+    filled = [part for part in written if part.stat().st_size]
     if filled:
         with replacing(path) as draft, draft.open("wb") as file:
             file.write(f"name,lon,lat,elevation,{headings}\n".encode())
@@ -117,10 +120,11 @@ def fetch_daily(order: Order) -> None:
     paths = {element: order.folder / f"ghcn-{element.lower()}.csv" for element in units}
     if absent := [element for element, path in paths.items() if not path.exists()]:
         stations = _daily_stations(bucket, order)
-        for element in absent:
+        for done, element in enumerate(absent):
             own = stations[stations["element"] == element].drop(columns="element")
             readings = functools.partial(_daily_readings, bucket, element)
-            _write_table(paths[element], f"date,{element}_{units[element]}", own, readings, order)
+            part = replace(order, progress=part_of(order.progress, done / len(absent), 1 / len(absent)))
+            _write_table(paths[element], f"date,{element}_{units[element]}", own, readings, part)
     if not any(path.exists() for path in paths.values()):
         raise InputError(NO_STATIONS)
 

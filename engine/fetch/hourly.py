@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from tqdm import tqdm
 from zarr.storage import MemoryStore
 
 from finefield.errors import InputError, Option
-from finefield.fetch.bucket import Bucket
+from finefield.fetch.bucket import Bucket, counted
 from finefield.fetch.order import HEIGHT, Order, write_grid
 from finefield.variables import Variable
 
@@ -194,7 +193,7 @@ def _fetch_days(archive: Archive, order: Order, opened: Stores) -> None:
             faults.append(f"{variable.name} on {days.pop()} lacks its last hour: {error}")
         hours = [hour for day in days for hour in _hours(day, variable)]
         maps = _maps(archive.fields[variable.name][0], hours, opened)
-        for day in tqdm(days, f"{archive.name} {variable.name}", delay=1):
+        for day in counted(days, f"{archive.name} {variable.name}", order.progress):
             field = xr.concat(itertools.islice(maps, 24), "time", join="override")
             if field.isnull().all(["lat", "lon"]).any():
                 gaps.append(f"{variable.name} on {day}")

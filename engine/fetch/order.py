@@ -12,6 +12,7 @@ import xarray as xr
 
 from finefield.errors import InputError, Option
 from finefield.files import check_writable, replacing
+from finefield.progress import Progress, no_progress
 from finefield.variables import TEMPERATURE, Variable
 
 FORMAT = 1
@@ -32,6 +33,7 @@ class Order:
     variables: tuple[Variable, ...] = (TEMPERATURE,)
     arc_seconds: float = 30.0  # the terrain's cell
     mirror: str | None = None  # a server that has each bucket as a folder
+    progress: Progress = no_progress
 
     def __post_init__(self) -> None:
         west, south, east, north = self.box
