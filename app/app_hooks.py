@@ -1,9 +1,13 @@
 """Bokeh calls these by name."""
 
+import threading
+
 import finefield.app.dashboard.page  # noqa: F401  # so that the first visitor does not wait for it
 from finefield.app.dashboard import hosting
 
 
 def on_server_loaded(server_context: object) -> None:
+    """The opening view is computed while the first browser loads its scripts."""
     if not hosting.results:
-        hosting.warm_up(next(iter(hosting.services().values())))
+        service = hosting.opening_service()
+        threading.Thread(target=hosting.warm_up, args=[service], daemon=True).start()

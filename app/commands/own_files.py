@@ -1,6 +1,7 @@
 """The flags with which `finefield serve` explores files, and the source that they make."""
 
 import argparse
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from finefield.data.input_files import HAZARD_ROLES, ROLES, open_files
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand
 from finefield.data.station_report import Fate
+from finefield.data.tables import Upload
 from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.experiments.outcome import ReferenceMaps
@@ -40,7 +42,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     station_flags.add_flags(parser)
 
 
-def _defaults() -> dict[str, Any]:
+@functools.cache
+def defaults() -> dict[str, Any]:
     parser = argparse.ArgumentParser()
     add_flags(parser)
     return vars(parser.parse_args([]))
@@ -68,10 +71,13 @@ def _regions(data: Inputs, centre: Sequence[int]) -> dict[str, Region]:
 
 
 def _opening(job: Job, stations: pd.DataFrame | None) -> tuple[int, list[int]]:
-    """A date and a central cell. Without a coarse field, they are where most readings are."""
-    if job.inputs.has_coarse:
-        return 0, [n // 2 for n in job.inputs.grid.shape]
+    """A date that has readings, and a central cell. Without a coarse field, where most are."""
+    middle = [n // 2 for n in job.inputs.grid.shape]
+    if stations is None:
+        return 0, middle
     rows = job.table(stations).query(f"fate == {Fate.USED:d}")
+    if job.inputs.has_coarse:
+        return int(rows["step"].min()) if len(rows) else 0, middle
     day = int(rows["step"].mode()[0])
     cells = rows.loc[rows["step"] == day, ["row", "column"]].to_numpy()
     return day, cells[np.abs(cells - np.median(cells, axis=0)).sum(axis=1).argmin()].tolist()
@@ -81,17 +87,16 @@ def _spelled(value: Any) -> str:
     """A flag's value as Python code. Visitors see the server's file names, but not its folders."""
     if isinstance(value, list):
         return f"[{', '.join(map(_spelled, value))}]"
-    return f"Path({value.name!r})" if isinstance(value, Path) else repr(value)
+    return f"Path({value.name!r})" if isinstance(value, Path | Upload) else repr(value)
 
 
 def open_source(**options: Any) -> ServedData:
     """What a dashboard explores, from the flags' values. Without files it is the sample."""
-    defaults = _defaults()
-    chosen = {k: v for k, v in options.items() if k in defaults and v != defaults[k]}
-    arguments = argparse.Namespace(**defaults | chosen)
+    chosen = {k: v for k, v in options.items() if k in defaults() and v != defaults()[k]}
+    arguments = argparse.Namespace(**defaults() | chosen)
     downscaler = load_model(arguments.model)
     settings = Settings(statistic=arguments.statistic)
-    table = station_flags.read(arguments, downscaler.model.variable)
+    table = station_flags.table_of(arguments, downscaler.model.variable)
     data = inputs.open_inputs(arguments, downscaler.model.variable, table, settings)
     if data is None:
         if table is not None or arguments.statistic:
@@ -103,7 +108,6 @@ def open_source(**options: Any) -> ServedData:
     files = {role: file for role, file in inputs.files(arguments).items() if role in HAZARD_ROLES}
     rasters = open_files(files, data.variable)
     read_as = data.read_as | {role: describe(raster) for role, raster in rasters.items()}
-    inputs.print_read_as(read_as)
 
     day, centre = _opening(Job(downscaler, data, settings), table)
     regions, downscaler.name = _regions(data, centre), Path(downscaler.name).name

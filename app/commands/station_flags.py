@@ -37,18 +37,28 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     _add_hints(group, "station", HINTS)
 
 
-def read(arguments: argparse.Namespace, variable: Variable) -> pd.DataFrame | None:
-    """The table that the flags describe, if they name one. Its notes go to standard error."""
+def table_of(arguments: argparse.Namespace, variable: Variable) -> pd.DataFrame | None:
+    """The table that the flags describe, if they name one."""
     given, places = _given(arguments, "station", HINTS), arguments.station_places
     if arguments.stations is None:
         if given or places:
             raise InputError("The --station flags describe a table. Name it with --stations.")
         return None
     hints = tables.Hints(**given)
-    table = tables.read_stations(arguments.stations, hints, variable=variable, places=places)
+    return tables.read_stations(arguments.stations, hints, variable=variable, places=places)
+
+
+def print_reading(table: pd.DataFrame) -> None:
+    """How it was read. Its notes go to standard error."""
     print_read_as({"stations": table.attrs["read_as"]})
     for note in table.attrs["notes"]:
         print(note, file=sys.stderr)
+
+
+def read(arguments: argparse.Namespace, variable: Variable) -> pd.DataFrame | None:
+    """`table_of`, with a word on how it was read."""
+    if (table := table_of(arguments, variable)) is not None:
+        print_reading(table)
     return table
 
 

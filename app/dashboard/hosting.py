@@ -2,6 +2,7 @@
 
 import functools
 import gc
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import platformdirs
@@ -18,46 +19,77 @@ from finefield.app.dashboard.sources import (
     station_source,
 )
 from finefield.app.dashboard.state import State
+from finefield.app.dashboard.workspace import named_workspace
 from finefield.data.stored import open_result
 from finefield.errors import InputError, Option
 
 results: list[xr.Dataset] = []  # if it holds a result, that is served and nothing else
-_hosted: dict[str, Service] = {}  # by the sample's name; the first is the opening page's
+_hosted: dict[str, Callable[[], Service]] = {}  # by the sample's name; the opening page's is first
+
+
+class Services(Mapping[str, Service]):
+    """Each sample is loaded when somebody first opens it."""
+
+    def __init__(self, loaders: dict[str, Callable[[], Service]]) -> None:
+        self._loaders = loaders
+
+    def __getitem__(self, name: str) -> Service:
+        return self._loaders[name]()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._loaders)
+
+    def __len__(self) -> int:
+        return len(self._loaders)
+
+
+def cache_folder(given: Path | None = None) -> Path:
+    return given or platformdirs.user_cache_path("finefield")
 
 
 def host(source: ServedData | None = None, cache: Path | None = None) -> Service:
     """Decide what is served, before the first visitor comes. Returns the opening page's service."""
-    folder, source = cache or platformdirs.user_cache_path("finefield"), source or sample_source()
+    folder, source = cache_folder(cache), source or sample_source()
     try:
         store, runner = DiskCache(folder), Runner()
     except OSError as error:
         raise InputError(
             f"Cannot write in {folder}: {error}. Give ", Option("cache"), "."
         ) from None
-    sources = [source]
-    if source.name:
-        sources += [sample_source(name) for name in SAMPLES if name != source.name]
-        sources += map(station_source, STATION_SAMPLES)
+
+    @functools.cache
+    def sample(name: str) -> Service:
+        load = sample_source if name in SAMPLES else station_source
+        return Service(load(name), runner, store)
+
+    opening = Service(source, runner, store)
     _hosted.clear()
-    _hosted.update(
-        {each.name or each.variable.name: Service(each, runner, store) for each in sources}
-    )
-    return next(iter(_hosted.values()))
+    _hosted[source.name or source.variable.name] = lambda: opening
+    for name in [*SAMPLES, *STATION_SAMPLES] if source.name else []:
+        _hosted.setdefault(name, functools.partial(sample, name))
+    return opening
 
 
 def host_result(path: Path) -> None:
     results[:] = [open_result(path)]
 
 
-def services() -> dict[str, Service]:
-    if not _hosted:
-        host()
-    return _hosted
+def opening_service() -> Service:
+    return next(iter(_hosted.values()))() if _hosted else host()
 
 
-@functools.cache
+def services() -> Services:
+    """What the present visitor may open: what everyone may, and their own files."""
+    opening_service()
+    workspace = named_workspace()
+    if workspace is None or (own := workspace.service) is None:
+        return Services(_hosted)
+    workspace.enter()
+    return Services(_hosted | {workspace.name: lambda: own})
+
+
 def warm_up(served: Service) -> None:
-    """Finish the opening view, and compile datashader."""
+    """Finish the opening view, and then compile datashader."""
     reference = served.outcome(State(served.source).request, Ticket()).reference
     chart = served.source.chart
     chart.raster(reference.guess, reference.window, chart.extent(reference.window), (4, 4))

@@ -54,6 +54,12 @@ class Runner:
         with self._guard:
             return self.cache.get(key)
 
+    def forget(self, word: str) -> None:
+        """Drop every result whose key spells this name or digest of a visitor's own data."""
+        with self._guard:
+            for key in [key for key in self.cache if word in repr(key)]:
+                del self.cache[key]
+
     def get(
         self, key: Hashable, work: Callable[[Progress], Result], lane: Lane, ticket: Ticket
     ) -> Result:

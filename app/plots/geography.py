@@ -20,7 +20,7 @@ Lines = dict[str, np.ndarray]  # x and y, with NaN between lines
 
 @functools.cache
 def _outlines() -> xr.Dataset:
-    return xr.load_dataset(asset("outlines.nc"))
+    return xr.load_dataset(asset("outlines.nc"), engine="netcdf4")
 
 
 def _lines(x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> Lines:

@@ -15,6 +15,7 @@ from finefield.experiments.testbed import Testbed
 from finefield.settings import Preparation, Region
 from finefield.variables import PRECIPITATION, TEMPERATURE
 
+ENGINE = "netcdf4"  # or xarray takes over a second to import every reader that is installed
 # Each is 256 x 256 cells of the sample's grid.
 BENCHMARK_REGIONS: dict[str, Region] = {
     "Rockies": (-114.34, 32.61, -103.70, 43.26),
@@ -34,12 +35,12 @@ REGIONS: dict[str, Region] = {
 
 def _temperature() -> Testbed:
     """A day's climatology is the mean of the other three, which knows more than a real one."""
-    sample = xr.load_dataset(asset("temperature-sample.nc"))
+    sample = xr.load_dataset(asset("temperature-sample.nc"), engine=ENGINE)
     return Testbed.of({"sample": sample["tasmax"]}, sample["elevation"], climatology="other-days")
 
 
 def _precipitation() -> Testbed:
-    sample = xr.load_dataset(asset("precipitation-sample.nc"), decode_coords="all")
+    sample = xr.load_dataset(asset("precipitation-sample.nc"), engine=ENGINE, decode_coords="all")
     hours = times.with_periods(fields.canonical(sample["pr"], "Florence"))
     return Testbed.of(
         {"Florence": hours}, sample["elevation"], factor=4, coarse_error=0.3, variable=PRECIPITATION
@@ -64,8 +65,8 @@ class StationSample:
 
 
 def _stations() -> StationSample:
-    sample = xr.load_dataset(asset("station-sample.nc"))
-    with xr.open_dataset(asset("temperature-sample.nc")) as grids:
+    sample = xr.load_dataset(asset("station-sample.nc"), engine=ENGINE)
+    with xr.open_dataset(asset("temperature-sample.nc"), engine=ENGINE) as grids:
         terrain = grids["elevation"].sel(lat=slice(36.4, 41.6), lon=slice(-109.6, -100.9)).load()
 
     def table(name: str, statistic: str) -> pd.DataFrame:

@@ -123,7 +123,9 @@ def fetch_daily(order: Order) -> None:
         for done, element in enumerate(absent):
             own = stations[stations["element"] == element].drop(columns="element")
             readings = functools.partial(_daily_readings, bucket, element)
-            part = replace(order, progress=part_of(order.progress, done / len(absent), 1 / len(absent)))
+            part = replace(
+                order, progress=part_of(order.progress, done / len(absent), 1 / len(absent))
+            )
             _write_table(paths[element], f"date,{element}_{units[element]}", own, readings, part)
     if not any(path.exists() for path in paths.values()):
         raise InputError(NO_STATIONS)
