@@ -30,7 +30,10 @@ def plot(result: xr.Dataset) -> hv.Layout:
     series = {name: fields.canonical(first[name], name) for name in names}
     mean = series["posterior_mean"]
     chart, dates = Chart.of(grid_of(mean)), times.dates_of(mean)
-    diverged = np.broadcast_to(result.get("diverged", 0), len(dates))
+    flags = [
+        np.broadcast_to(result.get(n, 0), len(dates)) for n in ("diverged", "worse_than_prior")
+    ]
+    faults = np.select([flag != 0 for flag in flags], ["diverged", "worse than no stations"], "")
     amounts = {variable.units for variable in VARIABLES.values() if variable.accumulates}
 
     @functools.lru_cache(maxsize=len(names))
@@ -51,7 +54,7 @@ def plot(result: xr.Dataset) -> hv.Layout:
         if x_range and y_range:
             view = x_range[0], y_range[0], x_range[1], y_range[1]
         values, window = chart.raster(read(name, date), chart.whole, view, maps.MOST_PIXELS)
-        words = TITLES[name], date, "diverged" if diverged[dates.index(date)] else ""
+        words = TITLES[name], date, faults[dates.index(date)]
         title = ", ".join(word for word in words if word)
         # The limits stay those of the whole grid, so that a reset returns to it.
         return maps.field_map(

@@ -30,6 +30,18 @@ def expected_squared_error(members: np.ndarray) -> np.ndarray:
     return members.var(axis=0, ddof=1) * (1 + 1 / len(members))
 
 
+def fair_rmse(members: np.ndarray, truth: np.ndarray, error: np.ndarray) -> float:
+    """The RMSE of a mean whose `error` is given, as it would be with endless members.
+
+    A mean of n members carries their variance over n as noise, and a closed form carries none.
+    """
+    count = len(members)
+    if count == 1 or not np.allclose(members.mean(axis=0) - truth, error, atol=1e-3):
+        return rmse(error)
+    noise = members.var(axis=0, ddof=1).mean(dtype=float) / count
+    return float(np.sqrt(max(rmse(error) ** 2 - noise, 0)))
+
+
 def hidden_cells(
     estimate: Estimate, truth: np.ndarray, observed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -46,6 +58,7 @@ def summarise(estimate: Estimate, truth: np.ndarray, observed: np.ndarray) -> di
     is_ensemble = len(members) > 1
     return {
         "rmse": rmse(error),
+        "fair_rmse": fair_rmse(members, values, error),
         "mae": float(np.abs(error).mean()),
         "bias": float(error.mean()),
         "crps": fair_crps(members, values),

@@ -118,6 +118,8 @@ def hazard(
         raise InputError("The heat index needs temperatures and a threshold, not a percentile.")
     if result.get("diverged", xr.DataArray(0)).any():
         raise InputError("The sampler diverged in this result. Lower ", Option("guidance"), ".")
+    if result.get("worse_than_prior", xr.DataArray(0)).any():
+        raise InputError("This result is worse than no stations. Lower ", Option("guidance"), ".")
     is_series = "time" in result["posterior_mean"].dims
     if is_series and (np.diff(times.seconds_of(result["posterior_mean"])) < 0).any():
         result = result.sortby("time")
