@@ -27,6 +27,18 @@ Draw = Callable[[Noise], Tensor]  # gives members of the prior
 LeftOut = Callable[[Stations, Tensor], Tensor]
 POSING = ("obs_error", "coarse_error", "statistic", "represents", "persistence", "check_stations")
 BATCH_CELLS = {"cuda": 1 << 21}  # members x cells, by the kind of device
+WARNINGS = {
+    "diverged": (
+        "The sampler diverged: the pull toward the stations overshot at each step and grew into "
+        "spots and stripes. These are artefacts, not weather. Lower λ, or use kalman-sda, which "
+        "cannot overshoot."
+    ),
+    "worse than no stations": (
+        "This run is worse than no stations: the pull toward them overshot, and the members vary "
+        "far more than the stations or the prior allow. Lower λ, or use kalman-sda, which cannot "
+        "overshoot."
+    ),
+}
 
 
 def unwatched(diffusion: Diffusion, denoiser: Denoiser) -> Denoiser:
@@ -59,6 +71,18 @@ class Estimate:
     coarse_error: float | None = None  # as assumed or estimated, if the method uses it
     diverged: bool = False
     points: PointEstimate | None = None  # if the problem has points
+    worse_than_prior: bool = False  # short of diverging, guidance did more harm than good
+
+    @property
+    def fault(self) -> str:
+        """A key of `WARNINGS`, or nothing if the run is sound."""
+        if self.diverged:
+            return "diverged"
+        return "worse than no stations" if self.worse_than_prior else ""
+
+    @property
+    def warning(self) -> str:
+        return WARNINGS.get(self.fault, "")
 
     @property
     def spread(self) -> Tensor:
@@ -79,6 +103,7 @@ class Method:
     # `run` again, where it diffuses and lets its steps be watched.
     watched: Callable[[Problem, Settings, Progress, Watch], Estimate] | None = None
     left_out: LeftOut | None = None  # for leave-one-out scores
+    options: tuple[str, ...] = ()  # the sampler's settings that matter to it, such as "steps"
     # The parts of `run` that let stations act across tiles.
     # The λ of the Gaussian posterior that it uses, from the stations and their density.
     strength: Callable[[Stations, float, Settings], float] | None = None

@@ -1,6 +1,7 @@
 """One date of a job as tasks, which run the same in this process and on a cluster."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from finefield.methods import solve, validation
 from finefield.progress import Progress, no_progress
 from finefield.runs.job import Job
 from finefield.runs.points import PointValues, point_values
-from finefield.runs.result import Maps, Record, maps_of, numbers_of
+from finefield.runs.result import FLAGS, Maps, Record, maps_of, numbers_of
 from finefield.runs.tiling.layout import Tile
 from finefield.runs.tiling.passes import Passes
 from finefield.runs.tiling.scratch import Scratch
@@ -89,5 +90,5 @@ def run_date(
             f"The region is empty: no cell has {needs}"
             f"{' on ' + date if date else ''}. Move the region, or leave that time out."
         )
-    numbers = max((own for own, _ in tiles), key=lambda own: own["diverged"])
+    numbers = max((own for own, _ in tiles), key=itemgetter(*FLAGS))
     return Record(numbers, fates, weights, scores, [part for _, own in tiles for part in own])

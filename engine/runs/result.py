@@ -21,20 +21,17 @@ from finefield.data.station_report import (
 )
 from finefield.data.stored import FORMAT_VERSION
 from finefield.methods import Estimate
-from finefield.methods.base import PosedProblem
+from finefield.methods.base import WARNINGS, PosedProblem
 from finefield.runs.frame import framed
 from finefield.runs.job import Job
 from finefield.runs.points import PointValues, point_values, with_points
 
 Maps = dict[str, Any]  # arrays, maybe lazy, by the names in `Job.shapes`
-PER_TIME = ("diverged", "guidance", "coarse_error")
+FLAGS = {"diverged": "diverged", "worse_than_prior": "worse than no stations"}  # keys of `WARNINGS`
+PER_TIME = (*FLAGS, "guidance", "coarse_error")
 WEIGHT = {"long_name": "1 for a sound reading, and near 0 for an outlier", "units": "1"}
 DOUBTED = 0.9  # a reading with less weight is named
-DIVERGED = (
-    "sda diverged: the pull toward the stations overshot at each step and grew into spots and "
-    "stripes. These are artefacts, not weather. Lower λ, or use kalman-sda, which cannot "
-    "overshoot."
-)
+DIVERGED = WARNINGS["diverged"]
 
 
 class Record(NamedTuple):
@@ -164,6 +161,7 @@ def result_of(job: Job, maps: Maps, records: Sequence[Record], table: pd.DataFra
             "long_name": "change with height in the first guess; positive in an inversion",
         },
         "diverged": {"long_name": "1 if the sampler diverged"},
+        "worse_than_prior": {"long_name": "1 if guidance left the members worse than no stations"},
         "guidance": {"long_name": "guidance strength used", "units": "1"},
         # UDUNITS has no square roots, so these units are a comment.
         "coarse_error": {
@@ -175,7 +173,8 @@ def result_of(job: Job, maps: Maps, records: Sequence[Record], table: pd.DataFra
     variables = {
         name: (dims[-array.ndim :], array, attributes[name]) for name, array in maps.items()
     }
-    numbers = pd.DataFrame([record.numbers for record in records]).astype({"diverged": np.int8})
+    numbers = pd.DataFrame([record.numbers for record in records])
+    numbers = numbers.astype(dict.fromkeys(FLAGS, np.int8))
     variables |= {
         name: (("time",), numbers[name].to_numpy(), attributes[name]) for name in PER_TIME
     }
@@ -193,8 +192,7 @@ def result_of(job: Job, maps: Maps, records: Sequence[Record], table: pd.DataFra
         variables |= _station_variables(fates, weights, unused)
         notes += [describe_fates(fates), *describe_unused(unused)]
         notes += _describe_weights(table, weights, job)
-    if numbers["diverged"].any():
-        notes.append(DIVERGED)
+    notes += [WARNINGS[fault] for flag, fault in FLAGS.items() if numbers[flag].any()]
     members = np.arange(len(maps["ensemble"]), dtype=np.int32)
     result = xr.Dataset(
         variables,
