@@ -71,7 +71,7 @@ def condition(
     )
     base = BASES[config.target](inputs)
     base = base.where(base.isfinite(), config.space.forward(guess.field))
-    channels = torch.empty(len(config.channels), *terrain.shape)
+    channels = terrain.new_empty(len(config.channels), *terrain.shape)
     for index, name in enumerate(config.channels):
         channels[index] = CHANNELS[name](inputs)
     scalars = {
@@ -89,5 +89,5 @@ def condition(
         relief=guess.relief,
         coarse=guess.coarse,
         channels=masked_like(channels, guess.field).nan_to_num_(),
-        scalars=torch.tensor([scalars[name] for name in SCALARS]),
+        scalars=torch.tensor([scalars[name] for name in SCALARS], device=terrain.device),
     )

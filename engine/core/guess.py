@@ -45,14 +45,16 @@ def lapse_rate(coarse: Tensor, height: Tensor, water: Tensor) -> Tensor:
     Water lies low and has a temperature of its own, which would pass for an effect of height.
     So each cell's share of `water` is a second predictor in this ridge regression.
     """
-    warming, rise, wetness = (
-        detail(masked_like(field, coarse + height)) for field in (coarse, height, water)
+    warming, rise, wetness = detail(
+        masked_like(torch.stack([coarse, height, water]), coarse + height)
     )
-    rise_with_water = blur(rise * wetness, LAPSE_WINDOW)
-    rise_per_water = rise_with_water / (blur(wetness**2, LAPSE_WINDOW) + WATER_SHRINKAGE)
-    covariance = blur(warming * rise, LAPSE_WINDOW)
-    covariance -= rise_per_water * blur(warming * wetness, LAPSE_WINDOW)
-    variance = blur(rise**2, LAPSE_WINDOW) - rise_per_water * rise_with_water
+    products = warming * rise, warming * wetness, rise**2, rise * wetness, wetness**2
+    with_rise, with_water, rise_variance, rise_with_water, water_variance = blur(
+        torch.stack(products), LAPSE_WINDOW
+    )
+    rise_per_water = rise_with_water / (water_variance + WATER_SHRINKAGE)
+    covariance = with_rise - rise_per_water * with_water
+    variance = rise_variance - rise_per_water * rise_with_water
     slope = (covariance + LAPSE_SHRINKAGE * USUAL_LAPSE) / (variance + LAPSE_SHRINKAGE)
     return slope.nan_to_num(USUAL_LAPSE)
 

@@ -1,14 +1,15 @@
-"""Moving fields between a coarse grid and a fine one. Missing cells are NaN on both."""
+"""Moving fields between a coarse grid and a fine one, on any device. Missing cells are NaN."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
-import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
+
+BLUR_RUN = 32  # cells that one matrix product gives
 
 
 def masked_like(field: Tensor, other: Tensor) -> Tensor:
@@ -16,22 +17,37 @@ def masked_like(field: Tensor, other: Tensor) -> Tensor:
     return field.where(other.isfinite(), math.nan)
 
 
+@lru_cache(maxsize=32)
+def _gaussian_band(sigma: float, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """(cell, run): weights from a run of cells and three deviations around it, to that run."""
+    reach = int(3 * sigma + 0.5)
+    apart = torch.arange(-reach, BLUR_RUN + reach)[:, None] - torch.arange(BLUR_RUN)
+    weights = (-0.5 * (apart.double() / sigma) ** 2).exp() * (apart.abs() <= reach)
+    return (weights / weights.sum(0)).to(device, dtype)
+
+
+def _blur_rows(fields: Tensor, sigma: float) -> Tensor:
+    """By matrix products: a convolution is slow on a CPU, and a GPU rounds it to ten bits."""
+    band, width = _gaussian_band(sigma, fields.dtype, fields.device), fields.shape[-1]
+    reach = (len(band) - BLUR_RUN) // 2
+    padded = functional.pad(fields, (reach, reach + -width % BLUR_RUN))
+    return (padded.unfold(-1, len(band), BLUR_RUN).contiguous() @ band).flatten(-2)[..., :width]
+
+
 def blur(field: Tensor, sigma: float) -> Tensor:
-    """The Gaussian-weighted mean of the cells that are present: (y, x) -> (y, x)."""
-    smooth = partial(ndimage.gaussian_filter, sigma=sigma, mode="constant", truncate=3)
-    present = field.isfinite().to(field.dtype).numpy()
-    if present.all():  # the weights are then separable
-        weight = np.outer(smooth(present[:, 0]), smooth(present[0]))
-    else:
-        weight = smooth(present)
-    return torch.from_numpy(smooth(field.nan_to_num().numpy())) / torch.from_numpy(weight)
+    """The Gaussian-weighted mean of the cells that are present: (..., y, x) -> the same."""
+    both = torch.stack([field.nan_to_num(0, 0, 0), field.isfinite().to(field.dtype)])
+    total, weight = _blur_rows(_blur_rows(both.mT, sigma).mT, sigma)
+    return total / weight
 
 
 def fill_from_nearest(fields: Tensor) -> Tensor:
     """(..., y, x). The maps of a stack must lack the same cells."""
-    missing = fields.reshape(-1, *fields.shape[-2:])[0].isnan().numpy()
+    missing = fields.reshape(-1, *fields.shape[-2:])[0].isnan().cpu().numpy()
+    if not missing.any():
+        return fields
     source = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
-    return fields[..., *torch.from_numpy(source).long()]
+    return fields[..., *torch.from_numpy(source).to(fields.device, torch.long)]
 
 
 def _sample(maps: Tensor, positions: Tensor, mode: str) -> Tensor:
@@ -54,6 +70,9 @@ class CoarseMap:
         height, width = (math.floor(axis[-1] + 0.5) + 1 for axis in axes)
         rows, columns = torch.meshgrid(axes, indexing="ij")
         return cls(rows, columns, (height, width), factor)
+
+    def to(self, device: torch.device) -> CoarseMap:
+        return replace(self, rows=self.rows.to(device), columns=self.columns.to(device))
 
     def cut(self, window: tuple[slice, slice]) -> CoarseMap:
         return CoarseMap(self.rows[window], self.columns[window], self.shape, self.factor)
@@ -78,28 +97,27 @@ class CoarseMap:
         """(y, coarse y) and (coarse x, x); None unless the axes align. Quicker than sampling."""
         if (self.rows != self.rows[:, :1]).any() or (self.columns != self.columns[:1]).any():
             return None
-        down, across = (torch.eye(n) for n in self.shape)
+        down, across = (torch.eye(n, device=self.rows.device) for n in self.shape)
         return (
             _sample(down[:, :, None], self._positions[:, :, :1], "bicubic")[:, :, 0].T,
             _sample(across[:, None], self._positions[:, :1], "bicubic")[:, 0],
         )
 
     def block_mean(self, fine: Tensor) -> Tensor:
-        """(y, x) -> (coarse y, coarse x)."""
-        size = math.prod(self.shape)
-        owner = torch.where(fine.isfinite(), self._owner, size).flatten()
-        total = torch.bincount(owner, fine.flatten().double(), minlength=size + 1)
-        count = torch.bincount(owner, minlength=size + 1)
-        return (total / count)[:size].view(self.shape).float()
+        """(..., y, x) -> (..., coarse y, coarse x)."""
+        both = torch.stack([fine.nan_to_num(0, 0, 0), fine.isfinite().to(fine.dtype)]).flatten(-2)
+        sums = both.new_zeros(*both.shape[:-1], math.prod(self.shape) + 1, dtype=torch.double)
+        total, count = sums.scatter_add_(-1, self._owner.flatten().expand_as(both), both.double())
+        return (total / count)[..., :-1].unflatten(-1, self.shape).float()
 
     def repeat(self, coarse: Tensor) -> Tensor:
         """Each coarse value on all of its fine cells."""
-        return functional.pad(coarse.flatten(), (0, 1), value=math.nan)[self._owner]
+        return functional.pad(coarse.flatten(-2), (0, 1), value=math.nan)[..., self._owner]
 
     def covered(self, coarse: Tensor) -> Tensor:
         """(y, x): the fine cells on the coarse grid, in or next to a cell that has a value."""
         near = functional.max_pool2d(coarse.isfinite().float()[None], 3, stride=1, padding=1)
-        return self.repeat(near) > 0
+        return self.repeat(near[0]) > 0
 
     def interpolate(self, coarse: Tensor, mode: str = "bicubic") -> Tensor:
         """(..., coarse y, coarse x) -> (..., y, x). A missing cell takes the nearest value."""
