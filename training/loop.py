@@ -105,7 +105,12 @@ def run_stage(
     remaining, losses = exercise.batches(state.step), []
     last_saved = time.monotonic()
     for batch in tqdm(
-        remaining, stage.network, stage.steps, initial=state.step, mininterval=1, disable=not leads
+        remaining,
+        stage.network,
+        stage.steps,
+        initial=state.step,
+        mininterval=1,
+        disable=None if leads else True,
     ):
         loss = objective(batch, seed_from(exercise.seed, state.step))
         _descend(state, stage, loss)

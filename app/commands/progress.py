@@ -12,6 +12,6 @@ SHAPE = "{l_bar}{bar}| {elapsed}<{remaining}"
 
 @contextmanager
 def progress_bar(label: str | None = None) -> Iterator[Progress]:
-    """Work that takes under two seconds shows none."""
-    with tqdm(desc=label, total=1, delay=2, bar_format=SHAPE) as bar:
+    """Work that takes under two seconds shows none, nor does any where stderr is redirected."""
+    with tqdm(desc=label, total=1, delay=2, bar_format=SHAPE, disable=None) as bar:
         yield lambda done: bar.update(done - bar.n)

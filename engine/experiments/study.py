@@ -173,7 +173,10 @@ class Study:
             raise InputError("No case is left: every region has too many missing cells.")
         stored = self._claim_folder()
         rows: list[dict[str, Any]] = []
-        with resumable(), tqdm(total=len(cases) * len(runs), unit="run", mininterval=1) as bar:
+        with (
+            resumable(),
+            tqdm(total=len(cases) * len(runs), unit="run", mininterval=1, disable=None) as bar,
+        ):
             for index, name, region in cases:
                 key = self._digest(index, stored), index, len(self.testbed.keys), region
                 parts = {
