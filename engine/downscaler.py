@@ -37,9 +37,12 @@ def model_path(name: str | Path) -> Path:
     return path
 
 
-def load_model(name: str | Path = "temperature") -> Downscaler:
-    """A shipped model by its name, or any other by the path of its checkpoint."""
-    return Downscaler(load_checkpoint(model_path(name)), str(name))
+def load_model(name: str | Path = "temperature", device: str = "auto") -> Downscaler:
+    """A shipped model by its name, or any other by the path of its checkpoint.
+
+    `device` is "cpu", "cuda" or "cuda:N". With "auto" it is a GPU, if there is one that works.
+    """
+    return Downscaler(load_checkpoint(model_path(name)), str(name), device)
 
 
 def _field(given: Field, role: str, variable: Variable) -> xr.DataArray:

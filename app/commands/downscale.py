@@ -41,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     station_flags.add_flags(parser)
     station_flags.add_point_flags(parser)
     flags.add_model(parser)
+    flags.add_device(parser)
     flags.add_output_file(
         parser,
         ".nc for NetCDF, .tif for GeoTIFF, or .zarr for a run of any size that can be resumed.",
@@ -62,7 +63,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _open_job(arguments: argparse.Namespace) -> tuple[Job, pd.DataFrame | None]:
-    settings, downscaler = flags.read_fields(arguments, Settings), load_model(arguments.model)
+    settings, downscaler = (
+        flags.read_fields(arguments, Settings),
+        load_model(arguments.model, arguments.device),
+    )
     variable = downscaler.model.variable
     stations = station_flags.read(arguments, variable)
     opened = inputs.open_inputs(arguments, variable, stations, settings)

@@ -16,6 +16,12 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="temperature", help="A shipped name, or a checkpoint.")
 
 
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", default="auto", help="cpu, cuda or cuda:N. Default: a GPU, if one works."
+    )
+
+
 def add_statistic(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--statistic",

@@ -45,6 +45,7 @@ def _choice(text: str) -> tuple[str, list[str]]:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_flags(parser)
+    flags.add_device(parser)
     add = parser.add_argument
     add("--sample", choices=sample.SCENARIOS, help="The embedded projection, in place of files.")
     add(
@@ -127,7 +128,7 @@ def run(arguments: argparse.Namespace) -> None:
             if path.suffix.lower() != suffix:
                 raise InputError(f"{path} must end in {suffix}.")
     chosen = _periods(arguments)
-    models = [load_model(name) for name in arguments.model]
+    models = [load_model(name, arguments.device) for name in arguments.model]
     opened = [_inputs(arguments, model.model.variable) for model in models]
     if len({each.variable.name for each in opened}) < len(opened):
         raise InputError("Give one model for each variable.")

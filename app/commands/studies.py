@@ -41,6 +41,7 @@ def add_flags(parser: argparse.ArgumentParser, strengths: Sequence[float | str])
     add, parser.epilog = parser.add_argument, EPILOG
     add("--out", type=Path, required=True, metavar="FOLDER", help="A rerun on grids resumes.")
     add("--model", nargs="+", action="extend", help="Shipped names or checkpoints, to compare.")
+    flags.add_device(parser)
     inputs.add_files(parser, ["truth", *DOWNSCALING_ROLES])
     spelling = inputs.SPELLING | {"dates": {"nargs": "+", "metavar": "DATE"}}
     flags.add_fields(parser.add_argument_group("preparation"), Preparation, spelling)
@@ -100,7 +101,9 @@ def add_grid_flags(
 
 
 def load_models(arguments: argparse.Namespace) -> tuple[dict[str, Downscaler], Variable]:
-    models = {name: load_model(name) for name in arguments.model or ["temperature"]}
+    models = {
+        name: load_model(name, arguments.device) for name in arguments.model or ["temperature"]
+    }
     variable, *others = {model.model.variable for model in models.values()}
     if others:
         raise InputError("The models are of different variables. Evaluate each on its own.")

@@ -1,5 +1,7 @@
 """CUDA graphs: a network pass is hundreds of small kernels, and a replay launches them as one."""
 
+import functools
+import logging
 import threading
 from collections.abc import Callable
 
@@ -12,6 +14,7 @@ KEPT = 4  # each graph holds the memory of a whole pass
 
 _lock = threading.RLock()  # a graph has one set of buffers, and a process one capture at a time
 _graphs: cachetools.LRUCache[tuple, Function | None] = cachetools.LRUCache(KEPT)
+_log = logging.getLogger(__name__)
 
 
 def _captured(function: Function, tensors: tuple[Tensor, ...]) -> Function:
@@ -31,8 +34,26 @@ def _captured(function: Function, tensors: tuple[Tensor, ...]) -> Function:
         return output.clone()
 
     # Capture can skip an operation without an error, so check the graph against a plain call.
-    is_faithful = (replay(*tensors) - expected).norm() <= 0.01 * expected.norm()
-    return replay if is_faithful else function
+    if not (replay(*tensors) - expected).norm() <= 0.01 * expected.norm():
+        raise RuntimeError("The graph does not repeat a plain call.")
+    return replay
+
+
+@functools.cache
+def _give_up() -> None:
+    _log.warning("A CUDA graph could not be recorded, so that work runs without one.")
+
+
+def _recorded(function: Function, tensors: tuple[Tensor, ...]) -> Function:
+    """The function itself if the capture fails, as it still runs far quicker than on a CPU."""
+    try:
+        with torch.cuda.stream(torch.cuda.current_stream(tensors[0].device)):  # and so its GPU
+            return _captured(function, tensors)
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError:
+        _give_up()
+        return function
 
 
 def replayed(function: Function, *tensors: Tensor) -> Tensor:
@@ -44,7 +65,7 @@ def replayed(function: Function, *tensors: Tensor) -> Tensor:
         if key not in _graphs:
             _graphs[key] = None
             return function(*tensors)
-        run = _graphs[key] = _graphs[key] or _captured(function, tensors)
+        run = _graphs[key] = _graphs[key] or _recorded(function, tensors)
         return run(*tensors)
 
 

@@ -2,15 +2,55 @@
 
 import ctypes
 import functools
+import logging
 import platform
+import re
+import warnings
 
 import torch
 
+from finefield.errors import InputError, Option
+
+CPU = torch.device("cpu")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
+_log = logging.getLogger(__name__)
 
+
+@functools.cache
+def _fault_of(device: torch.device) -> str | None:
+    """Why a GPU cannot compute. Torch calls a card available even if it has no kernels for it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        return str(error).splitlines()[0]
+    return None
+
+
+@functools.cache
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """A GPU if there is one that works, and else the CPU."""
+    if not torch.cuda.is_available():
+        return CPU
+    if fault := _fault_of(gpu := torch.device("cuda")):
+        _log.warning("Running on the CPU, as this build of torch cannot use the GPU (%s).", fault)
+        return CPU
+    return gpu
+
+
+def device_named(name: str) -> torch.device:
+    """Only "auto" falls back to the CPU. A GPU that is asked for by name must work."""
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", str(name)):
+        raise InputError(Option("device"), f" must be auto, cpu, cuda or cuda:N, not {name!r}.")
+    if name == "auto":
+        return best_device()
+    if (device := torch.device(name)) == CPU:
+        return CPU
+    count = torch.cuda.device_count()
+    if fault := _fault_of(device) if (device.index or 0) < count else f"it finds {count} GPU(s)":
+        raise InputError(f"Torch cannot use {name} ({fault}). Set ", Option("device"), " to cpu.")
+    return device
 
 
 @functools.cache

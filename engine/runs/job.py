@@ -14,7 +14,7 @@ from finefield.core.case import Case
 from finefield.core.checkpoint import Model
 from finefield.core.covariance import Term
 from finefield.core.observations import Window
-from finefield.core.runtime import best_device, reuse_freed_memory
+from finefield.core.runtime import device_named, reuse_freed_memory
 from finefield.core.stations import Sites, Stations
 from finefield.data import times
 from finefield.data.domain import Domain, shape_of
@@ -37,12 +37,12 @@ SEE_STATISTIC = "See the settings daily and statistic."
 
 
 class LoadedModel:
-    """A checkpoint on the best device, ready to sample from."""
+    """A checkpoint on a device, ready to sample from."""
 
-    def __init__(self, model: Model, name: str = "") -> None:
+    def __init__(self, model: Model, name: str = "", device: str = "auto") -> None:
         reuse_freed_memory()
         self.name = name
-        self.model = model.to(best_device()).eval().requires_grad_(False)
+        self.model = model.to(device_named(device)).eval().requires_grad_(False)
         self.stride = math.lcm(model.background.stride, model.denoiser.stride)
 
     @cached_property
