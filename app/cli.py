@@ -14,6 +14,8 @@ COMMANDS = {
     "serve": "Open the dashboard.",
     "downscale": "Turn terrain, with a coarse field, stations or both, into a fine ensemble.",
     "hazard": "Map the chances, spells and exposure beyond a threshold in a result.",
+    "zones": "Tabulate a result's means or indices over polygons, with intervals.",
+    "indices": "Map xclim's indices of a result, such as frost days.",
     "evaluate": "Score the methods against fine fields, and write a report.",
     "sweep": "Score guidance strengths against station densities, and draw a figure.",
     "project": "Downscale a climate projection, and report on its change signal.",

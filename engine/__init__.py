@@ -13,17 +13,23 @@ if TYPE_CHECKING:
     from finefield.downscaler import Downscaler, load_model
     from finefield.experiments.sample import load_sample
     from finefield.hazards.results import hazard
+    from finefield.zones.maps import index_maps
+    from finefield.zones.reading import read_zones
+    from finefield.zones.tables import zone_table
 
 __all__ = [
     "Downscaler",
     "InputError",
     "Settings",
     "hazard",
+    "index_maps",
     "load_model",
     "load_sample",
     "open_field",
     "open_result",
     "plot",
+    "read_zones",
+    "zone_table",
 ]
 
 # Importing torch takes seconds, which `finefield --help` should not wait for.
@@ -34,6 +40,9 @@ _LAZY = {
     "open_field": "data.reading",
     "open_result": "data.stored",
     "hazard": "hazards.results",
+    "index_maps": "zones.maps",
+    "read_zones": "zones.reading",
+    "zone_table": "zones.tables",
     "plot": "app.plots.result",
 }
 

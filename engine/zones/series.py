@@ -1,0 +1,75 @@
+"""The variables of a result, under the names that xclim knows them by."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from finefield.data import fields, times
+from finefield.data.grids import grid_of
+from finefield.data.places import Grid
+from finefield.data.stored import open_result
+from finefield.errors import InputError, Option
+from finefield.variables import VARIABLES, Variable
+
+NAMES = {"mean": "tas", "minimum": "tasmin", "maximum": "tasmax", "sum": "pr"}  # by statistic
+Result = xr.Dataset | str | Path
+
+
+def name_of(variable: Variable, statistic: str) -> str:
+    return NAMES.get("sum" if variable.accumulates else statistic, variable.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One variable of a result, unread."""
+
+    result: xr.Dataset
+    variable: Variable
+
+    @cached_property
+    def mean(self) -> xr.DataArray:
+        """Canonical, with a time axis and its periods."""
+        mean = times.with_bounds(self.result["posterior_mean"], self.result)
+        return fields.as_series(times.with_periods(fields.canonical(mean, "The result")))
+
+    @cached_property
+    def grid(self) -> Grid:
+        return grid_of(self.mean)
+
+    @property
+    def members(self) -> int:
+        return self.result.sizes["member"]
+
+    def read(self, member: int | None, cells: np.ndarray, steps: slice) -> np.ndarray:
+        """(step, cell) of a member, or of the posterior mean."""
+        field = self.mean
+        if member is not None:
+            field = fields.canonical(self.result["ensemble"].isel(member=member), "The result")
+        values = fields.raw_values(field[steps] if field.ndim == 3 else field, "The result")
+        return values.reshape(-1, field.shape[-2] * field.shape[-1])[:, cells]
+
+
+def _series(result: xr.Dataset) -> Series:
+    if not {"ensemble", "posterior_mean"} <= result.keys():
+        raise InputError("Zones and indices need a result of `downscale` that has its members.")
+    if result.get("diverged", xr.DataArray(0)).any():
+        raise InputError("The sampler diverged in this result. Lower ", Option("guidance"), ".")
+    for variable in VARIABLES.values():
+        if result["ensemble"].attrs.get("units") == variable.units:
+            return Series(result, variable)
+    raise InputError("The result's members have lost their units. Give it as it was written.")
+
+
+def series_of(result: Result, statistic: str | None = None) -> dict[str, Series]:
+    """By name. `statistic` stands in where the result does not say what its values are."""
+    dataset = result if isinstance(result, xr.Dataset) else open_result(result)
+    named = {}
+    for series in map(_series, [dataset]):
+        own = times.statistic_of(series.mean)
+        if statistic and own not in ("point", statistic):
+            raise InputError(f"Each value is a {own}. Leave out ", Option("statistic"), ".")
+        named[name_of(series.variable, statistic or own)] = series
+    return named
