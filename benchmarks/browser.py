@@ -43,6 +43,36 @@ LINK = """window.WebSocket = class extends WebSocket {
 MODEL = "(name => [...Bokeh.documents[0]?.all_models ?? []].findLast(m => m.name == name))"
 DATA = f"""((plot, part) =>
     {MODEL}(plot)?.renderers.find(r => !part || r.name == part).data_source.data)"""
+UNFOLD = """addEventListener('DOMContentLoaded', () =>
+    document.querySelectorAll('aside details').forEach(fold => fold.open = true))"""
+# Why an element cannot be read in full, if it cannot. What is clipped is not hit by a pointer.
+HINDRANCE = """element => {
+    if (!element.isConnected) return 'has been replaced'
+    const lineage = node =>
+        node ? [node, ...lineage(node.parentElement ?? node.parentNode.host)] : []
+    const scrolls = node => /auto|scroll/.test(getComputedStyle(node).overflowY)
+    for (const parent of lineage(element).slice(1).filter(scrolls)) {
+        const own = element.getBoundingClientRect(), frame = parent.getBoundingClientRect()
+        parent.scrollTop += Math.min(own.top - frame.top, Math.max(own.bottom - frame.bottom, 0))
+    }
+    if (!element.checkVisibility({opacityProperty: true, visibilityProperty: true}))
+        return 'is hidden'
+    if (element.clientWidth && element.scrollWidth > element.clientWidth + 1) return 'is cut short'
+    for (const box of element.getClientRects()) {
+        const dx = Math.min(4, box.width / 2), dy = Math.min(4, box.height / 2)
+        for (const x of [box.left + dx, box.left + box.width / 2, box.right - dx])
+            for (const y of [box.top + dy, box.top + box.height / 2, box.bottom - dy]) {
+                let hit = document.elementFromPoint(x, y), inner
+                while ((inner = hit?.shadowRoot?.elementFromPoint(x, y)) && inner != hit)
+                    hit = inner
+                if (!hit) return `is off the screen at ${x}, ${y}`
+                if (!lineage(hit).includes(element))
+                    return `is clipped or covered at ${x}, ${y}, by ${hit.tagName} ${hit.className}`
+            }
+    }
+}"""
+TOUCH = {"has_touch": True, "is_mobile": True}  # for the context of a phone or a tablet
+PHONE, TABLET = (390, 844), (768, 1024)
 # What Panel logs when a tab closes while a message is on its way to it.
 CLOSED_TAB = re.compile(
     r"exception=WebSocketClosedError.*?websocket.WebSocketClosedError\n"
@@ -69,9 +99,11 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(folder: Path, *command: str, python: str | Path = sys.executable) -> Iterator[Server]:
+def serving(
+    folder: Path, *command: str, python: str | Path = sys.executable, port: int = 0
+) -> Iterator[Server]:
     """`command` follows `python -m`. The log and the cache of results go in `folder`."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
     log, environment = folder / "server.log", os.environ | {"XDG_CACHE_HOME": str(folder)}
     arguments = [python, "-m", *command, "--port", str(port)]
@@ -90,19 +122,29 @@ def serving(folder: Path, *command: str, python: str | Path = sys.executable) ->
 
 
 class Visitor:
-    """One tab. `faults` gathers script errors, and requests that leave the server."""
+    """One tab. `faults` gathers script errors, and requests that leave the server.
+
+    The sidebar's folds are opened, so that any control can be used, unless `folded`.
+    """
 
     def __init__(
-        self, browser: Browser | Any, server: Server, size: tuple[int, int] = (1366, 768)
+        self,
+        browser: Browser | Any,
+        server: Server,
+        size: tuple[int, int] = (1366, 768),
+        folded: bool = False,
     ) -> None:
         self.page, self.server, self.faults = browser.new_page(), server, []
         page, own = self.page, (server.url, "data:", "blob:")
-        page.set_viewport_size({"width": size[0], "height": size[1]})
+        self.resize(*size)
         page.set_default_timeout(PATIENCE)
         page.on("pageerror", lambda error: self.faults.append(error))
         page.on("console", lambda note: note.type == "error" and self.faults.append(note.text))
         page.on("request", lambda r: r.url.startswith(own) or self.faults.append(r.url))
-        page.add_init_script(f"window.lag = {LAG}; {LINK}")
+        page.add_init_script(f"window.lag = {LAG}; {LINK}; {'' if folded else UNFOLD}")
+
+    def resize(self, width: int, height: int) -> None:
+        self.page.set_viewport_size({"width": width, "height": height})
 
     def open(self, wait: bool = True, **choices: Any) -> Visitor:
         query = {k: v if isinstance(v, str) else json.dumps(v) for k, v in choices.items()}
@@ -113,10 +155,32 @@ class Visitor:
 
     def settle(self, headline: str | re.Pattern = "") -> None:
         expect(self.page.locator(".headline")).to_contain_text(headline)
-        expect(self.page.locator(".activity")).to_have_text("Ready")
+        expect(self.page.locator(".activity")).to_have_text(re.compile("Ready|Not run"))
 
     def control(self, name: str, inner: str = "") -> Locator:
-        return self.page.locator(f".control-{name} {inner}").first
+        found = self.page.locator(f".control-{name}").filter(visible=True)
+        return (found.locator(inner) if inner else found).first
+
+    def tab(self, name: str) -> None:
+        """By its button, or on a narrow screen from the menu."""
+        if self.control("tab-menu").count():
+            self.choose("tab-menu", name)
+        else:
+            self.control("tab").get_by_role("button", name=name, exact=True).click()
+        shown = "name => (new URLSearchParams(location.search).get('tab') ?? 'Maps') == name"
+        self.page.wait_for_function(shown, arg=name)
+
+    def sees(self, target: Locator | str, text: str | re.Pattern = "") -> None:
+        """Assert that an element has this text, and can be read: neither covered nor clipped.
+
+        As a user could, this scrolls to it, but only up and down, and only what has a scroll bar.
+        """
+        found = self.page.locator(target) if isinstance(target, str) else target
+        expect(found := found.filter(visible=True).first).to_contain_text(text)
+        deadline = time.monotonic() + PATIENCE / 10_000  # the layout may still be settling
+        while hindrance := found.evaluate(HINDRANCE):
+            assert time.monotonic() < deadline, f"{target} {hindrance}"
+            self.page.wait_for_timeout(200)
 
     def slide(self, name: str, key: str) -> None:
         self.control(name, ".noUi-handle").press(key)
@@ -162,3 +226,7 @@ class Visitor:
 
     def click(self, plot: str, x: float, y: float) -> None:
         self.page.mouse.click(*self.pixel(plot, x, y))
+
+    def tap(self, plot: str, x: float, y: float) -> None:
+        """This needs a context made with `TOUCH`."""
+        self.page.touchscreen.tap(*self.pixel(plot, x, y))

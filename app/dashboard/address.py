@@ -5,6 +5,7 @@ import json
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlencode
 
+import param
 import pydantic
 from panel.io.location import Location
 from pydantic import AfterValidator, Field
@@ -14,6 +15,8 @@ from finefield.app.dashboard.state import Choices
 from finefield.app.plots.layers import SCALES
 from finefield.settings import Region
 
+# A change of these adds to the browser's history; any other replaces its present entry.
+STEPS = ("tab", "region", "box", "scene")
 STRICT = pydantic.ConfigDict(strict=True, allow_inf_nan=False)
 
 
@@ -55,29 +58,48 @@ def _allowed(state: Choices, name: str) -> str:
     return "true or false" if isinstance(parameter.default, bool) else "as the page writes it"
 
 
-def follow_address(state: Choices, location: Location) -> str:
-    """Set the state from the address, and keep the address up to date. Returns any complaint."""
-    defaults, complaints = state.choices(), []
-    for name, text in parse_qsl(location.search.removeprefix("?")):
+def _read(state: Choices, search: str, defaults: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """The choices in an address, and a complaint about any that cannot be taken."""
+    found, complaints = {}, []
+    for name, text in parse_qsl(search.removeprefix("?")):
         if name not in defaults:
             complaints.append(f"The address has {name[:40]}, which is no setting.")
             continue
         kind = TYPES.get(name, type(defaults[name]))
         try:
-            setattr(state, name, text if kind is str else _reader(kind).validate_json(text))
+            value = text if kind is str else _reader(kind).validate_json(text)
+            state.param[name]._validate(value)
         except ValueError:
             complaints.append(
                 f"The address has {name}={text[:40]}, but it must be {_allowed(state, name)}; "
                 "the default is used."
             )
+        else:
+            found[name] = value
+    return found, " ".join(complaints[:5])
 
-    def write(*_: object) -> None:
+
+def follow_address(state: Choices, location: Location) -> str:
+    """Keep the state and the address in step, both ways. Returns any complaint."""
+    defaults = state.choices()
+
+    def write(*events: param.parameterized.Event) -> None:
+        if location.navigating:
+            return
         changed = {
             name: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
             for name, value in state.choices().items()
             if value != defaults[name]
         }
-        location.search = f"?{urlencode(changed, safe='[],:')}" if changed else ""
+        is_step = any(event.name in STEPS and event.new for event in events)
+        location.navigate(query=urlencode(changed, safe="[],:"), replace=not is_step)
 
+    def go_back(_: param.parameterized.Event) -> None:
+        if location.navigating:
+            state.restore(defaults | _read(state, location.search, defaults)[0])
+
+    choices, complaint = _read(state, location.search, defaults)
+    state.param.update(**choices)
     state.watch(write, defaults)
-    return " ".join(complaints[:5])
+    location.param.watch(go_back, "search")
+    return complaint

@@ -31,6 +31,7 @@ class Exposure:
     hazard_request: HazardRequest
     outcome: Outcome  # of the first date
     found: dict[str, xr.Dataset]  # by 'Members', 'Coarse' and 'Truth'
+    warning: str  # of the first date whose run has one
 
     @property
     def nbytes(self) -> int:
@@ -79,6 +80,7 @@ def exposure(service: Service, hazard_request: HazardRequest, ticket: Ticket) ->
         hazards = {"Members": found}
         for name, maps in others.items():
             hazards[name] = hazard(as_result(maps, [m[None] for m in maps]), threshold, **options)
-        return Exposure(hazard_request, outcomes[0], hazards)
+        warnings = (outcome.estimate.warning for outcome in outcomes)
+        return Exposure(hazard_request, outcomes[0], hazards, next(filter(None, warnings), ""))
 
     yield service.get((hazard_request,), work, "quick", ticket)

@@ -25,6 +25,9 @@ class Follower(param.Parameterized):
 
     visible = param.Boolean(False)
     result = param.Parameter(None)
+    stale = param.Boolean(
+        False, doc="Whether `result` was made from other than the present inputs."
+    )
     busy = param.Boolean(False)
     waiting = param.Parameter(None, doc="The place in the queue and the share done, if it lasts.")
     failure = param.Parameter(None, doc="The `InputError` that ended the work, if one did.")
@@ -37,6 +40,7 @@ class Follower(param.Parameterized):
         self._document: Any = pn.state.curdoc
         self._ticket = Ticket()
         self._followed: object = None
+        self._answered: object = None  # the inputs that `result` was made from
         self._news: dict[Ticket, dict[str, Any]] = {}
         self._posting = threading.Lock()
         self.param.watch(self.follow, "visible")
@@ -47,13 +51,15 @@ class Follower(param.Parameterized):
         except InputError as error:
             self._followed = error
             self.stop(error)
+            self.stale = self.result is not None
             return
         if inputs is None:
             self.stop()
         elif inputs != self._followed:
             self.cancel()
             self._ticket = Ticket()
-            self.param.update(busy=True, waiting=None, failure=None)
+            stale = self.result is not None and inputs != self._answered
+            self.param.update(busy=True, stale=stale, waiting=None, failure=None)
             threading.Thread(target=self._run, args=(inputs, self._ticket), daemon=True).start()
         self._followed = inputs
 
@@ -65,7 +71,8 @@ class Follower(param.Parameterized):
         self.param.update(busy=False, waiting=None, failure=failure)
 
     def _run(self, inputs: object, ticket: Ticket) -> None:
-        told, shown, news = time.monotonic(), float("-inf"), {}
+        told, shown = time.monotonic(), float("-inf")
+        news: dict[str, Any] = {"result": None, "stale": False}  # if the steps give none
 
         def tell(place: int, share: float) -> None:
             nonlocal told
@@ -76,7 +83,7 @@ class Follower(param.Parameterized):
         ticket.tell = tell
         try:
             for result in self.steps(inputs, ticket):
-                news = {"result": result}
+                news = {"result": result, "stale": False}
                 if time.monotonic() - shown >= self.interval:
                     self._post(ticket, **news)
                     told = shown = time.monotonic()
@@ -100,6 +107,8 @@ class Follower(param.Parameterized):
             with self._posting:
                 news = self._news.pop(ticket, None)
             if news and not ticket.cancelled:
+                if "result" in news:
+                    self._answered = self._followed
                 with pn.io.unlocked():  # one message, which the browser paints once
                     self.param.update(**news)
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import panel as pn
-from panel import widgets
 
 from finefield.app.dashboard.address import follow_address
 from finefield.app.dashboard.service import Service
@@ -17,27 +16,23 @@ from finefield.app.dashboard.views.display import DisplayView
 from finefield.app.dashboard.views.export import ExportView
 from finefield.app.dashboard.views.hazard import HazardView
 from finefield.app.dashboard.views.maps import MapsView
+from finefield.app.dashboard.views.navigation import navigation
 from finefield.app.dashboard.views.projections import ProjectionsView
 from finefield.app.dashboard.views.scores import ScoresView
-from finefield.app.dashboard.views.status import status_bar
+from finefield.app.dashboard.views.status import status_bar, veil
 from finefield.app.dashboard.views.sweep import SweepView
 from finefield.app.dashboard.views.tab import Tab
-from finefield.app.dashboard.views.widgets import control
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots.theme import plot_theme
 
-TABS: dict[str, type[Tab]] = {
-    "Maps": MapsView,
-    "Compare": CompareView,
-    "Cell": CellView,
-    "Hazard": HazardView,
-    "Diffusion": DiffusionView,
-    "Scores and spectra": ScoresView,
-    "Calibration": CalibrationView,
-    "λ × density": SweepView,
-    "Projections": ProjectionsView,
-    "Export": ExportView,
+GROUPS: dict[str, dict[str, type[Tab]]] = {
+    "Explore": {"Maps": MapsView, "Compare": CompareView, "Cell": CellView},
+    "Impacts": {"Hazard": HazardView, "Projections": ProjectionsView},
+    "Skill": {"Scores and spectra": ScoresView, "Calibration": CalibrationView},
+    "Laboratory": {"λ × density": SweepView, "Diffusion": DiffusionView},
+    "Data": {"Export": ExportView},
 }
+TABS = {name: tab for tabs in GROUPS.values() for name, tab in tabs.items()}
 
 
 def begin(state: Choices) -> str:
@@ -54,13 +49,23 @@ def begin(state: Choices) -> str:
     return complaint
 
 
-def show(state: Choices, views: dict[str, Any], **parts: Any) -> None:
-    """`views` share the middle of the page; `parts` are controls, status, tabs and display."""
+def show(
+    state: Choices, views: dict[str, Any], folds: dict[str, Any] | None = None, **parts: Any
+) -> None:
+    """`views` share the middle of the page, and `folds` lie under their headings in the sidebar.
+
+    `parts` are controls, status and display, and perhaps tabs and veil.
+    """
     document: Any = pn.state.curdoc
-    scheme = "dark" if state.dark else "light"
-    document.template_variables.update(tabs=list(views), parts=[*views, *parts], scheme=scheme)
+    roots = views | (folds or {}) | parts
+    document.template_variables.update(
+        views=list(views),
+        folds=list(folds or {}),
+        parts=list(roots),
+        scheme="dark" if state.dark else "light",
+    )
     with document.models.freeze():  # or Bokeh would walk every model again for each part
-        for name, part in (views | parts).items():
+        for name, part in roots.items():
             place = len(document.roots)
             # Only the first has a location, as each that has is sent every change of the address.
             pn.panel(part).servable(title="Finefield", location=place == 0)
@@ -88,14 +93,19 @@ def serve_page(services: dict[str, Service]) -> None:
                     tab = opened[state.tab] = TABS[state.tab](visit)
                     tab.visible = True
                     holders[state.tab].param.update(objects=[tab], visible=True)
+            visit.tab = opened[state.tab]
+            visit.main_follower.visible = bool(visit.tab.controls)
 
     state.watch(switch_tab, ["tab"])
+    controls, folds = sidebar(visit)
     show(
         state,
         {f"tab{number}": holder for number, holder in enumerate(holders.values())},
-        controls=sidebar(visit),
+        folds,
+        controls=controls,
+        veil=veil(visit),
         status=status_bar(visit),
-        tabs=control(widgets.RadioButtonGroup, state.param.tab),
+        tabs=navigation(state, GROUPS),
         display=DisplayView(visit),
     )
     # The first tab is built while the browser loads its scripts.

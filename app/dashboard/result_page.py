@@ -21,7 +21,7 @@ from finefield.app.dashboard.views.display import appearance
 from finefield.app.dashboard.views.map_plot import MapPlot
 from finefield.app.dashboard.views.status import status_pane, status_text
 from finefield.app.dashboard.views.viewport import Viewport
-from finefield.app.dashboard.views.widgets import TITLE, button, control, small_print, toolbar
+from finefield.app.dashboard.views.widgets import button, control, small_print, toolbar
 from finefield.app.plots.geography import Chart
 from finefield.app.plots.layers import Display, Limits, Picture
 from finefield.data import fields, times
@@ -67,7 +67,6 @@ class ResultPage:
     def _lay_out(self) -> None:
         choices = self.state.param
         controls = pn.Column(
-            pn.pane.HTML(TITLE, margin=5),
             control(widgets.Select, choices.day),
             control(widgets.Select, choices.layer),
             sizing_mode="stretch_width",
@@ -84,7 +83,6 @@ class ResultPage:
             {"tab": plots.grid([(self.map.plot, 0, 0)])},
             controls=controls,
             status=self.status,
-            tabs=pn.Spacer(),
             display=toolbar(refit, pn.layout.HSpacer(), *appearance(self.state, self.variable)),
         )
 

@@ -73,6 +73,11 @@ class Choices(param.Parameterized):
                 if asked := [event for event in events if event.name in names]:
                     action(*asked)
 
+    def restore(self, choices: dict[str, Any]) -> None:
+        """Set these, even those that a change of the others resets, as a region does the zoom."""
+        self.param.update(**choices)
+        self.param.update(**choices)
+
     def set_dates(self, dates: Sequence[str]) -> None:
         self.param.day.objects = {date or "Undated": day for day, date in enumerate(dates)}
 
@@ -83,7 +88,7 @@ class Choices(param.Parameterized):
 
 class State(Choices):
     # The case
-    variable = choice([""], "Sample", "Open another sample and its model, in a fresh page.")
+    variable = choice([""], "Data", "Open another sample and its model, in a fresh page.")
     region = choice([DRAWN], "Region", "The place to downscale. Drag on the small map to draw one.")
     box = param.Parameter(None)
     use_climatology = param.Boolean(

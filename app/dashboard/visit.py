@@ -25,6 +25,8 @@ class Visit(param.Parameterized):
     playing = param.Boolean(False, label="Play", doc="Go through the dates, each once it is ready.")
     complaint = param.Parameter("", doc="Text or an `InputError`: why an action had no effect.")
     work = param.Event(doc="Some follower has begun, progressed, finished or failed.")
+    tab = param.Parameter(None, doc="The open `Tab`, once it has been built.")
+    drawn = param.Event(doc="The open tab has been drawn.")
     drawn_limits = param.Dict({}, doc="By scale, the automatic limits that were last drawn.")
 
     def __init__(self, state: State, service: Service, complaint: str = "") -> None:
@@ -48,7 +50,8 @@ class Visit(param.Parameterized):
         self, label: str, inputs: Callable[[], Any], steps: Steps, interval: float = 0.0
     ) -> Follower:
         follower = Follower(label, inputs, steps, interval)
-        follower.param.watch(lambda *_: self.param.trigger("work"), ["busy", "waiting", "failure"])
+        news = ["busy", "stale", "waiting", "failure"]
+        follower.param.watch(lambda *_: self.param.trigger("work"), news)
         self.followers.append(follower)
         return follower
 
@@ -104,10 +107,7 @@ class Visit(param.Parameterized):
     def open_scene(self, name: str) -> None:
         state, self.playing = self.state, False
         fresh = {k: v for k, v in state.defaults.items() if k not in DISPLAY_CHOICES}
-        choices = fresh | self.service.source.scenes[name].choices | {"scene": name}
-        state.param.update(**choices)
-        forgotten = ("zoom", "limits", "cell")  # by `_forget_place`, if the region changed
-        state.param.update({name: choices[name] for name in forgotten})
+        state.restore(fresh | self.service.source.scenes[name].choices | {"scene": name})
 
     def click(self, cell: tuple[int, int], reach: float) -> None:
         """`reach` is how many cells away a station still counts as the one clicked."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from finefield.core.diffusion import Diffusion
 from finefield.core.problem import Problem
 from finefield.core.samplers import Denoiser
-from finefield.methods import METHODS
+from finefield.methods import METHODS, Estimate
 from finefield.progress import Progress
 from finefield.settings import Settings
 
@@ -24,10 +24,11 @@ class Filmstrip:
     noisy: np.ndarray  # over √(1 + σ²), as the network sees it
     clean: np.ndarray
     fields: np.ndarray  # `clean`, in the variable's units
+    finished: Estimate  # the member, after all that the method does beyond its last step
 
     @property
     def nbytes(self) -> int:
-        return 3 * self.fields.nbytes
+        return 3 * self.fields.nbytes + 2 * self.finished.members.nbytes
 
 
 def filmstrip(problem: Problem, settings: Settings, progress: Progress) -> Filmstrip:
@@ -51,7 +52,7 @@ def filmstrip(problem: Problem, settings: Settings, progress: Progress) -> Films
         return maps.where(case.mean.isfinite(), torch.nan)[case.region].cpu()
 
     space = case.model.config.space
-    watched(problem, replace(settings, members=1), progress, watch)
+    finished = watched(problem, replace(settings, members=1), progress, watch)
     places = np.unique(np.linspace(0, len(steps) - 1, FRAMES).round()).astype(int)
     sigmas = [list(steps)[place] for place in places]
     frames = [
@@ -62,4 +63,5 @@ def filmstrip(problem: Problem, settings: Settings, progress: Progress) -> Films
         )
         for diffusion, noisy, clean in map(steps.__getitem__, sigmas)
     ]
-    return Filmstrip(sigmas, *(torch.stack(maps).numpy() for maps in zip(*frames, strict=True)))
+    noisy, clean, fields = (torch.stack(maps).numpy() for maps in zip(*frames, strict=True))
+    return Filmstrip(sigmas, noisy, clean, fields, finished)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from browser import CHROMIUM, Visitor, serving
+from browser import CHROMIUM, TOUCH, Visitor, serving
 from playwright.sync_api import sync_playwright
 
 from finefield.app.dashboard.runner import Runner
@@ -38,13 +38,21 @@ def server(tmp_path_factory, chromium):
         yield running
 
 
+@pytest.fixture(scope="session")
+def touchscreen(chromium):
+    return chromium.browser.new_context(**TOUCH)
+
+
 @pytest.fixture
-def arrive(chromium):
-    """Opens tabs, and afterwards holds them and their servers to having had no fault."""
+def arrive(chromium, touchscreen):
+    """Opens tabs, and afterwards holds them and their servers to having had no fault.
+
+    `options` are those of `Visitor`.
+    """
     visitors = []
 
-    def tab(server):
-        visitors.append(Visitor(chromium, server))
+    def tab(server, touch=False, **options):
+        visitors.append(Visitor(touchscreen if touch else chromium, server, **options))
         return visitors[-1]
 
     yield tab

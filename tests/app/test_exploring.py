@@ -155,7 +155,7 @@ def test_the_filmstrip_goes_from_noise_to_a_clean_estimate(small):
     noisy, clean = (np.hsplit(visitor.image(f"film-{row}"), 6) for row in ("noisy", "clean"))
     assert np.nanstd(np.diff(noisy[0])) > 1.5 * np.nanstd(np.diff(noisy[5]))
     np.testing.assert_allclose(clean[5], noisy[5], atol=0.15)
-    visitor.press("kalman-sda")
+    visitor.choose("film", "kalman-sda")
     visitor.until("film-clean", "plot.below[0].ticker.ticks.length == 1")
 
 

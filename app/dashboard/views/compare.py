@@ -6,9 +6,11 @@ from dataclasses import replace
 import panel as pn
 from panel import widgets
 
+from finefield.app.dashboard.caption import Caption
 from finefield.app.dashboard.request import Request
 from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.service import Answer
+from finefield.app.dashboard.state import CHOSEN
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.map_plot import BORDER
 from finefield.app.dashboard.views.map_set import MapSet
@@ -56,6 +58,16 @@ class CompareView(Tab):
 
     def __panel__(self) -> pn.viewable.Viewable:
         return self.page
+
+    def methods(self) -> list[str]:
+        chosen = self.state.method_a, self.state.method_b
+        return [self.state.method if name == CHOSEN else name for name in chosen]
+
+    def captions(self) -> list[Caption]:
+        pair = self.pair.result or []
+        if pair and pair[0].request == pair[1].request:
+            return [Caption.of(pair[0], side="A and B")]
+        return [Caption.of(shown, side=side) for side, shown in zip("AB", pair, strict=False)]
 
     def _steps(self, requests: list[Request], ticket: Ticket) -> Iterator[list[Answer]]:
         refinements = [self.service.refine(request, ticket) for request in requests]

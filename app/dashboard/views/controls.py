@@ -1,76 +1,22 @@
-"""The sidebar."""
+"""The sidebar: the five main controls, and the folded rest."""
 
 from functools import partial
+from typing import Any
 
 import panel as pn
-import param
 from panel import widgets
 
-from finefield.app.dashboard.state import State
 from finefield.app.dashboard.views.overview import OverviewView
 from finefield.app.dashboard.views.stations import station_controls
-from finefield.app.dashboard.views.widgets import (
-    TITLE,
-    button,
-    control,
-    explained,
-    small_print,
-    toolbar,
-)
+from finefield.app.dashboard.views.tab import CONTROLS
+from finefield.app.dashboard.views.threshold import ThresholdView
+from finefield.app.dashboard.views.widgets import button, control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.methods import METHODS
 
+OWN_DATA = "Your data"  # the tab
 OTHER_SAMPLE = """const dark = location.search.includes('dark=true')
 location.search = `variable=${cb_obj.value}` + (dark ? '&dark=true' : '')"""
-
-
-class ThresholdView(pn.viewable.Viewer):
-    """Its slider moves in round steps of the units shown."""
-
-    def __init__(self, state: State) -> None:
-        super().__init__()
-        self.state = state
-        self.slider = self._new_slider()
-        self.row = toolbar(
-            self.slider, control(widgets.RadioButtonGroup, state.param.below, width=100)
-        )
-        state.watch(self._follow, ["threshold", "fahrenheit"])
-
-    def __panel__(self) -> pn.viewable.Viewable:
-        return self.row
-
-    @property
-    def _shown(self) -> float:
-        return round(self.state.display.shown(self.state.threshold, "value"), 2)
-
-    def _new_slider(self) -> widgets.FloatSlider:
-        state, display = self.state, self.state.display
-        low, high = (round(display.shown(end, "value")) for end in state.source.threshold_range)
-        slider = widgets.FloatSlider(
-            label=f"Threshold ({display.units('value')})",
-            start=min(low, self._shown),
-            end=max(high, self._shown),
-            step=0.5,
-            align=("start", "end"),
-            value=self._shown,
-            **explained("threshold", state.param.threshold.doc, sizing_mode="stretch_width"),
-        )
-        slider.param.watch(self._released, "value_throttled")
-        return slider
-
-    def _follow(self, *events: param.parameterized.Event) -> None:
-        """Ends never move: Bokeh 3.10 takes one that passes the value for a release there."""
-        same_units = all(event.name == "threshold" for event in events)
-        if same_units and self.slider.start <= self._shown <= self.slider.end:
-            self.slider.value = self._shown
-        else:
-            self.row[0] = self.slider = self._new_slider()
-
-    def _released(self, event: param.parameterized.Event) -> None:
-        if event.new != self._shown:
-            low, high = self.state.param.threshold.bounds
-            threshold = self.state.display.native(event.new, "value")
-            self.state.threshold = min(max(threshold, low), high)
 
 
 def _scenes(visit: Visit) -> list[pn.Row]:
@@ -112,50 +58,113 @@ def _error_controls(visit: Visit) -> list[pn.viewable.Viewable]:
     return [toolbar(slider, found, estimate), noise]
 
 
-def sidebar(visit: Visit) -> pn.Column:
-    state, choice, source = visit.state, visit.state.param, visit.state.source
+def _column(*parts: Any, **options: Any) -> pn.Column:
+    return pn.Column(*parts, sizing_mode="stretch_width", **options)
+
+
+def _data(visit: Visit) -> pn.Row:
+    choice, parts = visit.state.param, []
+    if len(choice.variable.objects) > 1:
+        parts.append(sample := control(widgets.Select, choice.variable))
+        sample.jscallback(value=OTHER_SAMPLE)
+    if OWN_DATA in choice.tab.objects:
+        line = "Downscale a coarse field, a terrain and stations of your own."
+        parts.append(button("own", "Open your data", line, partial(choice.update, tab=OWN_DATA)))
+    return toolbar(*parts)
+
+
+def _dates(visit: Visit) -> pn.Row:
     narrow = {"width": 28, "margin": (3, 2)}
-    dates = toolbar(
-        control(widgets.Select, choice.day),
+    return toolbar(
+        control(widgets.Select, visit.state.param.day),
         button("earlier", "‹", "The date before.", partial(visit.step, -1), **narrow),
         button("later", "›", "The date after.", partial(visit.step, 1), **narrow),
         control(widgets.Toggle, visit.param.playing, width=46),
     )
-    places = toolbar(control(widgets.Select, choice.region, label=""))
-    if len(choice.variable.objects) > 1:
-        places.insert(0, sample := control(widgets.Select, choice.variable, label=""))
-        sample.jscallback(value=OTHER_SAMPLE)
+
+
+def _density(visit: Visit) -> pn.Column:
+    """Only synthetic stations have a density to choose, but any are counted."""
+    state, main = visit.state, visit.main_follower
+    slider = control(widgets.DiscreteSlider, state.param.density)
+    count = small_print(css_classes=["stations"], height=15)
+
+    def show(*_: object) -> None:
+        slider.visible = state.stations == "Synthetic"
+        if visit.shown is None or main.stale:
+            count.object = ""
+            return
+        number, spacing = len(visit.shown.outcome.stations), visit.shown.outcome.spacing
+        several = f"{number:,} stations, about {spacing:.0f} km apart"
+        count.object = {0: "No stations", 1: "1 station"}.get(number, several)
+
+    state.watch(show, ["stations"])
+    main.param.watch(show, ["result", "stale"])
+    show()
+    return _column(slider, count)
+
+
+def _sliders(visit: Visit) -> dict[str, Any]:
+    """λ and the ensemble's size. With Auto, the λ that was used takes its slider's place."""
+    state, choice = visit.state, visit.state.param
     guidance = control(widgets.DiscreteSlider, choice.guidance)
+    chosen = small_print("Guidance strength λ: chosen from the density", margin=5)
     automatic = control(widgets.Checkbox, choice.automatic, label="Auto", width=50)
-    members, summary = control(widgets.IntSlider, choice.members), small_print()
+    members = control(widgets.IntSlider, choice.members)
 
-    def suit_method(*_: object) -> None:
-        method = METHODS[state.method]
-        summary.object = method.summary
-        guidance.disabled = state.automatic or not method.guided
-        automatic.disabled = not method.guided
-        members.disabled = not method.is_ensemble
+    def suit_methods(*_: object) -> None:
+        methods = [METHODS[name] for name in (visit.tab.methods() if visit.tab else [state.method])]
+        guidance.disabled = automatic.disabled = not any(method.guided for method in methods)
+        members.disabled = not any(method.is_ensemble for method in methods)
+        guidance.visible, chosen.visible = not state.automatic, state.automatic
 
-    state.watch(suit_method, ["method", "automatic"])
-    suit_method()
+    state.watch(suit_methods, choice)
+    visit.param.watch(suit_methods, "tab")
+    suit_methods()
+    return {"guidance": toolbar(guidance, chosen, automatic), "members": members}
+
+
+def _method(visit: Visit) -> list[Any]:
+    state, choice, source = visit.state, visit.state.param, visit.state.source
+    summary = small_print(METHODS[state.method].summary)
+    state.watch(lambda event: setattr(summary, "object", METHODS[event.new].summary), ["method"])
     has_climatology = source.inputs.climatology is not None
     knows_air = source.downscaler.model.stations is not None
-    return pn.Column(
-        pn.pane.HTML(TITLE, margin=(4, 5, 0, 5), disable_math=True),
-        *_scenes(visit),
-        dates,
-        places,
-        OverviewView(visit),
-        station_controls(visit),
-        toolbar(guidance, automatic),
-        members,
-        ThresholdView(state),
+    return [
         control(widgets.Select, choice.method),
         summary,
-        *_error_controls(visit),
         control(widgets.Select, choice.represents, visible=knows_air and source.has_coarse),
         control(widgets.Checkbox, choice.use_climatology, visible=has_climatology),
-        small_print(source.about),
-        sizing_mode="stretch_width",
-        margin=(0, 5),
-    )
+    ]
+
+
+def sidebar(visit: Visit) -> tuple[pn.Column, dict[str, pn.Column]]:
+    """The main controls, and the folded ones by their heading."""
+    state, source = visit.state, visit.state.source
+    main = {
+        "day": _dates(visit),
+        "region": _column(control(widgets.Select, state.param.region), OverviewView(visit)),
+        "density": _density(visit),
+        **_sliders(visit),
+    }
+    folds = {
+        "Stations": _column(station_controls(visit), *_error_controls(visit)),
+        "Method": _column(*_method(visit)),
+        "Threshold": _column(
+            ThresholdView(state), control(widgets.RadioButtonGroup, state.param.below)
+        ),
+        "Lessons": _column(*_scenes(visit)),
+        "About the data": _column(small_print(source.about)),
+    }
+
+    def suit_tab(*_: object) -> None:
+        applying = visit.tab.controls if visit.tab else CONTROLS
+        for name, part in main.items():
+            part.visible = name in applying
+        for heading in ("Stations", "Method", "Threshold"):  # the template hides these by class
+            folds[heading].css_classes = [] if heading.lower() in applying else ["unused"]
+
+    visit.param.watch(suit_tab, "tab")
+    if not source.scenes:
+        del folds["Lessons"]
+    return _column(_data(visit), *main.values(), margin=(0, 5)), folds

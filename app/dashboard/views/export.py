@@ -124,7 +124,8 @@ class ExportView(Tab):
         self.code = pn.pane.HTML(
             css_classes=["snippet"], styles=CODE, sizing_mode="stretch_both", margin=5
         )
-        visit.main_follower.param.watch(self.redraw, ["result", "busy"])
+        self.depends()
+        visit.main_follower.param.watch(self.redraw, "busy")
 
     def __panel__(self) -> pn.viewable.Viewable:
         introduction = pn.pane.HTML(INTRODUCTION, margin=5)

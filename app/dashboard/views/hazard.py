@@ -7,10 +7,13 @@ import pandas as pd
 import panel as pn
 from panel import widgets
 
+from finefield.app.dashboard.caption import Caption
 from finefield.app.dashboard.exposure import Exposure, HazardRequest, exposure
+from finefield.app.dashboard.service import Answer
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.map_set import MapSet
-from finefield.app.dashboard.views.tab import DISPLAY, Tab
+from finefield.app.dashboard.views.tab import CONTROLS, DISPLAY, Tab
+from finefield.app.dashboard.views.threshold import ThresholdView
 from finefield.app.dashboard.views.widgets import control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots import ensemble
@@ -28,6 +31,8 @@ averaged. The band holds the middle 80% of the members."""
 
 
 class HazardView(Tab):
+    controls = CONTROLS - {"threshold"}  # which is in its own bar
+
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.exposure = self.follow(
@@ -42,20 +47,32 @@ class HazardView(Tab):
 
     def __panel__(self) -> pn.viewable.Viewable:
         choice, source = self.state.param, self.state.source
-        controls = [
-            control(widgets.Checkbox, choice.local, width=115, disabled=source.archive is None),
-            control(widgets.IntSlider, choice.percentile, disabled=choice.local.rx.not_()),
+        level = pn.Row(
+            ThresholdView(self.state), sizing_mode="stretch_width", visible=choice.local.rx.not_()
+        )
+        event = [
+            level,
+            control(widgets.IntSlider, choice.percentile, visible=choice.local),
+            control(widgets.RadioButtonGroup, choice.below, width=110),
+            control(widgets.Checkbox, choice.local, width=115, visible=source.archive is not None),
             control(
-                widgets.Checkbox, choice.heat_index, width=90, disabled=source.humidity is None
+                widgets.Checkbox, choice.heat_index, width=90, visible=source.humidity is not None
             ),
         ]
         if source.has_period:
-            controls.append(control(widgets.IntSlider, choice.span))
-        bar = toolbar(*controls, control(widgets.RadioButtonGroup, choice.statistic, width=270))
+            event.append(control(widgets.IntSlider, choice.span))
+        bar = toolbar(*event, control(widgets.RadioButtonGroup, choice.statistic, width=270))
         cells: list[tuple] = [(each.plot, *divmod(n, 2)) for n, each in enumerate(self.maps.maps)]
         for row, canvas in enumerate(self.totals.values()):
             cells.append((canvas.box, row, 2, 2 // len(self.totals), 1))
         return pn.Column(bar, plots.grid(cells), small_print(NOTE), sizing_mode="stretch_both")
+
+    def captions(self) -> list[Caption]:
+        if not (result := self.exposure.result):
+            return []
+        requests = result.hazard_request.requests
+        first = Answer(requests[0], result.outcome)
+        return [Caption.of(first, scores={}, last_day=requests[-1].day, warning=result.warning)]
 
     def _hazard_request(self) -> HazardRequest:
         state = self.state

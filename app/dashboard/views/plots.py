@@ -10,6 +10,15 @@ from bokeh import events, models
 from bokeh.document import Document
 from dask.base import tokenize
 
+from finefield.app.dashboard.views.widgets import PHONE
+
+STACKED = f"""@media {PHONE} {{
+  :host {{
+    grid-template: none / minmax(0, 1fr) !important; grid-auto-rows: minmax(var(--row), 1fr);
+    flex: 1 0 auto !important; height: auto !important
+  }}
+  :host > * {{ grid-area: auto !important }}
+}}"""
 REDRAW_INTERVAL = 1.5  # seconds between drawings of work in progress, which cost more than a run
 # A click is reported through the box, as the server may have replaced the plot by then.
 TAP = "box.tags = [cb_obj.x, cb_obj.y, Date.now()]"
@@ -30,10 +39,16 @@ def send(target: models.ColumnDataSource, data: dict[str, Any]) -> None:
         target.data = data
 
 
-def grid(cells: list[tuple]) -> pn.pane.Bokeh:
-    """Each cell is a plot, its row and column, and optionally how many of each it spans."""
-    equal = "minmax(0, 1fr)"
+def grid(cells: list[tuple], stacked_height: int = 300) -> pn.pane.Bokeh:
+    """Each cell is a plot, its row and column, and optionally how many of each it spans.
+
+    On a phone they are stacked in their order, each at least `stacked_height` pixels high. Plots
+    that all share one place stay so.
+    """
+    equal, has_places = "minmax(0, 1fr)", len({cell[1:3] for cell in cells}) > 1
     box = models.GridBox(children=cells, rows=equal, cols=equal, sizing_mode="stretch_both")
+    if has_places:
+        box.update(styles={"--row": f"{stacked_height}px"}, stylesheets=[STACKED])
     return pn.pane.Bokeh(box, sizing_mode="stretch_both", margin=0)
 
 

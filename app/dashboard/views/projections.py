@@ -38,6 +38,8 @@ def _project(scenario: str, every: int, progress: Progress) -> Assessment:
 
 
 class ProjectionsView(Tab):
+    controls = frozenset()
+
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.work = self.follow("Projecting", lambda: self.state.scenario, self._steps)

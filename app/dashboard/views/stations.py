@@ -116,43 +116,35 @@ def _outliers(outcome: Outcome, display: Display) -> str:
 
 def station_controls(visit: Visit) -> pn.Column:
     state, choice = visit.state, visit.state.param
-    density = control(widgets.DiscreteSlider, choice.density)
-    count = small_print(css_classes=["stations"], height=15)
     outliers = small_print(css_classes=["outliers"], visible=False)
     uploading, adding = (pn.Column(sizing_mode="stretch_width") for _ in range(2))
 
     def suit_choices(*_: object) -> None:
         """Controls that few visitors need are made when they are needed."""
-        density.visible = state.stations == "Synthetic"
         uploading.visible, adding.visible = state.stations == "Uploaded", state.click == "add"
         if uploading.visible and not uploading:
             uploading.append(UploadView(visit))
         if adding.visible and not adding:
             adding.append(control(widgets.FloatSlider, choice.offset))
 
-    def show_count(*_: object) -> None:
+    def show_outliers(*_: object) -> None:
         if visit.shown is None:
             return
         outcome = visit.shown.outcome
-        text = f"{len(outcome.stations):,} stations, about {outcome.spacing:.0f} km apart"
-        text = {0: "No stations", 1: "1 station"}.get(len(outcome.stations), text)
-        count.object = text
         text = html.escape(f"{outcome.left_out} {_outliers(outcome, state.display)}".strip())
         outliers.param.update(object=text, visible=bool(text))
 
     def undo() -> None:
         choice.update(added=(), removed=())
 
-    visit.main_follower.param.watch(show_count, "result")
+    visit.main_follower.param.watch(show_outliers, "result")
     state.watch(suit_choices, ["stations", "click"])
-    state.watch(show_count, ["fahrenheit"])
-    show_count()
+    state.watch(show_outliers, ["fahrenheit"])
+    show_outliers()
     suit_choices()
     return pn.Column(
         toolbar(control(widgets.Select, choice.stations), control(widgets.Toggle, choice.suggest)),
         uploading,
-        density,
-        count,
         outliers,
         toolbar(
             control(widgets.RadioButtonGroup, choice.click),

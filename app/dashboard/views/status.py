@@ -2,27 +2,28 @@
 
 import html
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import panel as pn
 
+from finefield.app.dashboard.caption import Caption
 from finefield.app.dashboard.follower import Follower
 from finefield.app.dashboard.state import State
 from finefield.app.dashboard.views.stations import label_of
 from finefield.app.dashboard.visit import Visit
 from finefield.errors import InputError, Option
 from finefield.experiments.trial import Table
-from finefield.methods import METHODS
-from finefield.runs.result import DIVERGED
 
 # The engine's options that the page has a control for.
 CONTROLS = ("method", "members", "guidance", "obs_error", "region", "threshold", "percentile")
 STYLE = """
 .line {
-  display: flex; justify-content: space-between; align-items: center; gap: 1em;
-  height: 28px; white-space: nowrap
+  display: flex; justify-content: space-between; align-items: baseline; gap: 1em;
+  min-height: 24px; padding-top: 4px
 }
-.headline { font-size: 14px; overflow: hidden; text-overflow: ellipsis }
+.headline { font-size: 14px; line-height: 1.4 }
+.headline span, .activity { white-space: nowrap }
+.headline.stale { color: var(--quiet); opacity: 0.6 }
 .read-as { margin-bottom: 4px; font-size: 11.5px; line-height: 1.3; color: var(--quiet) }
 progress { width: 90px; vertical-align: middle }
 p {
@@ -30,7 +31,26 @@ p {
   background: var(--alert); border-left: 4px solid #d55e00
 }
 p.scene { background: var(--chosen); border-color: var(--accent) }
+@media (width < 600px) {
+  .headline, p { font-size: 12px }
+  .read-as { max-height: 2.6em; overflow-y: auto }
+}
 """
+# Work that ends within the delay never shows the veil, so quick changes do not flicker.
+VEIL = """
+:host { position: absolute; inset: 0; z-index: 500; pointer-events: none }
+.veil {
+  position: absolute; inset: 0; display: grid; place-items: center; backdrop-filter: grayscale(1);
+  background: color-mix(in srgb, var(--paper) 55%, transparent)
+}
+.veil.working { animation: appear 0.6s step-end }
+.veil b { margin: 1em; padding: 8px 14px; font-size: 14px; background: var(--paper);
+  border: 1px solid var(--edge); border-radius: 4px }
+@keyframes appear { from { visibility: hidden } }
+"""
+WORKING = '<div class="veil working"><b>These are the earlier results. Updating…</b></div>'
+REFUSED = '<div class="veil"><b>These are earlier results, not those of your choices.</b></div>'
+NO_TABLE = "No table of stations is in use. Choose a file under “Stations”."
 
 
 def worded(error: InputError, state: State) -> str:
@@ -55,9 +75,9 @@ def worded(error: InputError, state: State) -> str:
     return text
 
 
-def _activity(followers: Iterable[Follower]) -> str:
+def _activity(followers: Sequence[Follower]) -> str:
     if (follower := next((follower for follower in followers if follower.busy), None)) is None:
-        return "Ready"
+        return "Not run" if any(follower.failure for follower in followers) else "Ready"
     if follower.waiting is None:
         return f"{follower.label}…"
     place, share = follower.waiting
@@ -73,11 +93,16 @@ def status_pane() -> pn.pane.HTML:
 
 
 def status_text(
-    headline: str, followers: Iterable[Follower], read_as: dict[str, str], banners: dict[str, str]
+    headline: str,
+    followers: Sequence[Follower],
+    read_as: dict[str, str],
+    banners: dict[str, str],
+    stale: bool = False,
 ) -> str:
     """Only `headline` is HTML. `banners` maps text, which may be empty, to its CSS class."""
     activity = f'<span class="activity">{_activity(followers)}</span>'
-    parts = [f'<div class="line"><span class="headline">{headline}</span>{activity}</div>']
+    kind = "headline stale" if stale else "headline"
+    parts = [f'<div class="line"><div class="{kind}">{headline}</div>{activity}</div>']
     if read_as:
         inputs = (
             f"<b>{html.escape(role.replace('_', ' ').capitalize())}</b> {html.escape(sentence)}"
@@ -88,52 +113,63 @@ def status_text(
     return "".join(parts)
 
 
-def _headline(visit: Visit) -> str:
-    if visit.shown is None:
-        return ""
-    (request, outcome), display = visit.shown, visit.state.display
-    method, scores = request.settings.method, outcome.scores
+def _stale(visit: Visit) -> list[Follower]:
+    """Those of the open tab's followers whose results are not for the present choices."""
+    return [follower for follower in visit.tab.followers if follower.stale] if visit.tab else []
 
-    def figure(name: str) -> str:
-        return (
-            f"<b>{display.shown(scores[name], 'difference'):.3f} {display.units('difference')}</b>"
-        )
 
-    parts = [f"<b>{method}</b>", html.escape(visit.state.source.dates[request.day])]
-    if METHODS[method].guided:
-        parts.append(f"λ = {outcome.estimate.guidance:g}")
-    parts.append(f"RMSE {figure('rmse')}" if scores else "no truth to score against")
-    if outcome.has_members and scores:
-        parts.append(f"CRPS {figure('crps')}")
-        parts.append(f"spread / skill <b>{scores['spread'] / max(scores['skill'], 1e-9):.2f}</b>")
-    if outcome.has_members:
-        parts.append(f"{len(outcome.estimate.members)} members")
-    return " &nbsp;·&nbsp; ".join(filter(None, parts))
+def veil(visit: Visit) -> pn.pane.HTML:
+    """Greys all of the open tab but its controls, while it shows results of earlier choices."""
+    pane = pn.pane.HTML(stylesheets=[VEIL], sizing_mode="stretch_both", margin=0, disable_math=True)
+
+    def draw(*_: object) -> None:
+        if not (stale := _stale(visit)):
+            pane.object = ""
+        else:
+            pane.object = WORKING if all(follower.busy for follower in stale) else REFUSED
+
+    visit.param.watch(draw, ["work", "tab"])
+    return pane
+
+
+def _read_as(visit: Visit) -> dict[str, str]:
+    state = visit.state
+    read_as = {} if state.source.is_testbed else dict(state.source.inputs.read_as)
+    if isinstance(table := state.network, Table):
+        read_as["stations"] = " ".join([table.rows.attrs["read_as"], *table.rows.attrs["notes"]])
+    return read_as
+
+
+def _banners(visit: Visit, captions: list[Caption]) -> dict[str, str]:
+    state, banners = visit.state, {}
+    if state.scene:
+        banners[state.source.scenes[state.scene].point] = "scene"
+    if isinstance(visit.complaint, str):
+        banners[visit.complaint] = "complaint"
+    for error in visit.errors:
+        banners[worded(error, state)] = "complaint" if error is visit.complaint else "failure"
+    if captions and state.stations == "Uploaded" and state.upload is None:
+        banners[NO_TABLE] = "no-table"
+    for caption in captions:
+        if caption.warning:
+            banners[f"{caption.side}: {caption.warning}" if caption.side else caption.warning] = (
+                "warning"
+            )
+    return banners
 
 
 def status_bar(visit: Visit) -> pn.pane.HTML:
     state, pane = visit.state, status_pane()
 
     def draw(*_: object) -> None:
-        read_as = {} if state.source.is_testbed else dict(state.source.inputs.read_as)
-        if isinstance(table := state.network, Table):
-            read_as["stations"] = " ".join(
-                [table.rows.attrs["read_as"], *table.rows.attrs["notes"]]
-            )
-        banners = {}
-        if state.scene:
-            banners[state.source.scenes[state.scene].point] = "scene"
-        if isinstance(visit.complaint, str):
-            banners[visit.complaint] = "complaint"
-        for error in visit.errors:
-            banners[worded(error, state)] = "complaint" if error is visit.complaint else "failure"
-        if visit.shown and visit.shown.outcome.estimate.diverged:
-            banners[DIVERGED] = "warning"
+        captions = visit.tab.captions() if visit.tab else []
+        lines = [caption.html(state.source.dates, state.display) for caption in captions]
         followers = [follower for follower in visit.followers if follower.visible]
-        pane.object = status_text(_headline(visit), followers, read_as, banners)
+        read_as = _read_as(visit) if visit.tab and visit.tab.controls else {}
+        banners, stale = _banners(visit, captions), bool(_stale(visit))
+        pane.object = status_text("<br>".join(lines), followers, read_as, banners, stale)
 
-    visit.param.watch(draw, ["work", "complaint"])
-    visit.main_follower.param.watch(draw, "result")
+    visit.param.watch(draw, ["work", "complaint", "tab", "drawn"])
     state.watch(draw, ["fahrenheit", "scene", "stations", "upload"])
     draw()
     return pane

@@ -10,7 +10,7 @@ from panel import widgets
 
 from finefield.app.dashboard.laboratory import Plan, Sweep, sweep
 from finefield.app.dashboard.views import plots
-from finefield.app.dashboard.views.tab import DISPLAY, Tab
+from finefield.app.dashboard.views.tab import CONTROLS, DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import button, control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots.layers import picture
@@ -25,6 +25,8 @@ and ✕ a run that diverged. Click a cell to open its maps."""
 
 class SweepView(Tab):
     """The quick methods run as soon as the tab is open, and `sda` when its button is pressed."""
+
+    controls = CONTROLS - {"guidance", "members", "threshold"}
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)

@@ -10,8 +10,10 @@ from panel import widgets
 
 from finefield.app.dashboard.state import State
 
-TITLE = '<b style="font-size: 20px">Finefield</b> &nbsp;kilometre-scale ensembles'
+NARROW = "(width < 900px)"  # as in templates/index.html: the sidebar lies under the view
+PHONE = "(width < 600px)"
 STYLE = """
+:host { z-index: 501 }  /* above the veil over stale results */
 :host { color: var(--ink); --font-size: 12px; --padding-vertical: 3px; --padding-horizontal: 7px }
 .bk-input, select.bk-input:not([multiple]) {
   min-height: 25px; color: var(--ink); background-color: var(--paper); border-color: var(--edge)
@@ -31,24 +33,35 @@ select.bk-input:not([multiple]):not([size]) {
 .noUi-connect { background: var(--accent) !important }
 .noUi-handle { box-shadow: none }
 [disabled] .noUi-connect { opacity: 0.25 }
+@media (pointer: coarse) {
+  .bk-btn, .bk-input, select.bk-input:not([multiple]) { min-height: 36px }
+  .noUi-handle::after { content: ""; display: block; inset: -12px; width: auto; height: auto;
+    background: none }
+}
 """
 # The line under the pointer covers that of the control which has the keyboard.
 HELP = """
 :host(:hover)::after, :host(:focus-within)::after {
-  content: var(--help); position: fixed; inset: auto 0 0; z-index: 9998; padding: 0 10px;
+  content: var(--help); position: fixed; inset: auto 0 0; padding: 0 10px;
   font: 12px/21px Helvetica, Arial, sans-serif; color: var(--ink); background: var(--panel);
   text-align: left; white-space: nowrap; pointer-events: none
 }
-:host(:hover)::after { z-index: 9999 }
+:host(:focus-within) { z-index: 502 }
+:host(:hover) { z-index: 503 }
 """
+# A row wraps where its parts would be too narrow to use.
+WRAP = f"""@media {NARROW} {{
+  :host {{ flex-wrap: wrap; height: auto !important }}
+  :host > .stretching {{ flex: 1 1 110px !important; width: auto !important }}
+}}"""
 
 
-def explained(name: str, line: str, **options: Any) -> dict[str, Any]:
-    """The arguments that give any component its line of help."""
+def explained(name: str, line: str, css: str = "", **options: Any) -> dict[str, Any]:
+    """The arguments that give any component its line of help, and any `css` of its own."""
     return {
         "css_classes": [f"control-{name}"],
         "styles": {"--help": json.dumps(line, ensure_ascii=False)},
-        "stylesheets": [STYLE + HELP],
+        "stylesheets": [STYLE, f"@media not {NARROW} {{ {HELP} }}{css}"],
         "margin": (3, 5),
     } | options
 
@@ -75,7 +88,9 @@ def button(name: str, label: str, line: str, action: Any, **options: Any) -> wid
 def toolbar(*items: Any, **options: Any) -> pn.Row:
     for item in items:
         item.align = ("start", "end")
-    return pn.Row(*items, sizing_mode="stretch_width", **options)
+        if item.sizing_mode == "stretch_width":
+            item.css_classes = [*item.css_classes, "stretching"]
+    return pn.Row(*items, sizing_mode="stretch_width", min_width=0, stylesheets=[WRAP], **options)
 
 
 def small_print(text: str = "", **options: Any) -> pn.pane.HTML:
