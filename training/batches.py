@@ -19,7 +19,7 @@ from finefield.training.recipe import Stage
 POOL = 160  # patches
 MARGIN = 160  # cells by which a patch exceeds a crop: five coarse cells at a factor of 32
 # How often each cell of a patch is trained on. The denoiser's patches cost more to prepare.
-REUSE = {"background": 1.5, "denoiser": 3.0}
+REUSE = {"background": 1.5, "denoiser": 3.0, "flow": 3.0}
 READERS = min(8, max(1, (os.cpu_count() or 1) // 2))  # threads that prepare patches ahead
 ATTEMPTS = 50
 
@@ -42,7 +42,8 @@ def example_for(network: str, model: Model, patch: Patch) -> Example:
     inputs, target, scalars, aspect = (part.to(model.device) for part in example)
     prediction = predict(model.background, inputs, scalars)
     target = (target - prediction.correction[0]) / prediction.deviation[0]
-    inputs = model.background.denoiser_inputs(inputs[None], prediction)[0]
+    prior = prediction._replace(correction=known.base.to(model.device) + prediction.correction)
+    inputs = model.denoiser_inputs(network, inputs[None], prior)[0]
     return Example(*(part.cpu() for part in (inputs, target, scalars, aspect)))
 
 

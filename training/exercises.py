@@ -19,7 +19,7 @@ from finefield.files import replacing
 from finefield.training import charts
 from finefield.training.batches import MARGIN, batches
 from finefield.training.loop import Exercise
-from finefield.training.losses import background_loss, denoiser_loss
+from finefield.training.losses import background_loss, denoiser_loss, flow_loss
 from finefield.training.pairs import Patches, open_sources
 from finefield.training.recipe import Recipe, Stage
 from finefield.training.stations.coarse_errors import fit_coarse_errors
@@ -27,7 +27,7 @@ from finefield.training.stations.groups import Group, draw_groups, left_out_crps
 from finefield.training.stations.sources import StationSource, Terrains
 from finefield.training.validation import SIDE, Validation, against_start, rests_on, verdict
 
-LOSSES = {"background": background_loss, "denoiser": denoiser_loss}
+LOSSES = {"background": background_loss, "denoiser": denoiser_loss, "flow": flow_loss}
 MEASURED_PATCHES = 48
 GROUPS_PER_CASE = 4  # groups of stations that validate, for each of a recipe's `validation_cases`
 

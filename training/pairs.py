@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -25,6 +25,7 @@ from finefield.variables import VARIABLES
 OVERHANG = 64  # cells by which a piece may pass the grid's edge, so that edges are drawn often
 ATTEMPTS = 500
 UNKNOWN_STATISTIC = 0.15  # of the pairs are not told their statistic, which teaches `point`
+UNKNOWN_STEP = 0.1  # nor their time step, which a single field may not state
 DRY_KEPT = 0.05  # of the pieces without any rain
 Split = Literal["training", "validation", "all"]
 
@@ -56,9 +57,18 @@ def open_sources(recipe: Recipe, folder: Path) -> list[PairSource]:
     return sources
 
 
-def _random_piece(shape: tuple[int, ...], side: int, rng: np.random.Generator) -> Window:
+def _random_piece(
+    shape: tuple[int, ...], side: int, shifts: bool, rng: np.random.Generator
+) -> Window:
+    """With `shifts`, even a small grid starts anywhere, so that its blocks fall differently."""
     overhang = min(OVERHANG, side // 3)
-    starts = [int(rng.integers(-overhang, n - side + overhang)) if n > side else 0 for n in shape]
+
+    def start(cells: int) -> int:
+        if cells > side:
+            return int(rng.integers(-overhang, cells - side + overhang))
+        return int(rng.integers(1 + cells // 12)) if shifts else 0
+
+    starts = [start(cells) for cells in shape]
     rows, columns = (
         slice(max(start, 0), min(start + side, n)) for start, n in zip(starts, shape, strict=True)
     )
@@ -94,7 +104,8 @@ class Patches:
         """None if the time and the piece that were drawn have too little to learn from."""
         recipe, fine = self.recipe, source.fine
         index = int(rng.choice(self._times(fine)))
-        piece, wanted = _random_piece(fine.terrain.shape, self.side, rng), rng.uniform(0.05, 0.8)
+        piece = _random_piece(fine.terrain.shape, self.side, recipe.pairs.flips, rng)
+        wanted = rng.uniform(0.05, 0.8)
         terrain = torch.from_numpy(fine.terrain[piece])
         if terrain.isfinite().float().mean() < wanted:
             return None
@@ -111,6 +122,8 @@ class Patches:
         if source.coarse:
             coarse = source.coarse.over(index, piece)
         else:
+            if fine.variable.accumulates and self.days != "validation":
+                truth = truth * recipe.pairs.gain ** rng.uniform(-1, 1)
             # Patches are reused, so errors that did not cancel in pairs would teach a false offset.
             twins = np.random.default_rng([*self.seed, number // 2, 1])
             sign = -1 if number % 2 else 1
@@ -118,6 +131,8 @@ class Patches:
             if rng.random() < recipe.pairs.flat:
                 terrain = terrain.where(terrain.isnan(), 0)
         statistic = fine.statistic if rng.random() > UNKNOWN_STATISTIC else None
+        if rng.random() < UNKNOWN_STEP:
+            place = replace(place, step_hours=None)
         conditioning = condition(
             coarse.grid,
             coarse.values,

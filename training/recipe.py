@@ -119,10 +119,11 @@ class Coarsening(Strict, frozen=True):
     flat: Share = 0.04  # without terrain, as some users have no DEM
     with_climatology: Share = 0.4
     flips: bool = True
+    gain: Annotated[float, Field(ge=1, le=100)] = 1  # amounts are scaled up or down by up to this
 
 
 class Stage(Strict, frozen=True):
-    network: Literal["background", "denoiser", "stations"]
+    network: Literal["background", "denoiser", "flow", "stations"]
     steps: PositiveInt
     learning_rate: PositiveFloat = 0.007
     optimiser: Literal["muon", "adamw"] = "muon"
@@ -151,6 +152,8 @@ class Recipe(Design, frozen=True):
                 raise ValueError(f"no source has the data for the stage {stage.network}")
             if stage.network == "stations" and not self.station_network:
                 raise ValueError("the stage stations needs `station_network = {}`")
+            if stage.network == "flow" and not self.flow_network:
+                raise ValueError("the stage flow needs `flow_network = {}`")
         return self
 
     @property
@@ -188,6 +191,7 @@ def _fine_tuning(keys: dict[str, Any]) -> dict[str, Any]:
         stage
         for stage in read_recipe("fine-tune")["stages"]
         if ("stations" if stage["network"] == "stations" else "truth") in given
+        and (stage["network"] != "flow" or keys.get("flow_network"))
     ]
     if "stations" in given and not keys.get("station_network"):
         return {"stages": stages, "station_network": {}}

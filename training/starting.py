@@ -7,7 +7,7 @@ from finefield.core.networks.background import BackgroundNetwork
 from finefield.errors import InputError
 
 # Their second dimension starts with the channels.
-INPUT_LAYERS = ("background.stem.weight", "denoiser.context.weight")
+INPUT_LAYERS = ("background.stem.weight", "denoiser.context.weight", "flow.context.weight")
 
 
 @torch.no_grad()
@@ -20,6 +20,9 @@ def take_weights(model: Model, start: Model) -> None:
             "out of the recipe, or leave out `start`."
         )
     weights, shapes = dict(start.state_dict()), model.state_dict()
+    for network, key in (("stations", "station_network"), ("flow", "flow_network")):
+        if getattr(ours, key) != getattr(theirs, key):  # it starts anew, or is not needed
+            weights = {name: w for name, w in weights.items() if not name.startswith(network)}
     for name in weights.keys() & INPUT_LAYERS:
         old, new = weights[name], torch.zeros_like(shapes[name])
         for place, channel in enumerate(ours.channels):
@@ -27,10 +30,6 @@ def take_weights(model: Model, start: Model) -> None:
                 new[:, place] = old[:, theirs.channels.index(channel)]
         new[:, len(ours.channels) :] = old[:, len(theirs.channels) :]
         weights[name] = new
-    if ours.station_network != theirs.station_network:  # it starts anew, or is not needed
-        weights = {
-            name: value for name, value in weights.items() if not name.startswith("stations")
-        }
     model.load_state_dict(shapes | weights)
     if ours.variable != theirs.variable and isinstance(model.background, BackgroundNetwork):
         for outputs in model.background.heads.parameters():

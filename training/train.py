@@ -20,6 +20,7 @@ from finefield.training.starting import take_weights
 DATA: dict[str, type[OnGrids | OnStations]] = {  # by network
     "background": OnGrids,
     "denoiser": OnGrids,
+    "flow": OnGrids,
     "stations": OnStations,
 }
 GRID_RECORD = {"cell_km", "step_hours", "factors", "coarse_error"}

@@ -29,6 +29,7 @@ MOST_WIDENING = 1.5
 START = "the starting model"
 FEW_DAYS = 10
 QUICK_LEVELS = noise_levels(20.0, 0.02, 8)
+METHOD_OF = {"background": "kalman", "flow": "kalman-flow"}
 BASELINES = {False: ("bilinear", "first-guess"), True: ("nearest", "kriging", "drift-kriging")}
 
 
@@ -86,15 +87,16 @@ class Validation:
     def score(self, model: Model, network: str) -> tuple[float, list[Tensor]]:
         """The CRPS of what `network` makes, and the members for each patch.
 
-        Every other patch gives the background stations, since its covariance counts too. The mean
+        The Kalman methods get stations in every other patch, as the covariance counts too. The mean
         is geometric, or the luck of one downpour would choose the weights.
         """
         scores, ensembles = [], []
         for number, patch in enumerate(self.patches):
-            is_background = network == "background"
-            problem = _problem(model, patch, number, stations=is_background and number % 2 == 1)
-            settings = Settings("kalman", MEMBERS)
-            members = solve(problem, settings).members if is_background else _diffused(problem)
+            method = METHOD_OF.get(network)
+            problem = _problem(model, patch, number, stations=bool(method) and number % 2 == 1)
+            members = (
+                solve(problem, Settings(method, MEMBERS)).members if method else _diffused(problem)
+            )
             scores.append(_crps(members, patch, problem))
             ensembles.append(members)
         return float(np.exp(np.log(np.add(scores, NEGLIGIBLE)).mean())) - NEGLIGIBLE, ensembles

@@ -7,11 +7,11 @@ import pydantic
 import safetensors
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from finefield.core.config import FORMAT_VERSION, ModelConfig
-from finefield.core.networks.background import BackgroundNetwork, FixedBackground
-from finefield.core.networks.denoiser import DENOISERS
+from finefield.core.networks.background import BackgroundNetwork, FixedBackground, Prediction
+from finefield.core.networks.denoiser import DENOISERS, light_denoiser
 from finefield.core.networks.stations import StationNetwork
 from finefield.errors import InputError
 from finefield.files import replacing
@@ -31,6 +31,10 @@ class Model(nn.Module):
         inputs = len(config.channels) + self.background.extra_inputs
         self.denoiser = DENOISERS[shape.denoiser](inputs, shape)
         self.stations = StationNetwork(config.station_network) if config.station_network else None
+        flow = config.flow_network
+        self.flow = light_denoiser(inputs + 1, flow.widths) if flow else None
+        for weights in self.flow.head.parameters() if self.flow else ():
+            nn.init.zeros_(weights)  # so that it starts as the Gaussian's denoiser
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property
@@ -40,6 +44,17 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def denoiser_inputs(self, network: str, channels: Tensor, prior: Prediction) -> Tensor:
+        """(batch, channel, y, x) for the `denoiser` or the `flow`, given the prior's whole mean.
+
+        The flow is also told how many deviations an amount lies from being dry.
+        """
+        inputs = self.background.denoiser_inputs(channels, prior)
+        if network == "denoiser":
+            return inputs
+        wetness = (prior.correction / prior.deviation).asinh().nan_to_num()
+        return torch.cat([inputs, wetness[:, None] * self.config.space.is_amount / 2], dim=1)
 
 
 def save_checkpoint(model: Model, path: Path) -> None:

@@ -43,6 +43,10 @@ class Architecture(Strict, frozen=True):
     blocks: PositiveInt = 2  # per level of the attention denoiser
 
 
+class FlowArchitecture(Strict, frozen=True):
+    widths: tuple[PositiveInt, ...] = pydantic.Field(default=(32, 48, 48, 64), min_length=1)
+
+
 class StationTerm(Strict, frozen=True):
     """One term of the station network's covariance, as training starts."""
 
@@ -83,6 +87,7 @@ class Design(Strict, frozen=True):
     target: Literal["regression", "interpolation", "anomaly"] = "regression"
     architecture: Architecture = Architecture()
     station_network: StationArchitecture | None = None  # if it was trained on stations
+    flow_network: FlowArchitecture | None = None  # if it has a denoiser of correlated noise
     guidance: tuple[tuple[PositiveFloat, PositiveFloat], ...] = ()  # (density in %, λ for sda)
 
     @pydantic.model_validator(mode="after")
@@ -93,6 +98,8 @@ class Design(Strict, frozen=True):
             raise ValueError(f"{self.variable} can be negative, so its transform must be 'none'")
         if self.station_network and not (self.has_background and self.space.is_linear):
             raise ValueError("stations need temperature and the regression target")
+        if self.flow_network and not self.has_background:
+            raise ValueError("the flow network needs the regression target")
         return self
 
     @property
@@ -105,7 +112,10 @@ class Design(Strict, frozen=True):
         shape = self.architecture
         blocks = shape.blocks if shape.denoiser == "attention" else 1
         background = shape.background_widths if self.has_background else ()
-        return sum(w**2 for w in background) + blocks * sum(w**2 for w in shape.denoiser_widths)
+        flow = self.flow_network.widths if self.flow_network else ()
+        return sum(w**2 for w in background + flow) + blocks * sum(
+            w**2 for w in shape.denoiser_widths
+        )
 
     @property
     def space(self) -> Space:

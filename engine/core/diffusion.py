@@ -1,6 +1,7 @@
 """The trained denoiser, bound to one case."""
 
 from functools import reduce
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -13,8 +14,10 @@ from finefield.core.networks.background import Prediction
 from finefield.core.networks.unet import pad_to_multiple
 from finefield.core.noise import Noise
 from finefield.core.observations import Observations
+from finefield.core.regrid import masked_like
 
-HALO = 4  # cells; the network runs at every step, so it gets less of a halo than the rest
+# In cells. These networks run for every member, so they get less of a halo than the rest.
+HALO = {"denoiser": 4, "flow": 12}
 DETAIL = 5  # cells: what a mean over this side removes is fine detail
 NEIGHBOURHOOD = 16  # cells: the side of the blocks over which detail's energy is compared
 
@@ -46,12 +49,18 @@ def match_detail(fields: Tensor, reference: Tensor, weight: Tensor) -> Tensor:
 class Diffusion:
     """A denoiser of u = (x - mean) / deviation on a case's region; it also converts x and u."""
 
-    def __init__(self, case: Case, covariance: GridCovariance, mean: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        case: Case,
+        covariance: GridCovariance,
+        mean: Tensor | None = None,
+        network: Literal["denoiser", "flow"] = "denoiser",
+    ) -> None:
         """`mean` replaces the case's prior mean."""
         mean = case.mean if mean is None else mean
-        self.case, self.network = case, case.model.denoiser
+        self.case, self.network = case, getattr(case.model, network)
         # The case's own origin is on the stride, so this window's is too.
-        self.window = widen(case.region, HALO, self.network.stride, case.mean.shape)
+        self.window = widen(case.region, HALO[network], self.network.stride, case.mean.shape)
         self.origin = tuple(
             n + axis.start for n, axis in zip(case.origin, self.window, strict=True)
         )
@@ -62,7 +71,7 @@ class Diffusion:
         prediction = Prediction(*(part[..., *self.window] for part in whole_prediction))
         self.mean, self.deviation = mean[self.window], prediction.deviation[0]
         channels = case.conditioning.channels[None, :, *self.window]
-        inputs = case.model.background.denoiser_inputs(channels, prediction)
+        inputs = case.model.denoiser_inputs(network, channels, prediction)
         self.context = self.network.encode(self._pad(inputs))
 
     def _pad(self, maps: Tensor) -> Tensor:
@@ -77,7 +86,15 @@ class Diffusion:
 
     def encode(self, fields: Tensor) -> Tensor:
         """The case's maps, (member, y, x) in the model's space -> u, zero on missing cells."""
-        return self._pad(((fields[:, *self.window] - self.mean) / self.deviation).nan_to_num())
+        return self.standardised(fields[:, *self.window] - self.mean)
+
+    def standardised(self, departures: Tensor) -> Tensor:
+        """Departures from the mean on the denoiser's window, (member, y, x) -> u."""
+        return self._pad(masked_like(departures / self.deviation, self.mean).nan_to_num())
+
+    def unstandardised(self, u: Tensor) -> Tensor:
+        height, width = self.mean.shape
+        return self.deviation * u[:, :height, :width]
 
     @property
     def weight(self) -> Tensor:
@@ -90,6 +107,5 @@ class Diffusion:
     def decode(self, u: Tensor, around: Tensor) -> Tensor:
         """u -> the case's maps, which beyond the denoiser's window are those of `around`."""
         fields = around.expand(len(u), -1, -1).clone()
-        height, width = self.mean.shape
-        fields[:, *self.window] = self.mean + self.deviation * u[:, :height, :width]
+        fields[:, *self.window] = self.mean + self.unstandardised(u)
         return fields

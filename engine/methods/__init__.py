@@ -2,7 +2,7 @@
 
 from finefield.core.problem import Problem
 from finefield.errors import InputError
-from finefield.methods import baselines, kalman, sda
+from finefield.methods import baselines, flow, kalman, sda
 from finefield.methods.base import Estimate, Method, PosedProblem
 from finefield.methods.drift_kriging import DRIFT_KRIGING
 from finefield.methods.height_kriging import HEIGHT_KRIGING
@@ -20,6 +20,17 @@ METHODS = {
         left_out=kalman.left_out,  # `kalman` has the same mean
         strength=kalman.strength_of,
         prior=kalman.textured_prior,
+    ),
+    "kalman-flow": Method(
+        "Diffusion under the learned covariance, guided by the stations at every step.",
+        flow.kalman_flow,
+        is_ensemble=True,
+        guided=True,
+        mean_only=kalman.kalman_mean,
+        watched=flow.kalman_flow,
+        options=("steps",),
+        strength=kalman.strength_of,
+        prior=lambda posterior: posterior.draw_prior,
     ),
     "kalman": Method(
         "The Gaussian posterior under the learned covariance.",

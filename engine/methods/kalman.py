@@ -1,6 +1,7 @@
 """The Gaussian posterior under the network's covariance, alone or refined by diffusion."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -24,6 +25,8 @@ from finefield.settings import Settings
 # spread, so the level is halved at this density, in percent.
 LEVEL = 0.7
 HALVING_DENSITY = 2.5
+# Of the noise, members of the prior, their weights, and the Gaussian posterior's members.
+Refine = Callable[[Noise, Tensor, Tensor, Tensor], Tensor]
 
 
 def strength_of(stations: Stations, density: float, settings: Settings) -> float:
@@ -69,7 +72,13 @@ def _closed_form(posterior: Posterior) -> Estimate:
     return Estimate(mean, mean[None], posterior.strength, _coarse_error(posterior))
 
 
-def ensemble(posterior: Posterior, draw: Draw, settings: Settings, progress: Progress) -> Estimate:
+def ensemble(
+    posterior: Posterior,
+    draw: Draw,
+    settings: Settings,
+    progress: Progress,
+    refine: Refine | None = None,
+) -> Estimate:
     case = posterior.problem.case
     # The mean comes first: it fills the caches that the members share.
     restore, closed_form = restorer(posterior), _closed_form(posterior)
@@ -77,7 +86,10 @@ def ensemble(posterior: Posterior, draw: Draw, settings: Settings, progress: Pro
     def updated(noise: Noise) -> tuple[Tensor, Tensor, Tensor]:
         prior = draw(noise)
         weights = posterior.weights(prior, noise)
-        fields = [restore(member) for member in posterior.update(prior, weights)]
+        members = posterior.update(prior, weights)
+        if refine:
+            members = refine(noise, prior, weights, members)
+        fields = [restore(member) for member in members]
         return torch.stack(fields), weights, points.draw_departures(posterior, noise)
 
     batches = in_batches(updated, case, settings, progress)

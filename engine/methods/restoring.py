@@ -44,10 +44,13 @@ def restorer(posterior: Posterior) -> Callable[[Tensor], Tensor]:
     return restore
 
 
-def with_amounts_of(case: Case, modelled: Tensor, reference: Tensor) -> Tensor:
-    """Restore a (y, x) member without gauges, scaled to the block means of another member."""
-    space = case.model.config.space
-    fade = space.fade_in(case.conditioning.guess)
-    wanted = case.grid.block_mean(space.decode(reference * fade).cpu())
-    field = space.conserving(case.grid, (modelled * fade).cpu(), wanted)
-    return case.finish(field.to(case.device))
+def with_amounts_of(case: Case, members: Tensor, references: Tensor) -> Tensor:
+    """Members scaled to the amounts that other members have in each coarse cell.
+
+    All are (member, y, x) in the model's space.
+    """
+    space, device, scaled = case.model.config.space, case.grid.rows.device, []
+    for member, reference in zip(members.to(device), references.to(device), strict=True):
+        field = space.conserving(case.grid, member, case.grid.block_mean(space.decode(reference)))
+        scaled.append(space.forward(field).where(field > 0, member.clamp(max=0)))
+    return torch.stack(scaled).to(members)

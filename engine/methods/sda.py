@@ -60,10 +60,8 @@ def _restored(fields: Tensor, posterior: Posterior, settings: Settings) -> Tenso
     """
     case = posterior.problem.case
     if case.has_uncertain_amount and not posterior.strength:
-        pairs = zip(
-            fields, torch.cat(in_batches(posterior.draw_prior, case, settings)), strict=True
-        )
-        return torch.stack([with_amounts_of(case, field, gaussian) for field, gaussian in pairs])
+        gaussian = torch.cat(in_batches(posterior.draw_prior, case, settings))
+        fields = with_amounts_of(case, fields, gaussian)
     restore = restorer(posterior)
     return torch.stack([restore(field) for field in fields])
 

@@ -3,7 +3,7 @@
 They work on `u = (x - mean) / deviation`, whose variance is one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -21,9 +21,8 @@ EMBEDDED = len(SCALARS) + 2 * NOISE_FREQUENCIES
 class DenoiserNetwork(nn.Module):
     """A U-Net over patches of `patch` x `patch` cells."""
 
-    def __init__(self, unet: nn.Module, inputs: int, shape: Architecture, patch: int) -> None:
+    def __init__(self, unet: nn.Module, inputs: int, widths: Sequence[int], patch: int) -> None:
         super().__init__()
-        widths = shape.denoiser_widths
         self.patch, self.stride = patch, patch * 2 ** (len(widths) - 1)
         self.context = nn.Conv2d(inputs, widths[0], patch, stride=patch)
         self.stem = nn.Conv2d(patch**2, widths[0], 1, bias=False)
@@ -49,17 +48,17 @@ class DenoiserNetwork(nn.Module):
         return c_in**2 * noisy + sigma * c_in * estimate
 
 
-def _light(inputs: int, shape: Architecture) -> DenoiserNetwork:
+def light_denoiser(inputs: int, widths: Sequence[int]) -> DenoiserNetwork:
     """On 2 x 2 patches, since every member passes through it at every step."""
-    return DenoiserNetwork(UNet(shape.denoiser_widths, EMBEDDED), inputs, shape, patch=2)
+    return DenoiserNetwork(UNet(widths, EMBEDDED), inputs, widths, patch=2)
 
 
 def _attention(inputs: int, shape: Architecture) -> DenoiserNetwork:
     unet = AttentionUNet(shape.denoiser_widths, shape.blocks, EMBEDDED)
-    return DenoiserNetwork(unet, inputs, shape, patch=1)
+    return DenoiserNetwork(unet, inputs, shape.denoiser_widths, patch=1)
 
 
 DENOISERS: dict[str, Callable[[int, Architecture], DenoiserNetwork]] = {
-    "light": _light,
+    "light": lambda inputs, shape: light_denoiser(inputs, shape.denoiser_widths),
     "attention": _attention,
 }
