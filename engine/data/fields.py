@@ -18,6 +18,10 @@ from finefield.data.units import convert, is_precipitation, is_rate, period_in
 from finefield.errors import InputError, Option
 from finefield.variables import Variable
 
+# Where numbagg is installed, xarray would spend seconds compiling each reduction, and numba would
+# then give torch every core, even in a worker that must keep to one.
+xr.set_options(use_numbagg=False)
+
 MOST_READ = 400_000_000  # eight members of a continent at 1 km are 280 million
 ROUNDING = 0.05  # in a variable's units: packing and spectral models leave rain just below zero
 HEIGHTS = (-11_000.0, 9_000.0)  # m: the deepest sea and the highest peak
