@@ -9,7 +9,7 @@ import numpy as np
 
 from finefield.app.plots import palette
 from finefield.experiments.outcome import Outcome
-from finefield.hazards.chance import chance_beyond
+from finefield.hazards.chance import chance_beyond, gaussian_chance
 from finefield.variables import Variable
 
 Limits = tuple[float, float]
@@ -169,6 +169,8 @@ def _estimate(outcome: Outcome, display: Display) -> np.ndarray:
 def _chance(outcome: Outcome, display: Display) -> np.ndarray:
     members, mean = outcome.estimate.members.numpy(), outcome.estimate.mean.numpy()
     is_amount, level = display.variable.accumulates, display.threshold
+    if outcome.estimate.deviation is not None:
+        return 100 * gaussian_chance(mean, outcome.spread, level, below=display.below)
     return 100 * chance_beyond(members, mean, level, below=display.below, is_amount=is_amount)
 
 

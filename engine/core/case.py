@@ -101,6 +101,13 @@ class Case:
         (top, left), (height, width) = self.origin, self.bilinear.shape
         return slice(top, top + height), slice(left, left + width)
 
+    @property
+    def placed_region(self) -> Window:
+        """The region, on the terrain's grid."""
+        axes = zip(self.region, self.origin, strict=True)
+        rows, columns = (slice(axis.start + start, axis.stop + start) for axis, start in axes)
+        return rows, columns
+
     @cached_property
     def prediction(self) -> Prediction:
         if self.predicted is not None:

@@ -63,6 +63,9 @@ class SiteCovariance(Covariance):
 
     cells: Tensor  # (site, 2): rows and columns of the whole grid
 
+    def take(self, sites: Tensor) -> SiteCovariance:
+        return SiteCovariance(self.terms, self.amplitudes[:, sites], self.cells[sites])
+
     def terms_among(self, sites: Tensor) -> Iterator[Tensor]:
         """(..., n) indices -> each term's (..., n, n) matrix."""
         apart = distances(self.cells[sites], self.aspect)

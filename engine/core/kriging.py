@@ -38,7 +38,7 @@ def conjugate_gradients(multiply: Operator, precondition: Operator, right: Tenso
     return solution
 
 
-def _cholesky(matrix: Tensor, noise: Tensor) -> Tensor:
+def cholesky(matrix: Tensor, noise: Tensor) -> Tensor:
     """Of (..., n, n) plus a diagonal, in double precision."""
     matrix = matrix.double()
     # The entries were rounded to single precision.
@@ -74,7 +74,7 @@ def predict_first(blocks: Tensor, values: Tensor, noise: Tensor) -> tuple[Tensor
     `blocks` are (group, n, n). `values` and `noise` are the rest's, (group, n - 1).
     """
     right = torch.stack([blocks[:, 1:, 0], values], dim=-1).double()
-    factor = _cholesky(blocks[:, 1:, 1:], noise)
+    factor = cholesky(blocks[:, 1:, 1:], noise)
     shared, whitened = torch.linalg.solve_triangular(factor, right, upper=False).unbind(-1)
     variance = (blocks[:, 0, 0] - shared.square().sum(1)).clamp(min=0)
     return (shared * whitened).sum(1).float(), variance.float()
@@ -90,7 +90,7 @@ class Kriging:
         """(H C Hᵀ + R)⁻¹ for R = diag(noise), on (batch, station)."""
         if len(noise) > MOST_DENSE_STATIONS:
             return self._iterative(noise.clamp(min=SMALLEST_VARIANCE))
-        factor = _cholesky(self._matrix, noise)
+        factor = cholesky(self._matrix, noise)
         return lambda misfit: torch.cholesky_solve(misfit.double().T, factor).T.float()
 
     @cached_property

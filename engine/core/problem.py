@@ -12,6 +12,7 @@ from finefield.core.lattice import Operator
 from finefield.core.noise import Noise
 from finefield.core.observations import Observations
 from finefield.core.stations import Sites, Stations
+from finefield.core.variance import posterior_variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +108,15 @@ class Posterior:
     @cached_property
     def mean(self) -> Tensor:
         return self.update(self.problem.case.mean[None], self.mean_weights)[0]
+
+    @cached_property
+    def variance(self) -> Tensor:
+        """(y, x) on the case's region, in the model's space."""
+        case, stations = self.problem.case, self.problem.stations
+        if not self.strength:
+            return self.covariance.amplitudes[:, *case.region].square().sum(0)
+        sites, noise = self.covariance_at(stations.sites), stations.noise(self.strength)
+        return posterior_variance(self.covariance, sites, noise, case.placed_region)
 
     def update(self, fields: Tensor, weights: Tensor) -> Tensor:
         """Fields of the prior, (batch, y, x), with their weights -> fields of the posterior."""

@@ -112,7 +112,11 @@ class Outcome:
     ) -> Outcome:
         used, truth = task.problem.fates == Fate.USED, reference.truth
         if not (inside := torch.from_numpy(task.trial.scene.inside.copy())).all():
-            maps = {n: getattr(estimate, n).where(inside, torch.nan) for n in ("mean", "members")}
+            maps = {
+                name: values.where(inside, torch.nan)
+                for name in ("mean", "members", "deviation")
+                if (values := getattr(estimate, name)) is not None
+            }
             estimate = replace(estimate, **maps)
         stations = task.stations.reindex(columns=["value", "name"]).assign(
             row=task.cells[:, 0], column=task.cells[:, 1], weight=task.problem.weights

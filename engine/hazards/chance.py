@@ -1,13 +1,14 @@
 """The chance of passing a threshold, from the Gaussian posterior that the members are drawn from.
 
-Counting eight members reads an 8% risk as zero half the time. Their mean and spread know more. As
-the spread is itself an estimate, the truth follows Student's t around the mean.
+Counting eight members reads an 8% risk as zero half the time. A mean and a spread know more. Where
+the spread is only the members' estimate of it, the truth follows Student's t around the mean.
 """
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import ndtr, stdtr
 
 Level = np.ndarray | float
+GAUSSIAN_SPREAD = "posterior standard deviation"  # the long name of a spread that is a closed form
 ANGLES = np.linspace(-np.pi / 2, np.pi / 2, 2049)  # t is tabulated at their tangents, for speed
 
 
@@ -23,6 +24,16 @@ def chance_above(members: np.ndarray, mean: np.ndarray, threshold: Level) -> np.
     table = stdtr(freedom, np.tan(ANGLES)).astype(np.float32)
     chance = np.where(variance > 0, table[place], excess > 0)
     return np.where(np.isfinite(angle), chance, np.float32("nan"))
+
+
+def gaussian_chance(
+    mean: np.ndarray, deviation: np.ndarray, threshold: Level, *, below: bool
+) -> np.ndarray:
+    """Under a Gaussian of known mean and standard deviation. Missing cells stay missing."""
+    excess = threshold - mean if below else mean - threshold
+    with np.errstate(divide="ignore", invalid="ignore"):
+        chance = np.where(deviation == 0, np.heaviside(excess, 0), ndtr(excess / deviation))
+    return chance.astype(np.float32)
 
 
 def chance_beyond(

@@ -12,7 +12,7 @@ from finefield.data.inputs import Inputs
 from finefield.data.resampling import variable_onto
 from finefield.errors import InputError, Option
 from finefield.hazards.assessment import STATISTICS, assess
-from finefield.hazards.chance import Level, chance_beyond
+from finefield.hazards.chance import GAUSSIAN_SPREAD, Level, chance_beyond, gaussian_chance
 from finefield.hazards.indices import heat_index, local_percentile
 from finefield.settings import Preparation, check_number
 from finefield.variables import TEMPERATURE, VARIABLES, Variable
@@ -150,6 +150,8 @@ def hazard(
     humid = None if humidity is None else inputs.on_grid(humidity, "The humidity")
     shape = mean.sizes.get("time", 1), *inputs.grid.shape
     chance = np.empty(shape, np.float32) if chance_out is None else chance_out
+    spread_name = result["spread"].attrs.get("long_name") if "spread" in result else None
+    is_gaussian = spread_name == GAUSSIAN_SPREAD and humid is None
 
     def read(name: str, step: int) -> np.ndarray:
         # Transposing a lazy array would build an index larger than its values, so that comes last.
@@ -167,9 +169,12 @@ def hazard(
         """Fills `chance` on the way, so that the members are read once."""
         for step in range(shape[0]):
             members, centre = read("ensemble", step), read("posterior_mean", step)[0]
-            chance[step] = chance_beyond(
-                members, centre, level, below=below, is_amount=variable.accumulates
-            )
+            if is_gaussian:
+                chance[step] = gaussian_chance(centre, read("spread", step)[0], level, below=below)
+            else:
+                chance[step] = chance_beyond(
+                    members, centre, level, below=below, is_amount=variable.accumulates
+                )
             yield level - members if below else members - level
 
     totals, sums, time_unit = assess(excesses(), _intervals(series), weights)

@@ -71,6 +71,7 @@ class Estimate:
     coarse_error: float | None = None  # as assumed or estimated, if the method uses it
     diverged: bool = False
     points: PointEstimate | None = None  # if the problem has points
+    deviation: Tensor | None = None  # (y, x): the posterior's own, where that is Gaussian
     worse_than_prior: bool = False  # short of diverging, guidance did more harm than good
 
     @property
@@ -86,7 +87,9 @@ class Estimate:
 
     @property
     def spread(self) -> Tensor:
-        """The members' standard deviation; missing if there is only one."""
+        """The posterior's deviation, or else the members', which is missing for only one."""
+        if self.deviation is not None:
+            return self.deviation
         departures = self.members - self.members.mean(0)  # `std` along this axis is far slower
         return (departures.square_().sum(0) / (len(self.members) - 1)).sqrt()
 

@@ -13,6 +13,7 @@ from finefield.core.diffusion import Diffusion, match_detail
 from finefield.core.networks.background import ERROR_TERMS
 from finefield.core.noise import Noise
 from finefield.core.problem import Posterior, Problem
+from finefield.core.regrid import masked_like
 from finefield.core.stations import Stations, trust
 from finefield.errors import InputError, Option
 from finefield.methods.base import Draw, Estimate, Watch, in_batches, unwatched
@@ -94,9 +95,13 @@ def ensemble(
 
     batches = in_batches(updated, case, settings, progress)
     members, weights, departures = map(torch.cat, zip(*batches, strict=True))
-    mean = closed_form.mean if case.model.config.space.is_linear else members.mean(0)
+    if case.model.config.space.is_linear:
+        mean = closed_form.mean
+        deviation = masked_like(posterior.variance.sqrt().cpu(), mean)
+    else:
+        mean, deviation = members.mean(0), None
     at_points = points.from_posterior(posterior, mean, members, weights, departures)
-    return replace(closed_form, mean=mean, members=members, points=at_points)
+    return replace(closed_form, mean=mean, members=members, points=at_points, deviation=deviation)
 
 
 def kalman_mean(problem: Problem, settings: Settings, progress: Progress) -> Estimate:

@@ -108,6 +108,11 @@ class Job:
         return method_named(self.settings.method)
 
     @property
+    def is_gaussian(self) -> bool:
+        """Whether the mean and the spread are closed forms, which need no members."""
+        return self.method.mean_only is not None and self.model.config.space.is_linear
+
+    @property
     def options(self) -> dict[str, Any]:
         """Every field of its `Settings` and its `Preparation`."""
         return asdict(self.settings) | asdict(self.inputs.preparation)

@@ -20,6 +20,7 @@ from finefield.data.station_report import (
     unused_stations,
 )
 from finefield.data.stored import FORMAT_VERSION
+from finefield.hazards.chance import GAUSSIAN_SPREAD
 from finefield.methods import Estimate
 from finefield.methods.base import WARNINGS, PosedProblem
 from finefield.runs.frame import framed
@@ -152,10 +153,11 @@ def result_of(job: Job, maps: Maps, records: Sequence[Record], table: pd.DataFra
     value = {"standard_name": variable.standard_names[0], "units": variable.units}
     if statistic != "point" and "time" in domain.coarse.coords:
         value["cell_methods"] = f"time: {statistic}"
+    spread = GAUSSIAN_SPREAD if job.is_gaussian else "members' deviation"
     attributes = {
         "ensemble": value | {"long_name": "members"},
         "posterior_mean": value | {"long_name": "posterior mean"},
-        "spread": {"units": variable.difference_units, "long_name": "members' deviation"},
+        "spread": {"units": variable.difference_units, "long_name": spread},
         "lapse_rate": {
             "units": f"{variable.difference_units} km-1",
             "long_name": "change with height in the first guess; positive in an inversion",

@@ -163,6 +163,7 @@ def test_members_of_kalman_have_the_exact_posterior_mean_and_variance(
     deviation = np.sqrt(np.diag(prior - gain @ prior[at]))
     np.testing.assert_allclose(estimate.mean.flatten(), mean, atol=2e-3)
     assert np.abs((estimate.members.mean(0).flatten().numpy() - mean) / deviation).max() < 0.3
-    ratio = estimate.spread.flatten().numpy() / deviation
+    assert np.quantile(abs(estimate.spread.flatten().numpy() / deviation - 1), 0.98) < 0.05
+    ratio = estimate.members.std(0).flatten().numpy() / deviation
     assert ratio.mean() == pytest.approx(1, abs=0.03)
     assert ratio[at].mean() == pytest.approx(1, abs=0.05)
