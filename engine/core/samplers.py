@@ -8,14 +8,14 @@ from torch import Tensor
 
 Denoiser = Callable[[Tensor, float], Tensor]
 RHO = 7
-# S_churn, S_tmin, S_tmax and S_noise of Karras et al.'s table 5, for ImageNet.
-CHURN, CHURN_LEVELS, CHURN_EXCESS = 40.0, (0.05, 50.0), 1.003
+# S_tmin, S_tmax and S_noise of Karras et al.'s table 5, for ImageNet.
+CHURN_LEVELS, CHURN_EXCESS = (0.05, 50.0), 1.003
 
 
 def noise_levels(highest: float, lowest: float, count: int) -> list[float]:
     """Equation 5 of Karras et al. (2022), arXiv:2206.00364."""
     top, bottom = highest ** (1 / RHO), lowest ** (1 / RHO)
-    return [(top + (bottom - top) * i / (count - 1)) ** RHO for i in range(count)]
+    return [(top + (bottom - top) * i / max(count - 1, 1)) ** RHO for i in range(count)]
 
 
 def _heun_step(denoise: Denoiser, state: Tensor, sigma: float, following: float) -> Tensor:
@@ -25,20 +25,20 @@ def _heun_step(denoise: Denoiser, state: Tensor, sigma: float, following: float)
     return state + (following - sigma) * (slope + second_slope) / 2
 
 
-def heun(denoise: Denoiser, state: Tensor, levels: Sequence[float]) -> Tensor:
-    """Their algorithm 1: two passes a level, and one for the last step to no noise."""
-    for sigma, following in pairwise(levels):
-        state = _heun_step(denoise, state, sigma, following)
-    return denoise(state, levels[-1])
-
-
-def stochastic_heun(
-    denoise: Denoiser, state: Tensor, levels: Sequence[float], white: Callable[[int], Tensor]
+def heun(
+    denoise: Denoiser,
+    state: Tensor,
+    levels: Sequence[float],
+    white: Callable[[int], Tensor],
+    churn: float = 0.0,
 ) -> Tensor:
-    """Their algorithm 2: before each step, `white(step)` raises the noise level again."""
-    growth = min(1 + CHURN / len(levels), math.sqrt(2))
+    """Their algorithm 2: two passes a level, and one for the last step to no noise.
+
+    With `churn`, the fresh noise `white(step)` raises the noise level again before each step.
+    """
+    growth = min(1 + churn / len(levels), math.sqrt(2))
     for step, (sigma, following) in enumerate(pairwise(levels)):
-        if CHURN_LEVELS[0] <= sigma <= CHURN_LEVELS[1]:
+        if churn and CHURN_LEVELS[0] <= sigma <= CHURN_LEVELS[1]:
             state = state + CHURN_EXCESS * sigma * math.sqrt(growth**2 - 1) * white(step)
             sigma *= growth
         state = _heun_step(denoise, state, sigma, following)
