@@ -28,6 +28,7 @@ METHODS = {
         guided=True,
         mean_only=kalman.kalman_mean,
         watched=flow.kalman_flow,
+        refine=flow.refiner,
         options=("steps",),
         strength=kalman.strength_of,
         prior=lambda posterior: posterior.draw_prior,

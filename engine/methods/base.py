@@ -23,6 +23,8 @@ from finefield.settings import Settings
 
 Watch = Callable[[Diffusion, Denoiser], Denoiser]  # wraps the denoiser that a sampler calls
 Draw = Callable[[Noise], Tensor]  # gives members of the prior
+# (noise, the prior's members, their weights, the Gaussian posterior's members) -> final members
+Refine = Callable[[Noise, Tensor, Tensor, Tensor], Tensor]
 # Predicts the first station of each (group, n) from the rest, which are its nearest in order.
 LeftOut = Callable[[Stations, Tensor], Tensor]
 POSING = ("obs_error", "coarse_error", "statistic", "represents", "persistence", "check_stations")
@@ -111,6 +113,7 @@ class Method:
     # The λ of the Gaussian posterior that it uses, from the stations and their density.
     strength: Callable[[Stations, float, Settings], float] | None = None
     prior: Callable[[Posterior], Draw] | None = None  # the members that a Kalman update starts from
+    refine: Callable[[Posterior, Settings], Refine | None] | None = None  # what follows that update
     presolve: Callable[[Stations], dict[str, Tensor]] | None = None  # a baseline's `Problem.solved`
 
 

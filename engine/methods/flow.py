@@ -20,8 +20,8 @@ from finefield.core.kriging import Kriging
 from finefield.core.noise import Noise
 from finefield.core.observations import inside
 from finefield.core.problem import Posterior, Problem
-from finefield.methods.base import Estimate, Watch, unwatched
-from finefield.methods.kalman import Refine, ensemble, posterior_of
+from finefield.methods.base import Estimate, Refine, Watch, unwatched
+from finefield.methods.kalman import ensemble, posterior_of
 from finefield.methods.restoring import with_amounts_of
 from finefield.progress import Progress
 from finefield.settings import Settings

@@ -1,7 +1,6 @@
 """The Gaussian posterior under the network's covariance, alone or refined by diffusion."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -16,7 +15,7 @@ from finefield.core.problem import Posterior, Problem
 from finefield.core.regrid import masked_like
 from finefield.core.stations import Stations, trust
 from finefield.errors import InputError, Option
-from finefield.methods.base import Draw, Estimate, Watch, in_batches, unwatched
+from finefield.methods.base import Draw, Estimate, Refine, Watch, in_batches, unwatched
 from finefield.methods.restoring import restorer
 from finefield.progress import Progress
 from finefield.settings import Settings
@@ -26,8 +25,6 @@ from finefield.settings import Settings
 # spread, so the level is halved at this density, in percent.
 LEVEL = 0.7
 HALVING_DENSITY = 2.5
-# Of the noise, members of the prior, their weights, and the Gaussian posterior's members.
-Refine = Callable[[Noise, Tensor, Tensor, Tensor], Tensor]
 
 
 def strength_of(stations: Stations, density: float, settings: Settings) -> float:

@@ -145,7 +145,9 @@ class Passes:
         if (name := f"members-{tile.number}") not in self.scratch:
             return problem, solve(problem, job.settings, progress)
         drawn, posterior = torch.cat(self._load(name)), posterior_of(problem, job.settings)
-        return problem, ensemble(posterior, lambda n: drawn[n.members], job.settings, progress)
+        refine = job.method.refine(posterior, job.settings) if job.method.refine else None
+        estimate = ensemble(posterior, lambda n: drawn[n.members], job.settings, progress, refine)
+        return problem, estimate
 
     def release(self, tile: Tile) -> None:
         """Frees a tile's disk space, once its maps are written."""
