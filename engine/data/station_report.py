@@ -33,8 +33,8 @@ def describe_fates(fates: np.ndarray) -> str:
     return f"{used}; not used: {', '.join(reasons)}." if reasons else f"{used}."
 
 
-def unused_stations(table: pd.DataFrame, fates: np.ndarray) -> pd.DataFrame:
-    """Columns name, reason and rows, for a checked table. A station without a name has its place.
+def unused_rows(table: pd.DataFrame, fates: np.ndarray) -> pd.DataFrame:
+    """A checked table's first row for each station and reason, with its fate and count of rows.
 
     Rows at other times count against a station only if it has no others.
     """
@@ -43,15 +43,22 @@ def unused_stations(table: pd.DataFrame, fates: np.ndarray) -> pd.DataFrame:
     rows = np.flatnonzero((fates != Fate.USED) & ((fates != Fate.AT_ANOTHER_TIME) | ~current))
     keys = fates[rows].astype(np.int64) * len(table) + stations[rows]
     _, first, counts = np.unique(keys, return_index=True, return_counts=True)
-    listed = table.iloc[rows[first]]
-    places = [f"{lon:.4f} E {lat:.4f} N" for lon, lat in listed[["lon", "lat"]].to_numpy()]
-    names = listed["name"] if "name" in listed else [None] * len(listed)
+    return table.iloc[rows[first]].assign(fate=fates[rows[first]], rows=counts)
+
+
+def names_of(table: pd.DataFrame) -> list[str]:
+    """A station without a name has its place."""
+    places = [f"{lon:.4f} E {lat:.4f} N" for lon, lat in table[["lon", "lat"]].to_numpy()]
+    names = table["name"] if "name" in table else [None] * len(table)
+    return [p if pd.isna(n) else str(n) for n, p in zip(names, places, strict=True)]
+
+
+def unused_stations(table: pd.DataFrame, fates: np.ndarray) -> pd.DataFrame:
+    """Columns name, reason and rows, for a checked table."""
+    listed = unused_rows(table, fates)
+    reasons = [Fate(fate).reason for fate in listed["fate"]]
     return pd.DataFrame(
-        {
-            "name": [p if pd.isna(n) else str(n) for n, p in zip(names, places, strict=True)],
-            "reason": [Fate(fate).reason for fate in fates[rows[first]]],
-            "rows": counts,
-        }
+        {"name": names_of(listed), "reason": reasons, "rows": listed["rows"].to_numpy()}
     )
 
 

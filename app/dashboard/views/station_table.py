@@ -1,0 +1,121 @@
+"""The tab that lists every station beside the map. A row and its dot select each other."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import panel as pn
+import param
+from panel.custom import JSComponent
+
+from finefield.app.dashboard.views.map_set import MapSet
+from finefield.app.dashboard.views.stations import follow_roster
+from finefield.app.dashboard.views.tab import CONTROLS, DISPLAY, Tab
+from finefield.app.dashboard.views.widgets import small_print
+from finefield.app.dashboard.visit import Visit
+from finefield.app.plots.layers import picture
+from finefield.experiments.roster import Roster
+
+ABOUT = """Each reading is predicted from the other stations by the model at λ = 1, whatever the
+method. A weight under 1 marks a likely outlier. Click a row or a dot, or a heading to sort."""
+STYLE = """
+:host { color: var(--ink); font-size: 12px }
+:host > div { display: flex; flex-direction: column; gap: 4px; position: absolute; inset: 0 }
+div > div { flex: 1; overflow: auto; scrollbar-width: thin; scroll-padding-top: 44px }
+input { padding: 5px; color: inherit; background: var(--paper); border: 1px solid var(--edge) }
+table { width: 100%; border-collapse: collapse }
+th { position: sticky; top: 0; background: var(--panel); text-align: right; cursor: pointer }
+th:first-child, th:last-child { text-align: left }
+th, td { padding: 4px 5px; border-bottom: 1px solid var(--edge) }
+td:first-child { overflow-wrap: anywhere }
+td.number { text-align: right; font-variant-numeric: tabular-nums }
+tbody tr { cursor: pointer }
+tbody tr:hover { background: var(--panel) }
+tbody tr.selected { background: var(--chosen); font-weight: bold }
+"""
+HALF = {"flex": "1 1 380px", "min-width": "0", "min-height": "300px", "position": "relative"}
+BESIDE = ":host { flex-wrap: wrap }"
+
+
+class RowTable(JSComponent):
+    """A table that can be sorted and searched. Cells are text, numbers or None."""
+
+    headings = param.List([])
+    rows = param.List([])
+    selected = param.Integer(-1, doc="The index of a row; -1 for none.")
+
+    _esm = (Path(__file__).parents[2] / "templates" / "table.js").read_text("utf-8")
+    _stylesheets = [STYLE]  # noqa: RUF012  # as Panel declares it
+
+
+class StationTableView(Tab):
+    controls = CONTROLS - {"threshold"}
+
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self.table = RowTable(css_classes=["station-table"], styles=HALF, margin=5)
+        self.table.param.watch(self._row_chosen, "selected")
+        self.maps = MapSet(self, (480, 480), on_tap=self._tapped)
+        self.map = self.maps.add("stations-map")
+        self.roster = self.follow(
+            "Listing the stations", lambda: self.state.request, follow_roster(self.service)
+        )
+        self._listed: tuple[Roster, bool] | None = None
+        self.depends(*DISPLAY, "cell")
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        plot = pn.Column(pn.pane.Bokeh(self.map.box, sizing_mode="stretch_both"), styles=HALF)
+        halves = pn.Row(plot, self.table, sizing_mode="stretch_both", stylesheets=[BESIDE])
+        return pn.Column(small_print(ABOUT), halves, sizing_mode="stretch_both")
+
+    @property
+    def _cells(self) -> np.ndarray:
+        """(row of the table, 2); missing for a station that is not on the map."""
+        found = self.roster.result
+        return found.rows[["row", "column"]].to_numpy(float) if found else np.zeros((0, 2))
+
+    def _tapped(self, cell: tuple[int, int], reach: float) -> None:
+        away = np.nan_to_num(np.hypot(*(self._cells - cell).T), nan=np.inf)
+        if self.state.click != "inspect":
+            self.visit.click(cell, reach)
+        elif len(away) and away.min() <= reach:
+            self.table.selected = int(away.argmin())
+
+    def _row_chosen(self, event: Any) -> None:
+        if 0 <= event.new < len(self._cells):
+            row, column = self._cells[event.new]
+            self.state.cell = None if np.isnan(row) else (int(row), int(column))
+
+    def _list(self, roster: Roster) -> None:
+        rows, display = roster.rows, self.state.display
+        shown = rows[["name"]].assign(
+            value=display.shown(rows["value"], "value"),
+            predicted=display.shown(rows["predicted"], "value"),
+            surprise=display.shown(rows["value"] - rows["predicted"], "difference"),
+            weight=rows["weight"],
+            reason=rows["reason"],
+        )
+        shown = shown.replace([np.inf, -np.inf], np.nan).round(2)
+        units = display.units("value")
+        headings = [f"Reading ({units})", f"From the others ({units})"]
+        headings += [f"Difference ({display.units('difference')})"]
+        self.table.param.update(
+            headings=["Station", *headings, "Weight", "Not used, because"],
+            rows=shown.astype(object).where(shown.notna(), None).to_numpy().tolist(),
+            selected=-1,
+        )
+
+    def draw(self) -> None:
+        state, roster = self.state, self.roster.result
+        if self.visit.shown:
+            outcome = self.visit.shown.outcome
+            mean = picture("mean", self.visit.shown, state.display)
+            self.maps.show(outcome, [replace(mean, shows_stations=True)])
+        if roster and self._listed != (roster, state.fahrenheit):
+            self._listed = roster, state.fahrenheit
+            self._list(roster)
+        if state.cell:
+            at_star = np.flatnonzero((self._cells == state.cell).all(axis=1)).tolist()
+            if self.table.selected not in at_star:
+                self.table.selected = next(iter(at_star), -1)
