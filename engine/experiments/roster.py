@@ -36,7 +36,9 @@ def _predicted(stations: Stations) -> np.ndarray:
     cells, aspect = stations.covariance.cells, stations.covariance.aspect
     batches = torch.arange(len(stations), device=cells.device).split(BATCH)
     parts = [kalman.left_out(stations, neighbourhoods(cells, aspect, own)) for own in batches]
-    return torch.cat(parts).clamp(min=VARIABLES[stations.config.variable].plausible[0]).cpu().numpy()
+    return (
+        torch.cat(parts).clamp(min=VARIABLES[stations.config.variable].plausible[0]).cpu().numpy()
+    )
 
 
 def _reasons(fates: np.ndarray) -> list[str]:

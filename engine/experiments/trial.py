@@ -211,7 +211,7 @@ class Trial:
         at = np.unravel_index(chosen, truth.shape)
         return self._stations_at(at, (truth + network.noise * noise)[at])
 
-    def _cells(self, stations: pd.DataFrame) -> np.ndarray:
+    def cells_of(self, stations: pd.DataFrame) -> np.ndarray:
         places = self.inputs.grid.locate(stations["lon"].to_numpy(), stations["lat"].to_numpy())
         return np.nan_to_num(np.stack(places, axis=1), nan=-1).round().astype(int)
 
@@ -237,7 +237,7 @@ class Trial:
 
     def _edited(self, stations: pd.DataFrame, edits: Edits) -> pd.DataFrame:
         if edits.removed:
-            kept = ~pd.MultiIndex.from_arrays(self._cells(stations).T).isin(edits.removed)
+            kept = ~pd.MultiIndex.from_arrays(self.cells_of(stations).T).isin(edits.removed)
             stations = stations[kept]
         added = np.array(edits.added).reshape(-1, 3) - (*self.corner, 0)
         added = added[((added[:, :2] >= 0) & (added[:, :2] < self.heights.shape)).all(axis=1)]
@@ -267,7 +267,7 @@ class Trial:
         self, network: Network | Table, obs_error: float | None, edits: Edits = NO_EDITS
     ) -> Task:
         stations = self.stations(network, edits)
-        return Task(self, stations, self._cells(stations), self._posed(stations, obs_error))
+        return Task(self, stations, self.cells_of(stations), self._posed(stations, obs_error))
 
     def settings(self, **options: Any) -> Settings:
         usual = "air" if self.inputs.truth is None else "analysis"
