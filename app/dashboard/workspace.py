@@ -1,6 +1,7 @@
 """One visitor's own files. They stay private, and are deleted when the last page on them closes."""
 
 import secrets
+import shutil
 import tempfile
 import threading
 from pathlib import Path
@@ -29,7 +30,8 @@ class Workspace:
         self.service: Service | None = None  # of the last files that could be read
         self.answers: dict[Option, Any] = {}  # the form's files and facts
         self._folder = tempfile.TemporaryDirectory(prefix="finefield-", ignore_cleanup_errors=True)
-        self._vetted: dict[Path, list[Path]] = {}
+        self._vetted: dict[Path, list[Path] | str] = {}  # the copies, or why there are none
+        self._sizes: dict[Path, int] = {}  # on disk, by drop
         self._lock = threading.Lock()
         self._pages = 0
         _open[self.name] = self
@@ -55,7 +57,7 @@ class Workspace:
         self._folder.cleanup()
 
     def _bytes(self) -> int:
-        return sum(path.stat().st_size for path in self.folder.glob("*/*") if path.is_file())
+        return sum(self._sizes.values())
 
     def keep(self, files: list[Upload]) -> Path:
         """Write the files of one drop to a new folder, which `grids` takes."""
@@ -69,6 +71,7 @@ class Workspace:
         drop = Path(tempfile.mkdtemp(dir=self.folder))
         for file in files:
             (drop / plain_name(file.name)).write_bytes(file.content)
+        self._sizes[drop] = size
         return drop
 
     def grids(self, drop: Path) -> list[Path]:
@@ -76,10 +79,17 @@ class Workspace:
         with self._lock:
             if drop not in self._vetted:
                 sent = sorted(drop.iterdir())
-                self._vetted[drop] = vetted(sent, Path(tempfile.mkdtemp(dir=self.folder)))
-                for path in sent:
-                    path.unlink()
-            return self._vetted[drop]
+                folder = Path(tempfile.mkdtemp(dir=self.folder))
+                try:
+                    self._vetted[drop] = copies = vetted(sent, folder)
+                    self._sizes[drop] = sum(path.stat().st_size for path in copies)
+                except InputError as error:
+                    self._vetted[drop], self._sizes[drop] = str(error), 0
+                    shutil.rmtree(folder)
+                shutil.rmtree(drop)
+        if isinstance(found := self._vetted[drop], str):
+            raise InputError(found)
+        return found
 
 
 def named_workspace() -> Workspace | None:

@@ -61,6 +61,17 @@ def label_of(name: str) -> str:
     return LABELS.get(name, name.replace("_", " ").capitalize())
 
 
+def problem(error: InputError, role: str) -> str:
+    """A message about one input, with each option as its control, which may be another's."""
+
+    def spell(option: Option) -> str:
+        text = f"“{label_of(option.name)}”" + (f" as {option.value}" if option.value else "")
+        is_elsewhere = option.input not in (role, "")
+        return f"{text} under “{label_of(option.input)}”" if is_elsewhere else text
+
+    return paragraph(error.worded(spell), "problem")
+
+
 def facts_of(role: str, variable: Variable) -> dict[Option, dict[str, Any]]:
     """What can be said about an input or, without a role, about all of them together."""
     if role == "stations":

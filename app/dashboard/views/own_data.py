@@ -9,7 +9,7 @@ from panel import widgets
 from finefield.app.dashboard import launcher
 from finefield.app.dashboard.own_reading import MODEL, WHOLE, Reading, read_form
 from finefield.app.dashboard.sources import ServedData
-from finefield.app.dashboard.views.facts import FactBox, facts_of, label_of, note_pane, paragraph
+from finefield.app.dashboard.views.facts import FactBox, facts_of, label_of, note_pane, paragraph, problem
 from finefield.app.dashboard.views.fetching import FetchView
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.uploader import Uploader
@@ -31,18 +31,8 @@ INTRODUCTION = """Give a terrain, with a coarse field, stations or both. Your fi
 browser alone, and are deleted when you close the page."""
 PATH_HELP = "A file or a pattern on the server. Only you, who launched it, can name one."
 OPEN = """document.cookie = `${name}=${key}; max-age=86400; samesite=lax`
-location.search = `variable=${name}` + (location.search.includes('dark=true') ? '&dark=true' : '')"""
-
-
-def _worded(error: InputError, role: str) -> str:
-    """With each option as its control, and the input that it belongs to if that is another."""
-
-    def spell(option: Option) -> str:
-        text = f"“{label_of(option.name)}”" + (f" as {option.value}" if option.value else "")
-        is_elsewhere = option.input not in (role, WHOLE)
-        return f"{text} under “{label_of(option.input)}”" if is_elsewhere else text
-
-    return error.worded(spell)
+const dark = location.search.includes('dark=true') ? '&dark=true' : ''
+location.search = `variable=${name}${dark}`"""
 
 
 class _Card(pn.viewable.Viewer):
@@ -218,7 +208,7 @@ class OwnDataView(Tab):
         for card in cards:
             card.facts.ask(asked, self.more.value)
             if error := errors.get(card.role):
-                card.note.object = paragraph(_worded(error, card.role), "problem")
+                card.note.object = problem(error, card.role)
             else:
                 card.note.object = paragraph(reading.read_as.get(card.role, ""), "read")
             card.note.styles = {"opacity": "1" if is_current else "0.4"}
@@ -230,7 +220,7 @@ class OwnDataView(Tab):
             self.workspace.service = service
             self.note.object = paragraph(_summary(service.source), "ready")
         elif WHOLE in errors:
-            self.note.object = paragraph(_worded(errors[WHOLE], WHOLE), "problem")
+            self.note.object = problem(errors[WHOLE], WHOLE)
         else:
             self.note.object = ""
 

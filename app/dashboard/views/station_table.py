@@ -1,6 +1,7 @@
 """The tab that lists every station beside the map. A row and its dot select each other."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import param
 from panel.custom import JSComponent
 
 from finefield.app.dashboard.views.map_set import MapSet
-from finefield.app.dashboard.views.stations import follow_roster
+from finefield.app.dashboard.views.stations import list_stations
 from finefield.app.dashboard.views.tab import CONTROLS, DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import small_print
 from finefield.app.dashboard.visit import Visit
@@ -59,7 +60,7 @@ class StationTableView(Tab):
         self.maps = MapSet(self, (480, 480), on_tap=self._tapped)
         self.map = self.maps.add("stations-map")
         self.roster = self.follow(
-            "Listing the stations", lambda: self.state.request, follow_roster(self.service)
+            "Listing the stations", lambda: self.state.request, partial(list_stations, self.service)
         )
         self._listed: tuple[Roster, bool] | None = None
         self.depends(*DISPLAY, "cell")

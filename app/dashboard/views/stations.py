@@ -1,122 +1,115 @@
 """The sidebar's part on stations: where they come from, and a visitor's changes to them."""
 
 import html
-import shlex
-from dataclasses import fields
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
 
+import pandas as pd
 import panel as pn
 from panel import widgets
 
+from finefield.app.dashboard.request import Request
+from finefield.app.dashboard.runner import Ticket
+from finefield.app.dashboard.service import Service
+from finefield.app.dashboard.views.facts import PLACES, FactBox, facts_of, note_pane, problem
+from finefield.app.dashboard.views.uploader import Uploader
 from finefield.app.dashboard.views.widgets import button, control, explained, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots.layers import Display
 from finefield.data.tables import Hints, Upload, read_stations
 from finefield.errors import InputError, Option
-from finefield.experiments.outcome import Outcome
+from finefield.experiments.roster import Roster, roster
 from finefield.experiments.trial import Table
+from finefield.runs.result import DOUBTED
 
-MOST_NAMED = 4  # outliers
-UNSTATED = "From the table"
-USUAL_HINTS = ("units", "value", "time_zone")  # the others show once a message asks for them
+MOST_NAMED = 4  # stations for each reason
 TABLE_HELP = "Text or Parquet: lon, lat, value and perhaps time. It is not saved or shared."
 
 
-def label_of(hint: str) -> str:
-    unclear = {"value": "Value column", "at": "Coordinates", "places": "Table of places"}
-    return unclear.get(hint, hint.replace("_", " ").capitalize())
-
-
 class UploadView(pn.viewable.Viewer):
-    """A visitor's own table, and a control for each field of `Hints`."""
+    """A visitor's own table, and a control for each fact that it lacks."""
 
     def __init__(self, visit: Visit) -> None:
         super().__init__()
         self.visit, self.variable = visit, visit.state.source.variable
-        self.table = widgets.FileInput(**explained("upload", TABLE_HELP, width=260))
-        options = explained("upload-places", "The stations' names and coordinates.", width=260)
-        self.places = widgets.FileInput(**options)
-        self.hints: dict[str, Any] = {}
-        for hint in fields(Hints):
-            options = explained(f"upload-{hint.name}", hint.metadata["help"], width=125)
-            options["label"] = label_of(hint.name)
-            units = self.variable.station_units
-            if choices := units if hint.name == "units" else hint.metadata.get("choices"):
-                self.hints[hint.name] = widgets.Select(options=[UNSTATED, *choices], **options)
-            else:
-                self.hints[hint.name] = widgets.TextInput(**options)
-        for widget in (self.table, self.places, *self.hints.values()):
-            widget.param.watch(self._read, "value")
-        clear = button(
-            "upload-clear", "Clear", "Stop using the table of places.", self.places.clear
-        )
-        places = pn.Column(toolbar(small_print(label_of("places")), clear), self.places)
-        self.controls, self.asked = self.hints | {"places": places}, set(USUAL_HINTS)
-        more = explained("upload-more", "Show all that you can say about the table.", width=125)
-        self.more = widgets.Checkbox(label="More options", align="end", **more)
-        self.more.param.watch(self._reveal, "value")
-        visit.param.watch(self._reveal, ["complaint", "work"])
-        self._reveal()
+        self.file: Upload | None = None
+        self._last_name, self._refusal = "", list[Option]()
+        self.uploader = Uploader("upload", "Table of stations", TABLE_HELP, self._take)
+        self.note = note_pane("note-upload")
+        self.facts = FactBox("upload", facts_of("stations", self.variable), {}, self._read)
+        more = explained("upload-more", "Show all that you can say about the table.")
+        self.more = widgets.Checkbox(label="More options", **more)
+        self.more.param.watch(self._ask, "value")
+        visit.param.watch(self._ask, "work")
 
     def __panel__(self) -> pn.viewable.Viewable:
-        return pn.FlexBox(self.table, *self.controls.values(), self.more)
+        parts = self.uploader, self.note, self.facts, self.more
+        return pn.Column(*parts, sizing_mode="stretch_width")
 
-    def _reveal(self, *_: object) -> None:
-        options = [option for error in self.visit.errors for option in error.options]
-        self.asked |= {option.name for option in options if option.input == "stations"}
-        for name, widget in self.controls.items():
-            widget.visible = self.more.value or name in self.asked
+    def _ask(self, *_: object) -> None:
+        later = [option for error in self.visit.errors for option in error.options]
+        self.facts.ask(self._refusal + later, self.more.value)
 
-    def _given(self) -> dict[str, Any]:
-        given = {}
-        for hint in fields(Hints):
-            if (text := self.hints[hint.name].value.strip()) in ("", UNSTATED):
-                continue
-            try:
-                kind = hint.metadata.get("type", str)
-                given[hint.name] = (
-                    list(map(kind, shlex.split(text))) if "nargs" in hint.metadata else text
-                )
-            except ValueError:
-                remedy = ". Put spaces between its values, and quotes around one that has spaces."
-                raise InputError("Cannot read ", Option(hint.name, "stations"), remedy) from None
-        return given
+    def _take(self, files: list[Upload]) -> None:
+        """A corrected table of the same name keeps the facts that were given."""
+        self.file = files[0] if files else None
+        if self.file and self.file.name != self._last_name:
+            self._last_name = self.file.name
+            self.facts.forget()
+        self._read()
 
-    def _read(self, *_: object) -> None:
-        if self.table.value is None:
-            return
-        table, places = (
-            None if file.value is None else Upload(file.filename or "The table", file.value)
-            for file in (self.table, self.places)
-        )
-        assert table is not None
-        try:
-            given = self._given()
-            rows = read_stations(table, Hints(**given), variable=self.variable, places=places)
-        except InputError as error:
-            self.visit.state.upload = None
-            self.visit.complaint = InputError(*error.args)
-            return
+    def _table(self, file: Upload) -> Table:
+        answers = self.facts.given()
+        places = answers.pop(PLACES, None)
+        given = {option.name: value for option, value in answers.items()}
+        rows = read_stations(file, Hints(**given), variable=self.variable, places=places)
         hints = ", ".join(f"{name}={value!r}" for name, value in given.items())
-        arguments = f"Path({table.name!r}), Hints({hints}), variable=data.variable"
+        arguments = f"Path({file.name!r}), Hints({hints}), variable=data.variable"
         if places:
             arguments += f", places=Path({places.name!r})"
-        self.visit.state.upload = Table.of(rows, f"Table.of(read_stations({arguments}))")
+        table = Table.of(rows, f"Table.of(read_stations({arguments}))")
+        runner, digest = self.visit.service.runner, table.digest
+        pn.state.on_session_destroyed(lambda _: runner.forget(digest))
+        return table
+
+    def _read(self) -> None:
+        table, self._refusal, self.note.object = None, [], ""
+        try:
+            table = self._table(self.file) if self.file else None
+        except InputError as error:
+            self._refusal, self.note.object = error.options, problem(error, "stations")
+        self.visit.state.upload = table
+        self._ask()
 
 
-def _outliers(outcome: Outcome, display: Display) -> str:
-    named = []
-    for row in outcome.outliers[:MOST_NAMED].fillna({"name": "Unnamed"}).to_dict("records"):
-        value = f"{display.shown(row['value'], 'value'):.1f} {display.units('value')}"
-        named.append(f"{row['name']}, {value}, weight {row['weight']:.2f}")
-    if len(outcome.outliers) > MOST_NAMED:
-        named.append(f"and {len(outcome.outliers) - MOST_NAMED:,} more")
-    return f"Lost weight: {'; '.join(named)}." if named else ""
+def list_stations(service: Service, request: Request, ticket: Ticket) -> Iterator[Roster]:
+    request = request.with_(method="first-guess")
+    task = service.task(request, ticket)
+    yield service.get(
+        ("roster", request), lambda _: roster(task, request.network, request.edits), "quick", ticket
+    )
+
+
+def _named(title: str, names: pd.Series) -> str:
+    more = f"; and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    shown = "; ".join(name[:60] for name in names[:MOST_NAMED])
+    return f"<b>{title}:</b> {html.escape(shown)}{more}."
+
+
+def _unused(rows: pd.DataFrame, display: Display) -> str:
+    """A line for each reason why stations were not used, and one for those that lost weight."""
+    unused = rows[rows["reason"] != ""].groupby("reason", sort=False)["name"]
+    lines = [_named(f"Not used, {reason}", names) for reason, names in unused]
+    if len(doubted := rows[rows["weight"] < DOUBTED].sort_values("weight")):
+        values, units = display.shown(doubted["value"], "value"), display.units("value")
+        facts = values.map("{:.1f}".format) + doubted["weight"].map(f" {units}, weight {{:.2f}}".format)
+        lines.append(_named("Lost weight", doubted["name"] + ", " + facts))
+    return "<br>".join(lines)
 
 
 def station_controls(visit: Visit) -> pn.Column:
     state, choice = visit.state, visit.state.param
-    outliers = small_print(css_classes=["outliers"], visible=False)
+    unused = small_print(css_classes=["outliers"], visible=False)
     uploading, adding = (pn.Column(sizing_mode="stretch_width") for _ in range(2))
 
     def suit_choices(*_: object) -> None:
@@ -127,25 +120,31 @@ def station_controls(visit: Visit) -> pn.Column:
         if adding.visible and not adding:
             adding.append(control(widgets.FloatSlider, choice.offset))
 
-    def show_outliers(*_: object) -> None:
-        if visit.shown is None:
-            return
-        outcome = visit.shown.outcome
-        text = html.escape(f"{outcome.left_out} {_outliers(outcome, state.display)}".strip())
-        outliers.param.update(object=text, visible=bool(text))
+    def doubtful_request() -> Request | None:
+        """Synthetic stations are all sound, until a visitor adds one."""
+        is_doubtful = isinstance(state.network, Table) or state.added
+        return state.request if is_doubtful and visit.main_follower.visible else None
+
+    def show_unused(*_: object) -> None:
+        is_current = listing.result and not listing.stale and doubtful_request()
+        text = _unused(listing.result.rows, state.display) if is_current else ""
+        unused.param.update(object=text, visible=bool(text))
 
     def undo() -> None:
         choice.update(added=(), removed=())
 
-    visit.main_follower.param.watch(show_outliers, "result")
+    steps = partial(list_stations, visit.service)
+    listing = visit.follower("Listing the stations", doubtful_request, steps)
+    listing.param.watch(show_unused, ["result", "stale"])
+    listing.visible = True
+    visit.main_follower.param.watch(listing.follow, "visible")
     state.watch(suit_choices, ["stations", "click"])
-    state.watch(show_outliers, ["fahrenheit"])
-    show_outliers()
+    state.watch(show_unused, ["fahrenheit", "stations", "upload", "added"])
     suit_choices()
     return pn.Column(
         toolbar(control(widgets.Select, choice.stations), control(widgets.Toggle, choice.suggest)),
         uploading,
-        outliers,
+        unused,
         toolbar(
             control(widgets.RadioButtonGroup, choice.click),
             button("undo", "Undo all", "Take back every station that you added or removed.", undo),
