@@ -1,5 +1,6 @@
 """The page: its table of tabs, and how its parts fill templates/index.html."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import panel as pn
@@ -23,6 +24,7 @@ from finefield.app.dashboard.views.status import status_bar, veil
 from finefield.app.dashboard.views.sweep import SweepView
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.visit import Visit
+from finefield.app.dashboard.workspace import GONE, is_own
 from finefield.app.plots.theme import plot_theme
 
 GROUPS: dict[str, dict[str, type[Tab]]] = {
@@ -72,14 +74,16 @@ def show(
             document.roots[place].name = name
 
 
-def serve_page(services: dict[str, Service]) -> None:
+def serve_page(services: Mapping[str, Service]) -> None:
     """Fill the present visitor's document. Each tab is built when it is first opened."""
     document, location = pn.state.curdoc, pn.state.location
     assert document is not None and location is not None
     opening = next(iter(services.values()))
-    service = services.get(str(location.query_params.get("variable")), opening)
+    name = str(location.query_params.get("variable"))
+    service = services.get(name, opening)
     state = State(service.source, list(TABS), list(services))
-    visit = Visit(state, service, begin(state))
+    complaint = begin(state)
+    visit = Visit(state, service, GONE if is_own(name) and name not in services else complaint)
     pn.state.on_session_destroyed(visit.close)
     holders = {name: pn.Column(sizing_mode="stretch_both", visible=False) for name in TABS}
     opened: dict[str, Tab] = {}

@@ -18,6 +18,8 @@ from finefield.errors import InputError, Option
 PREFIX = "own-"
 MOST_BYTES = 1 << 30  # on disk, for one visit
 MOST_BYTES_IN_ALL = 8 << 30
+GONE = """This address is for somebody's own files, which open only in the browser that sent them,
+and are deleted when its pages close. This is other data: drop your files under “Your data”."""
 _open: dict[str, Workspace] = {}  # by name
 
 
@@ -90,6 +92,11 @@ class Workspace:
         if isinstance(found := self._vetted[drop], str):
             raise InputError(found)
         return found
+
+
+def is_own(name: str) -> bool:
+    """Whether this name, in an address, is that of some visitor's files and not of a sample."""
+    return name.startswith(PREFIX)
 
 
 def named_workspace() -> Workspace | None:

@@ -67,7 +67,7 @@ def test_without_a_truth_the_views_say_so_and_scores_leave_stations_out(arrive, 
     page = visitor.page
     expect(page.locator(".headline")).to_contain_text("no truth")
     expect(page.locator(".stations")).to_contain_text("41 stations")
-    expect(page.locator(".outliers")).to_contain_text("1 implausible value")
+    expect(page.locator(".outliers")).to_contain_text("implausible value: =<b>0</b>")
     for said in ("coarse.nc", "dem.tif", "stations.csv", "degC"):
         expect(page.locator(".read-as")).to_contain_text(said)
     assert str(folder) not in page.locator(".read-as").inner_text()
@@ -104,7 +104,7 @@ def test_an_upload_is_used_by_its_visitor_alone(arrive, room):
     visitor.control("upload", "input").set_input_files(
         {"name": "mine.csv", "mimeType": "text/csv", "buffer": table}
     )
-    expect(visitor.page.locator(".complaint")).to_contain_text("units")
+    visitor.sees(".note-upload .problem", "“Units”")
     visitor.choose("upload-units", "degF")
     expect(visitor.page.locator(".stations")).to_contain_text("2 stations")
     assert visitor.column("mean", "value", "stations") == pytest.approx([15.56, 21.11], abs=0.01)
@@ -123,7 +123,7 @@ def test_a_message_names_the_control_that_answers_it(arrive, room):
 
     expect(visitor.control("upload-date_order")).to_be_hidden()
     upload("mine.csv", b"lon,lat,date,tmax (degC)\n-106.5,39,01/10/2011,15\n")
-    expect(page.locator(".complaint")).to_contain_text("“Date order”")
+    visitor.sees(".note-upload .problem", "“Date order”")
     visitor.choose("upload-date_order", "dmy")
     expect(page.locator(".stations")).to_have_text("1 station")
     expect(page.locator(".read-as")).to_contain_text("mine.csv")
@@ -132,11 +132,11 @@ def test_a_message_names_the_control_that_answers_it(arrive, room):
     expect(page.locator(".stations")).to_contain_text("2 stations")
     expect(page.locator(".read-as")).to_contain_text(re.compile("more.parquet.*degF"))
     upload("bare.csv", b"name,tmax (degC)\nGarden,15\n")
-    expect(page.locator(".complaint")).to_contain_text("“Table of places”")
+    visitor.sees(".note-upload .problem", "“Table of places”")
     expect(page.locator(".stations")).to_have_text("No stations")
     upload("places.csv", b"name,lon,lat\nGarden,-106.5,39\n", "upload-places")
     expect(page.locator(".stations")).to_have_text("1 station")
-    visitor.press("Clear")
+    visitor.control("upload-places", "button").click()
     expect(page.locator(".stations")).to_have_text("No stations")
     visitor.control("upload-at", "input").fill("-106.5 39")
     visitor.control("upload-at", "input").press("Enter")

@@ -9,7 +9,14 @@ from panel import widgets
 from finefield.app.dashboard import launcher
 from finefield.app.dashboard.own_reading import MODEL, WHOLE, Reading, read_form
 from finefield.app.dashboard.sources import ServedData
-from finefield.app.dashboard.views.facts import FactBox, facts_of, label_of, note_pane, paragraph, problem
+from finefield.app.dashboard.views.facts import (
+    FactBox,
+    facts_of,
+    label_of,
+    note_pane,
+    paragraph,
+    problem,
+)
 from finefield.app.dashboard.views.fetching import FetchView
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.uploader import Uploader

@@ -102,7 +102,9 @@ def _unused(rows: pd.DataFrame, display: Display) -> str:
     lines = [_named(f"Not used, {reason}", names) for reason, names in unused]
     if len(doubted := rows[rows["weight"] < DOUBTED].sort_values("weight")):
         values, units = display.shown(doubted["value"], "value"), display.units("value")
-        facts = values.map("{:.1f}".format) + doubted["weight"].map(f" {units}, weight {{:.2f}}".format)
+        facts = values.map("{:.1f}".format) + doubted["weight"].map(
+            f" {units}, weight {{:.2f}}".format
+        )
         lines.append(_named("Lost weight", doubted["name"] + ", " + facts))
     return "<br>".join(lines)
 

@@ -9,8 +9,9 @@ import panel as pn
 from finefield.app.dashboard.caption import Caption
 from finefield.app.dashboard.follower import Follower
 from finefield.app.dashboard.state import State
-from finefield.app.dashboard.views.stations import label_of
+from finefield.app.dashboard.views.facts import label_of
 from finefield.app.dashboard.visit import Visit
+from finefield.app.dashboard.workspace import is_own
 from finefield.errors import InputError, Option
 from finefield.experiments.trial import Table
 
@@ -70,8 +71,10 @@ def worded(error: InputError, state: State) -> str:
     text = error.worded(spell)
     for folder in sorted((f for f in state.source.folders if f.name), reverse=True):
         text = text.replace(f"{folder}{os.sep}", "")
-    if absent:
-        text += f" Only whoever starts the server can set {' or '.join(dict.fromkeys(absent))}."
+    if names := " or ".join(dict.fromkeys(absent)):
+        if is_own(state.variable):
+            return f"{text} Give {names} in the tab “Your data”."
+        text += f" Only whoever starts the server can set {names}."
     return text
 
 
