@@ -38,7 +38,7 @@ def _problem(model: Model, patch: Patch, number: int, *, stations: bool) -> Prob
     case = Case(
         model=model,
         conditioning=patch.conditioning.cut(whole, model.device),
-        grid=patch.grid,
+        grid=patch.grid.to(model.device),
         bilinear=patch.grid.interpolate(patch.conditioning.coarse, "bilinear").to(model.device),
         heights=torch.zeros_like(patch.truth, device=model.device),
         origin=(0, 0),

@@ -16,7 +16,7 @@ from finefield.core.kernels import Kernel
 from finefield.core.landform import Landform
 from finefield.core.networks.stations import STANDARD_LAPSE, Response, StationNetwork, features
 from finefield.core.observations import Window
-from finefield.core.regrid import CoarseMap, blur, masked_like
+from finefield.core.regrid import CoarseMap, Lines, blur, masked_like
 
 SAMPLES_PER_BLOCK = 8  # along a coarse cell's side, from which the maps' block means are taken
 STRUCTURE_CELLS = 1.5  # coarse cells: what a blur this wide removes is the field's fine structure
@@ -30,13 +30,15 @@ REAL_ERROR = 2.0  # K: a stated coarse error below this scales down what the coa
 
 @dataclass(frozen=True, eq=False)
 class Air:
-    """Its tensors are on the CPU, and cover a case's maps and their surroundings."""
+    """Its tensors cover a case's maps and their surroundings."""
 
     network: StationNetwork
     landform: Landform
-    origin: tuple[int, int]  # of the surroundings, on the whole grid
+    lines: Lines  # the surroundings' rows and columns, on the whole grid
+    sample: Lines  # of the surroundings: where the maps' block means are taken
     maps: Window  # of the surroundings
     grid: CoarseMap
+    grid_of_maps: CoarseMap
     heights: Tensor  # (y, x), km
     moment: Tensor  # (4, y, x)
     cell_km: tuple[float, float]
@@ -49,44 +51,37 @@ class Air:
         inputs = features(
             height,
             torch.zeros_like(height) + climb,
-            self.landform.at(rows + self.origin[0], columns + self.origin[1]),
+            self.landform.at(self.lines[0][rows, 0], self.lines[1][0, columns]),
             self.moment[:, rows, columns],
             math.sqrt(math.prod(self.cell_km)),
         )
-        device = self.network.log_km.device
-        return Response(
-            *(part.cpu() for part in self.network(inputs.to(device), height.to(device)))
-        )
-
-    def _respond_on(self, window: Window) -> Response:
-        rows, columns = (
-            torch.arange(n)[axis] for n, axis in zip(self.heights.shape, window, strict=True)
-        )
-        return self._respond(rows[:, None], columns[None])
+        return self.network(inputs, height)
 
     @cached_property
     def _response(self) -> Response:
-        return self._respond_on(self.maps)
+        rows, columns = (
+            torch.arange(axis.start, axis.stop, device=self.heights.device) for axis in self.maps
+        )
+        return self._respond(rows[:, None], columns[None])
 
     def at(self, cells: Tensor, climb: Tensor) -> Response:
         """At `climb` km above (n, 2) cells of the whole grid, with the mean and the amplitudes as
         differences from those of the cells themselves."""
-        rows, columns = (cells.cpu() - torch.tensor(self.origin)).T[:, None]
-        own, cell = (self._respond(rows, columns, above) for above in (climb.cpu(), 0.0))
-        shift = STANDARD_LAPSE * climb.cpu() + own.mean[0] - cell.mean[0]
+        rows, columns = (
+            torch.searchsorted(line.flatten(), wanted.contiguous())[None]
+            for line, wanted in zip(self.lines, cells.T, strict=True)
+        )
+        own, cell = (self._respond(rows, columns, above) for above in (climb, 0.0))
+        shift = STANDARD_LAPSE * climb + own.mean[0] - cell.mean[0]
         return Response(shift, own.noise[0], (own.amplitudes - cell.amplitudes)[:, 0])
 
     @cached_property
     def _block_means(self) -> Tensor:
         """(1 + map, coarse y, coarse x): of the network's mean, then of its maps."""
-        step = max(1, int(min(self.grid.factor) / SAMPLES_PER_BLOCK))
-        rows, columns = (slice((step // 2 - start) % step, None, step) for start in self.origin)
-        sample = self._respond_on((rows, columns))
-        maps = torch.cat([sample.mean[None], sample.amplitudes])
-        maps = maps.where(self.heights[rows, columns].isfinite(), math.nan)
-        grid = self.grid.cut((rows, columns))
-        means = torch.stack([grid.block_mean(values) for values in maps])
-        return means if means.isfinite().any() else torch.zeros_like(means)
+        response = self._respond(*self.sample)
+        maps = torch.cat([response.mean[None], response.amplitudes])
+        means = self.grid.cut(self.sample).block_mean(masked_like(maps, self.heights[self.sample]))
+        return means.where(means.isfinite().any(), 0)
 
     @cached_property
     def resolved(self) -> Tensor:
@@ -95,8 +90,8 @@ class Air:
         That is its block means if the field is exact, and for a real model only their broad part.
         """
         blocks = self._block_means[1:]
-        broad = masked_like(torch.stack([blur(means, STRUCTURE_CELLS) for means in blocks]), blocks)
-        return self.grid.cut(self.maps).interpolate(torch.lerp(blocks, broad, self._doubt))
+        broad = masked_like(blur(blocks, STRUCTURE_CELLS), blocks)
+        return self.grid_of_maps.interpolate(torch.lerp(blocks, broad, self._doubt))
 
     @property
     def mean(self) -> Tensor:
@@ -116,9 +111,9 @@ class Air:
         assert self.coarse is not None
         heights, own = self.grid.block_mean(self.heights), self._block_means[0]
         level = self.coarse - STANDARD_LAPSE * heights - own
-        broad = [blur(values, STRUCTURE_CELLS) for values in (level, masked_like(heights, level))]
-        grid = self.grid.cut(self.maps)
-        level, height = grid.interpolate(torch.stack(broad))
+        broad = blur(torch.stack([level, masked_like(heights, level)]), STRUCTURE_CELLS)
+        grid = self.grid_of_maps
+        level, height = grid.interpolate(broad)
         bias = blur(grid.block_mean(masked_like(correction, guess)), STRUCTURE_CELLS)
         background = guess + correction - grid.interpolate(bias)
         slope = (lapse - STANDARD_LAPSE) * (self.heights[self.maps] - height)
@@ -127,9 +122,7 @@ class Air:
     @cached_property
     def distrust(self) -> Tensor:
         """(y, x): the share of that structure that is taken out before any station is seen."""
-        axes = zip(self.maps, self.origin, strict=True)
-        rows, columns = (torch.arange(axis.start, axis.stop) + start for axis, start in axes)
-        span = self.landform.span(rows[:, None], columns[None])
+        span = self.landform.span(self.lines[0][self.maps[0]], self.lines[1][:, self.maps[1]])
         return self._doubt * DISTRUST * span / (span + RUGGED_KM)
 
     def terms(self, structure: Tensor | None) -> list[tuple[Term, Tensor]]:

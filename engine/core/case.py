@@ -126,16 +126,16 @@ class Case:
     def mean_given(self, added: list[Tensor]) -> Tensor:
         """The prior mean for members that vary by the network's terms and by these `added` maps."""
         if self.air and self.level is not None:
-            own = self.level + self.air.mean.to(self.device) + self.conditioning.departure
+            own = self.level + self.air.mean + self.conditioning.departure
             return masked_like(own, self.conditioning.guess)
         mean = self.conditioning.base + self.prediction.correction[0]
         if self.air and self._structure is not None:
-            return mean - (self.air.distrust * self._structure).to(self.device)
+            return mean - self.air.distrust * self._structure
         if not self.has_uncertain_amount:
             return mean
         variance = self.prediction.deviation[0] ** 2 + sum(phi**2 for phi in added)
-        maps = mean.cpu(), variance.sqrt().cpu(), self.conditioning.guess.cpu()
-        return self.model.config.space.unbiased(self.grid, *maps).to(self.device)
+        maps = mean, variance.sqrt(), self.conditioning.guess
+        return self.model.config.space.unbiased(self.grid, *maps)
 
     @cached_property
     def _structure(self) -> Tensor | None:
@@ -144,7 +144,7 @@ class Case:
             return None
         known = self.conditioning
         maps = known.base - known.departure, self.prediction.correction[0], known.lapse
-        return self.air.structure(*(values.cpu() for values in maps))
+        return self.air.structure(*maps)
 
     @property
     def has_uncertain_amount(self) -> bool:
@@ -177,7 +177,7 @@ class Case:
         for number, (phi, length, source) in enumerate(found, 1 - len(self.added_terms)):
             terms.append((Term(f"term {number}", Kernel(length, self.aspect), source), phi[None]))
         terms.append((Term("nugget", Kernel(0, self.aspect), "background"), self.prediction.nugget))
-        amplitudes = torch.cat([maps.to(self.device) for _, maps in terms])
+        amplitudes = torch.cat([maps for _, maps in terms])
         return GridCovariance(tuple(term for term, _ in terms), amplitudes, self.window)
 
     @cached_property
@@ -233,7 +233,7 @@ class Case:
         amplitudes, shift = self.covariance.at(cells).amplitudes, known.lapse[at] * climb
         guess, noise = known.guess[at] + shift, torch.full_like(climb, USUAL_ERROR)
         if self.air and len(cells):
-            shift, noise, change = (part.to(self.device) for part in self.air.at(cells, climb))
+            shift, noise, change = self.air.at(cells, climb)
             amplitudes[: len(change)] += change
         return Sites(
             number=number,

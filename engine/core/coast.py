@@ -25,6 +25,8 @@ def water_share(grid: CoarseMap, terrain: Tensor, coarse_height: Tensor) -> Tens
     grid, the coarse height is the only sign. Land that is mistaken for water does little harm
     to a regression, which then finds no contrast between the two.
     """
+    if grid.sample:  # only there is a cell's neighbour the same in every tile
+        grid, terrain = grid.cut(grid.sample), terrain[grid.sample]
     padded = functional.pad(terrain[None], (1, 1, 1, 1), "replicate")[0]
     is_level = torch.ones_like(terrain, dtype=torch.bool)
     for neighbour in (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]):

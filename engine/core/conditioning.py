@@ -41,7 +41,7 @@ class Conditioning:
             name: getattr(self, name)[..., *window].to(device, copy=True)
             for name in ("guess", "base", "departure", "lapse", "relief", "channels")
         }
-        return replace(self, scalars=self.scalars.to(device), **maps)
+        return replace(self, coarse=self.coarse.to(device), scalars=self.scalars.to(device), **maps)
 
 
 def condition(

@@ -9,6 +9,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
+Lines = tuple[Tensor, Tensor]  # rows, (y, 1), and columns, (1, x): the cells where they cross
 BLUR_RUN = 32  # cells that one matrix product gives
 
 
@@ -62,6 +63,7 @@ class CoarseMap:
     columns: Tensor  # (y, x)
     shape: tuple[int, int]  # of the coarse grid
     factor: tuple[float, float]  # fine cells per coarse cell, along y and x
+    sample: Lines | None = None  # the cells that block means are taken from; None for all
 
     @classmethod
     def of_blocks(cls, shape: tuple[int, ...], factor: tuple[float, float]) -> CoarseMap:
@@ -72,10 +74,17 @@ class CoarseMap:
         return cls(rows, columns, (height, width), factor)
 
     def to(self, device: torch.device) -> CoarseMap:
-        return replace(self, rows=self.rows.to(device), columns=self.columns.to(device))
+        rows, columns = self.rows.to(device), self.columns.to(device)
+        return replace(self, rows=rows, columns=columns)
 
-    def cut(self, window: tuple[slice, slice]) -> CoarseMap:
+    def cut(self, window: tuple[slice, slice] | Lines) -> CoarseMap:
+        """Its block means are those of all its cells."""
         return CoarseMap(self.rows[window], self.columns[window], self.shape, self.factor)
+
+    @cached_property
+    def _of_sample(self) -> CoarseMap:
+        assert self.sample
+        return self.cut(self.sample)
 
     @cached_property
     def _owner(self) -> Tensor:
@@ -108,7 +117,11 @@ class CoarseMap:
         both = torch.stack([fine.nan_to_num(0, 0, 0), fine.isfinite().to(fine.dtype)]).flatten(-2)
         sums = both.new_zeros(*both.shape[:-1], math.prod(self.shape) + 1, dtype=torch.double)
         total, count = sums.scatter_add_(-1, self._owner.flatten().expand_as(both), both.double())
-        return (total / count)[..., :-1].unflatten(-1, self.shape).float()
+        means = (total / count)[..., :-1].unflatten(-1, self.shape).float()
+        if self.sample is None:
+            return means
+        sampled = self._of_sample.block_mean(fine[..., *self.sample])
+        return sampled.where(sampled.isfinite(), means)  # the sample may miss a small island
 
     def repeat(self, coarse: Tensor) -> Tensor:
         """Each coarse value on all of its fine cells."""

@@ -73,7 +73,7 @@ class Space:
         return TRANSFORMS[self.transform].forward(values.relu() if self.is_amount else values)
 
     def encode(self, field: Tensor) -> Tensor:
-        """`forward`, with a depth for each dry cell. The field is (y, x), on the CPU."""
+        """`forward`, with a depth for each dry cell. The field is (y, x)."""
         modelled = self.forward(field)
         if not self.has_depth:
             return modelled
@@ -120,7 +120,7 @@ class Space:
 
         The network pulls every amount toward its training climate. Its expected amounts are scaled
         block by block, and each cell then gets the mean that gives its scaled amount.
-        All maps are (y, x), on the CPU.
+        All maps are (y, x).
         """
         expectation, fade = TRANSFORMS[self.transform].expectation, self.fade_in(guess)
         wet, deviation = fade > 0, fade * deviation

@@ -1,10 +1,13 @@
 """A job's region of the output grid, of any size: all that is known without reading a map."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
+import cachetools
 import numpy as np
+import torch
 import xarray as xr
 
 from finefield.core.case import widen
@@ -13,7 +16,7 @@ from finefield.core.observations import Window
 from finefield.data import fields, times
 from finefield.data.grids import grid_of
 from finefield.data.inputs import Inputs
-from finefield.data.places import STRIP, Grid
+from finefield.data.places import STRIP, Grid, strips
 from finefield.data.resampling import centred, checked, coarsen, strides
 from finefield.errors import InputError
 from finefield.settings import Region, Settings
@@ -21,6 +24,8 @@ from finefield.settings import Region, Settings
 HALO = 24  # cells around the region whose terrain and stations count
 COARSE_HALO = 3  # further coarse cells, for the lapse rate and the interpolation
 LARGEST_COARSE = 700  # km, beyond any climate model's cells
+KEPT_SAMPLES = 5  # the terrain, and the climatology and its spread on two dates
+BLOCK_SAMPLES = 32  # along a coarse cell's side: the fewest that its mean is taken from
 MOST_SAMPLED = 1 << 20  # cells that a covariate's range is taken from
 
 
@@ -76,7 +81,7 @@ class Domain:
         coarse = centred(inputs.coarse, fine.lonlat_at(*fine.middle(window))[0].item())
         factor = _factor(grid_of(coarse), fine, window)
         maps = widen(window, max(HALO, round(_reach(factor))), stride, fine.shape)
-        around = widen(maps, round(COARSE_HALO * _reach(factor)), 1, fine.shape)
+        around = widen(maps, round(COARSE_HALO * max(factor)), 1, fine.shape)
         return Domain(inputs, region, window, maps, around, coarse, factor, fine.cell_km(maps))
 
     @property
@@ -99,6 +104,34 @@ class Domain:
     def reach(self) -> float:
         """A coarse cell's side, in fine cells, as halos count it."""
         return _reach(self.factor)
+
+    @property
+    def skips(self) -> list[int]:
+        """Block means are taken from every so many rows and columns: all, at a small factor."""
+        axes = zip(self.factor, shape_of(self.surroundings), strict=True)
+        return [max(1, int(min(factor, side / 4) / BLOCK_SAMPLES)) for factor, side in axes]
+
+    @cached_property
+    def sample_lines(self) -> list[np.ndarray]:
+        """Those rows and columns of the surroundings."""
+        return [
+            np.arange(axis.start + (skip // 2 - axis.start) % skip, axis.stop, skip)
+            for axis, skip in zip(self.surroundings, self.skips, strict=True)
+        ]
+
+    @cached_property
+    def _samples(self) -> cachetools.LRUCache[Hashable, np.ndarray]:
+        return cachetools.LRUCache(KEPT_SAMPLES)
+
+    def sampled(self, key: Hashable, read: Callable[[Window], np.ndarray]) -> np.ndarray:
+        """A map at the `sample_lines`. It is read once for all tiles, and kept under `key`."""
+        if (sample := self._samples.get(key)) is None:
+            (rows, columns), (down, across), parts = self.sample_lines, self.skips, []
+            band = slice(columns[0], columns[-1] + 1)
+            for strip in strips(rows, np.arange(down * (band.stop - band.start))):
+                parts.append(read((slice(strip[0], strip[-1] + 1), band))[::down, ::across].copy())
+            sample = self._samples[key] = np.concatenate(parts)
+        return sample
 
     def within(self, window: Window) -> np.ndarray:
         """(y, x): the cells whose centres lie in the box; on a projected grid, not all."""
@@ -129,6 +162,12 @@ class Domain:
         origin = rows.start * down, columns.start * across
         return Landform.of(heights, origin, (down, across), self.cell_km)
 
+    @cached_property
+    def landform_on(self) -> Callable[[torch.device], Landform]:
+        """The same on a device, where it is copied once."""
+        landform = self.landform
+        return cache(lambda device: replace(landform, maps=landform.maps.to(device)))
+
     def moment(self, settings: Settings) -> str:
         """The statistic as the station network knows it: of a day or more, or else a moment."""
         statistic, coarse = self.statistic(settings), self.coarse
@@ -143,11 +182,11 @@ class Domain:
         (rows, columns), (height, width) = self.maps, shape_of(self.maps)
         skip = math.ceil(math.sqrt(height * width / MOST_SAMPLED))
         count = skip * math.ceil(STRIP / (skip * width))
-        strips = (
+        bands = (
             raster[start : min(start + count, rows.stop), columns]
             for start in range(rows.start, rows.stop, count)
         )
-        parts = [fields.raw_values(s, str(raster.name))[::skip, ::skip].copy() for s in strips]
+        parts = [fields.raw_values(s, str(raster.name))[::skip, ::skip].copy() for s in bands]
         return np.concatenate(parts, dtype=np.float32)
 
     @cached_property

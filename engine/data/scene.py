@@ -8,7 +8,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from finefield.core.air import Air
+from finefield.core.air import SAMPLES_PER_BLOCK, Air
 from finefield.core.case import Case, relative
 from finefield.core.checkpoint import Model
 from finefield.core.coast import SHARE_DEVIATION, SHARE_OF_GAP, gap_to_land
@@ -16,13 +16,15 @@ from finefield.core.conditioning import condition
 from finefield.core.geometry import PlaceAndTime
 from finefield.core.networks.stations import STANDARD_LAPSE, moment_of
 from finefield.core.observations import Window
-from finefield.core.regrid import CoarseMap
+from finefield.core.regrid import CoarseMap, Lines
+from finefield.core.runtime import CPU
 from finefield.data import fields, times
-from finefield.data.domain import Domain, uncovered
+from finefield.data.domain import Domain, shape_of, uncovered
 from finefield.data.grids import grid_of
 from finefield.data.inputs import Inputs
 from finefield.data.places import Grid, near, strips
 from finefield.data.resampling import covering, onto
+from finefield.data.surroundings import Surroundings
 from finefield.errors import InputError
 from finefield.settings import Region, Settings
 
@@ -33,29 +35,26 @@ class EmptyError(InputError):
     """There is nothing to downscale here. A tiled run skips such a tile."""
 
 
-def _heights(field: xr.DataArray, label: str) -> Tensor:
-    return torch.from_numpy(fields.read_heights(field, label))
-
-
-def _coarse_map(
-    coarse: Grid, fine: Grid, window: Window, factor: tuple[float, float]
-) -> tuple[CoarseMap, Window]:
-    """With the coarse cells over and next to a window of the fine grid."""
-    rows, columns = fine.cells(window)
+def _coarse_map(coarse: Grid, held: Surroundings) -> tuple[CoarseMap, Window]:
+    """With the coarse cells over and next to some cells of the fine grid."""
+    whole, rows, columns = held.whole, held.lines[0][:, None], held.lines[1][None]
+    # Rounding gives cells that lie exactly between two coarse ones the same owner every time.
     found = [
-        np.broadcast_arrays(*coarse.positions_of(fine, strip, columns))
+        [axis.round(4) for axis in coarse.positions_of(whole.fine, strip, columns)]
         for strip in strips(rows, columns)
     ]
-    # Rounding gives cells that lie exactly between two coarse ones the same owner every time.
-    positions = np.concatenate(found, axis=1).round(4)
-    cut = covering((positions[0], positions[1]), 2.01, coarse.shape)
-    if cut is None or min(shape := [axis.stop - axis.start for axis in cut]) < 2:
-        raise EmptyError(*uncovered(coarse, fine).args)
-    down, across = (
-        torch.from_numpy(np.nan_to_num(axis - part.start, nan=-2)).float()
-        for axis, part in zip(positions, cut, strict=True)
-    )
-    return CoarseMap(down, across, (shape[0], shape[1]), factor), cut
+    down, across = (np.concatenate(parts, axis=None) for parts in zip(*found, strict=True))
+    cut = covering((down, across), 2.01, coarse.shape)
+    if cut is None or min(shape := shape_of(cut)) < 2:
+        raise EmptyError(*uncovered(coarse, whole.fine).args)
+
+    def placed(axis: np.ndarray, part: slice) -> Tensor:
+        return torch.from_numpy(np.nan_to_num(axis - part.start, nan=-2)).float().to(held.device)
+
+    parts = [torch.broadcast_tensors(*map(placed, pair, cut, strict=True)) for pair in found]
+    ys, xs = (torch.cat(axis) for axis in zip(*parts, strict=True))
+    sample = held.sample() if held.is_sampled else None
+    return CoarseMap(ys, xs, shape, whole.factor, sample), cut
 
 
 def _at(field: xr.DataArray, step: int) -> xr.DataArray:
@@ -66,31 +65,45 @@ def _at(field: xr.DataArray, step: int) -> xr.DataArray:
 class Scene(Domain):
     """A domain, or a tile of one, with its terrain read and its coarse field cut to fit."""
 
-    grid: CoarseMap  # of the surroundings
-    heights: Tensor  # of the surroundings, m
+    held: Surroundings
+    grid: CoarseMap  # of the cells that are held; it and all other tensors are on their device
+    heights: Tensor  # of the same cells, m
     whole: Domain
 
     @classmethod
     def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> Scene:
         domain = Domain.of(inputs, region=region, stride=stride)
-        return cls.cut(domain, domain.region, domain.maps, domain.surroundings)
+        return cls.cut(domain, domain.region, domain.maps, domain.surroundings, CPU)
 
     @classmethod
-    def cut(cls, whole: Domain, region: Window, maps: Window, around: Window) -> Scene:
+    def cut(
+        cls, whole: Domain, region: Window, maps: Window, around: Window, device: torch.device
+    ) -> Scene:
         """A tile keeps the whole domain's factor, cell shape and covariate ranges."""
-        grid, cut = _coarse_map(grid_of(whole.coarse), whole.fine, around, whole.factor)
-        heights = _heights(whole.terrain[around], "The terrain")
-        if not heights[relative(region, around)].isfinite().any():
+        held = Surroundings(whole, maps, around, device)
+        grid, cut = _coarse_map(grid_of(whole.coarse), held)
+        heights = held.read(
+            "terrain", lambda w: fields.read_heights(whole.terrain[w], "The terrain")
+        )
+        if not np.isfinite(heights[held.part(region)]).any():
             raise EmptyError("The region is empty: the terrain is missing in all of its cells.")
         placed = whole.inputs, whole.box, region, maps, around, whole.coarse[..., *cut]
-        return cls(*placed, whole.factor, whole.cell_km, grid, heights, whole)
+        tensor = torch.from_numpy(heights).to(device)
+        return cls(*placed, whole.factor, whole.cell_km, held, grid, tensor, whole)
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.held.device)
 
     @cached_property
     def inside(self) -> np.ndarray:
         return self.within(self.region)
 
+    @cached_property
+    def grid_of_maps(self) -> CoarseMap:
+        return self.grid.cut(self.held.part(self.maps))
+
     def heights_in(self, window: Window) -> np.ndarray:
-        return self.heights[relative(window, self.surroundings)].numpy()
+        return self.heights[self.held.part(window)].cpu().numpy()
 
     def read(self, field: xr.DataArray, units: str | None, label: str, step: int = 0) -> np.ndarray:
         """The region of a field from `Inputs.on_grid`; as it is, if `units` is None."""
@@ -116,7 +129,8 @@ class Scene(Domain):
         if self.inputs.coarse_terrain is None:
             return None
         label = "The coarse terrain"
-        heights = _heights(self._on_coarse_grid(self.inputs.coarse_terrain, label), label)
+        field = self._on_coarse_grid(self.inputs.coarse_terrain, label)
+        heights = self._tensor(fields.read_heights(field, label))
         return heights.where(heights.isfinite(), self.grid.block_mean(self.heights))
 
     @cached_property
@@ -127,19 +141,19 @@ class Scene(Domain):
         share = self._on_coarse_grid(self.inputs.coarse_land, "The coarse land mask").values
         is_land = ((self.heights > 0) | self.inputs.all_land).float()
         is_land[self.heights.isnan()] = torch.nan
-        return torch.tensor(share, dtype=torch.float32), self.grid.block_mean(is_land)
+        return self._tensor(share.astype(np.float32)), self.grid.block_mean(is_land)
 
     @cached_property
     def covariates(self) -> Tensor:
         """(raster, y, x) on the maps: 0 at each raster's median, and 1 far from it."""
-        maps = [torch.zeros(0, *self.heights_in(self.maps).shape)]
+        maps = [torch.zeros(0, *shape_of(self.maps))]
         ranges = self.whole.covariate_ranges
         for raster, (median, scale) in zip(self.inputs.covariates, ranges, strict=True):
             values = fields.raw_values(raster[self.maps], "A covariate").astype(np.float32)
             values[~np.isfinite(values + self.heights_in(self.maps))] = np.nan
             values -= median
             maps.append(torch.from_numpy(np.nan_to_num(values / scale).clip(-2, 2))[None].float())
-        return torch.cat(maps)
+        return torch.cat(maps).to(self.held.device)
 
     def coarse_at(self, step: int) -> Tensor:
         """(coarse y, coarse x), in the variable's units."""
@@ -148,7 +162,7 @@ class Scene(Domain):
         date = self.inputs.dates[step]
         label = f"The coarse field{' of ' + date if date else ''}"
         values = fields.read_variable(_at(self.coarse, step), self.inputs.variable, label)
-        coarse, region = torch.from_numpy(values), relative(self.region, self.surroundings)
+        coarse, region = self._tensor(values), self.held.part(self.region)
         if not (self.grid.repeat(coarse) + self.heights)[region].isfinite().any():
             raise EmptyError(
                 f"{label} has no values in the region. Leave it out, or move the region."
@@ -169,17 +183,26 @@ class Scene(Domain):
         inputs, label = self.inputs, "The climatology"
         if inputs.climatology is None:
             return None, None
-        usual = _at(inputs.climatology, step)[self.surroundings]
-        mean = torch.from_numpy(fields.read_variable(usual, inputs.variable, label))
+        usual = _at(inputs.climatology, step)
+        mean = self.held.read(
+            ("mean", step), lambda w: fields.read_variable(usual[w], inputs.variable, label)
+        )
         if inputs.climatology_spread is None:
-            return mean, None
-        spread = _at(inputs.climatology_spread, step)[self.surroundings]
-        return mean, torch.from_numpy(fields.raw_values(spread, label))
+            return self._tensor(mean), None
+        stated = _at(inputs.climatology_spread, step)
+        spread = self.held.read(("spread", step), lambda w: fields.raw_values(stated[w], label))
+        return self._tensor(mean), self._tensor(spread)
 
     @cached_property
     def _places(self) -> list[Tensor]:
-        lon, lat = self.fine.lonlat_at(*self.fine.cells(self.surroundings))
-        return [torch.from_numpy(degrees).float() for degrees in (lat, near(lon, 0))]
+        lon, lat = self.fine.lonlat_at(*np.ix_(*self.held.lines))
+        return [self._tensor(degrees).float() for degrees in (lat, near(lon, 0))]
+
+    @cached_property
+    def _air_lines(self) -> tuple[Lines, Lines]:
+        held = self.held
+        every = max(1, int(min(np.divide(self.factor, self.whole.skips)) / SAMPLES_PER_BLOCK))
+        return held.crossing(held.lines), held.sample(every)
 
     def place(self, step: int) -> PlaceAndTime:
         stamp = _at(self.coarse["time"], step).values[()] if times.is_dated(self.coarse) else None
@@ -194,12 +217,15 @@ class Scene(Domain):
         has_coarse = self.inputs.has_coarse
         if model.stations is None or (has_coarse and settings.represents == "analysis"):
             return None
+        lines, sample = self._air_lines
         return Air(
             network=model.stations,
-            landform=self.whole.landform,
-            origin=(self.surroundings[0].start, self.surroundings[1].start),
-            maps=relative(self.maps, self.surroundings),
+            landform=self.whole.landform_on(self.held.device),
+            lines=lines,
+            sample=sample,
+            maps=self.held.part(self.maps),
             grid=self.grid,
+            grid_of_maps=self.grid_of_maps,
             heights=self.heights / 1000,
             moment=moment_of(self.place(step), self.whole.moment(settings)),
             cell_km=self.cell_km,
@@ -223,15 +249,15 @@ class Scene(Domain):
             climatology_spread=spread,
             coarse_terrain=self.coarse_heights,
         )
-        maps, device = relative(self.maps, self.surroundings), model.device
-        grid, (height, width) = self.grid.cut(maps), self.cell_km
+        maps, device = self.held.part(self.maps), self.held.device
+        grid, (height, width) = self.grid_of_maps, self.cell_km
         usual = self.inputs.variable.persistence[climatology is not None]
         return Case(
             model=model,
             conditioning=conditioning.cut(maps, device),
             grid=grid,
-            bilinear=grid.interpolate(coarse, "bilinear").to(device),
-            heights=self.heights[maps].to(device) / 1000,
+            bilinear=grid.interpolate(coarse, "bilinear"),
+            heights=self.heights[maps] / 1000,
             origin=(self.maps[0].start, self.maps[1].start),
             region=relative(self.region, self.maps),
             aspect=width / height,
@@ -241,8 +267,8 @@ class Scene(Domain):
             persistence=usual if settings.persistence is None else settings.persistence,
             roughness=model.config.roughness((height * width) ** 0.5),
             step=step,
-            covariates=self.covariates.to(device),
-            coast=None if gap is None else SHARE_DEVIATION * grid.interpolate(gap).to(device),
+            covariates=self.covariates,
+            coast=None if gap is None else SHARE_DEVIATION * grid.interpolate(gap),
             air=self._air(model, settings, step, conditioning.coarse),
             level=None if self.inputs.has_coarse else 0.0,
         )

@@ -35,11 +35,11 @@ def restorer(posterior: Posterior) -> Callable[[Tensor], Tensor]:
 
     def restore(modelled: Tensor) -> Tensor:
         if case.coarse_error == 0:
-            modelled = masked_like(modelled, case.mean).cpu()
+            modelled = masked_like(modelled, case.mean)
             field = space.conserving(case.grid, modelled, case.conditioning.coarse)
         else:
             field = space.decode(modelled * share)
-        return case.finish(field.to(case.device))
+        return case.finish(field)
 
     return restore
 

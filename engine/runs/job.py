@@ -133,12 +133,13 @@ class Job:
     def scene(self) -> Scene:
         """The domain in one piece."""
         whole = self.domain
-        return Scene.cut(whole, whole.region, whole.maps, whole.surroundings)
+        return Scene.cut(whole, whole.region, whole.maps, whole.surroundings, self.model.device)
 
     def scene_of(self, tile: Tile) -> Scene:
         if len(self.tiles) == 1:
             return self.scene
-        return tile.scene(self.domain, self.loaded.stride, exact=self.settings.coarse_error == 0)
+        exact = self.settings.coarse_error == 0
+        return tile.scene(self.domain, self.loaded.stride, self.model.device, exact=exact)
 
     @cached_property
     def tiles(self) -> list[Tile]:

@@ -3,7 +3,7 @@ import pytest
 import torch
 import xarray as xr
 
-from finefield import Settings
+from finefield import Settings, load_model
 from finefield.core.conditioning import condition
 from finefield.core.regrid import CoarseMap, blur
 from finefield.data.inputs import Inputs
@@ -55,7 +55,7 @@ def test_terrain_cut_to_a_catchment_keeps_the_inversion_of_the_coarse_terrain(te
 
 @pytest.mark.parametrize("sea", [np.nan, 0])
 @pytest.mark.parametrize("source", ["ERA5", "ERA5 and mask", "UKCP18", "UKCP18 and orography"])
-def test_maxima_over_cornwall_fall_with_height_on_every_day(shared, model, source, sea):
+def test_maxima_over_cornwall_fall_with_height_on_every_day(shared, source, sea):
     folder = shared / "cornwall-2018-05"
     terrain = open_field(folder / "dtmm.tif", "height", units="m").load()
     options = {}
@@ -70,7 +70,7 @@ def test_maxima_over_cornwall_fall_with_height_on_every_day(shared, model, sourc
         options["coarse_terrain"] = open_field(next(folder.glob("orog_*.nc")), "height")
     inputs = Inputs.of(open_field(path).load(), terrain.fillna(sea), **options)
     scene = Scene.of(inputs, region=None, stride=8)
-    means = []
+    model, means = load_model(device="cpu"), []
     for step in range(scene.steps):
         case = scene.case(model.model, Settings(), step)
         assert case.conditioning.lapse[scene.heights > 0].mean() < -2

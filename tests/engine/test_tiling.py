@@ -1,6 +1,7 @@
 """Tiles against one piece. The domains are long and thin, so that no tile sees both ends."""
 
 import json
+import math
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,11 @@ from hypothesis import strategies as st
 
 import finefield
 from finefield.core.case import relative
-from finefield.data.domain import Domain
+from finefield.data.domain import Domain, shape_of
 from finefield.data.inputs import Inputs
 from finefield.data.station_report import Fate
 from finefield.runs.frame import positions
+from finefield.runs.job import Job
 from finefield.runs.tiling.layout import lay_out
 
 STRIP = slice(320, 352), slice(288, 608)
@@ -142,3 +144,24 @@ def test_tiles_cover_the_domain_once_and_each_lies_in_one_chunk(rows, columns, s
         for places, part, side, own in zip(*axes, strict=True):
             assert (places[part] // side == own).all()
     assert (covered == 1).all()
+
+
+def test_under_huge_coarse_cells_tiles_stay_small_and_agree_with_every_cell_counted(
+    model, sample, monkeypatch
+):
+    truth, terrain = (field[96:576, 192:672] for field in (sample.truth(0), sample.terrain))
+    coarse = truth.coarsen(lat=96, lon=96).mean(keep_attrs=True)
+    inputs = Inputs.of(coarse, terrain)
+
+    def guesses(tile):
+        job = Job(model, inputs, finefield.Settings(), tile)
+        middle = job.tiles[len(job.tiles) // 2]
+        scene = job.scene_of(middle)
+        guess = scene.case(model.model, job.settings).conditioning.guess
+        return scene, guess[relative(np.s_[200:280, 200:280], scene.maps)].cpu()
+
+    (scene, tiled), (_, whole) = guesses(160), guesses(512)
+    assert scene.heights.numel() < 0.6 * math.prod(shape_of(scene.surroundings))
+    np.testing.assert_allclose(tiled, whole, atol=1e-3)
+    monkeypatch.setattr("finefield.data.domain.BLOCK_SAMPLES", 96)
+    assert 0 < (whole - guesses(512)[1]).abs().max() < 0.1

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from finefield.core.case import widen
@@ -33,7 +34,7 @@ class Tile:
     def owns(self, places: Tensor) -> Tensor:
         return inside(places, self.owned)
 
-    def scene(self, domain: Domain, stride: int, *, exact: bool) -> Scene:
+    def scene(self, domain: Domain, stride: int, device: torch.device, *, exact: bool) -> Scene:
         """With margins that stop at the domain's own edges, so that those are as in one piece."""
 
         def around(window: Window, margin: float, limit: Window, step: int = 1) -> Window:
@@ -47,8 +48,8 @@ class Tile:
         extra = CONSERVING_MARGIN * domain.reach if exact else 0
         region = around(self.core, max(DENOISER_MARGIN, extra), domain.region)
         maps = around(self.owned, BACKGROUND_MARGIN + extra, domain.maps, stride)
-        surroundings = around(maps, COARSE_MARGIN * domain.reach, domain.surroundings)
-        return Scene.cut(domain, region, maps, surroundings)
+        surroundings = around(maps, COARSE_MARGIN * max(domain.factor), domain.surroundings)
+        return Scene.cut(domain, region, maps, surroundings, device)
 
 
 def _runs(places: np.ndarray, side: int) -> list[slice]:
