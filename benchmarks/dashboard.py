@@ -62,10 +62,10 @@ def measure(visitor: Visitor) -> dict[str, list[float]]:
                 time("cached state", "exceedance", "slide", control, back)
     for _ in range(3):
         time("new date, refined", "spread", "press", "›")
-    visitor.choose("layer", "Truth")
-    visitor.image("large")
-    for layer in ("Spread", "Error", "Chance", "Mean or member", "Terrain"):
-        time("layer", "large", "choose", "layer", layer)
+    large = "mean"
+    for layer in ("Spread", "Error", "Truth", "Terrain", "Correction"):
+        time("layer", large, "choose", "layer", layer)
+        large = layer.lower()
     return times
 
 

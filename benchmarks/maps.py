@@ -38,7 +38,7 @@ def with_bokeh(document: Document) -> Update:
     shared = Shared(in_degrees=True)
     shared.outlines.data = CHART.outlines(CHART.extent(CHART.whole))
     maps = [MapPlot(f"map-{number}", shared) for number in range(MAPS)]
-    document.add_root(models.Row(children=[each.plot for each in maps]))
+    document.add_root(models.Row(children=[each.box for each in maps]))
 
     def update(new: Picture) -> None:
         for each in maps:

@@ -52,7 +52,7 @@ class ResultPage:
         self.chart, self.status = Chart.of(grid_of(mean)), status_pane()
         self.viewport = Viewport(self.chart, state, (970, 650), self._moved)
         self.map = MapPlot("result", self.viewport.shared)
-        self.viewport.watch(self.map.plot)
+        self.viewport.watch(self.map)
         self.limits: dict[str, Limits] = {}
         self.reader = Follower("Reading", self._selection, self._read)
         self.reader.param.watch(self._draw, "result")
@@ -80,7 +80,7 @@ class ResultPage:
         )
         page.show(
             self.state,
-            {"tab": plots.grid([(self.map.plot, 0, 0)])},
+            {"tab": plots.grid([(self.map.box, 0, 0)])},
             controls=controls,
             status=self.status,
             display=toolbar(refit, pn.layout.HSpacer(), *appearance(self.state, self.variable)),

@@ -10,6 +10,7 @@ import xarray as xr
 from finefield.app.dashboard.scenes import SCENES, Lesson
 from finefield.app.plots.geography import Chart
 from finefield.app.plots.layers import overview
+from finefield.app.plots.naming import quantity_name
 from finefield.data.inputs import Inputs
 from finefield.data.places import Grid
 from finefield.downscaler import Downscaler, load_model
@@ -115,6 +116,11 @@ class ServedData:
     @property
     def six_maps(self) -> list[str]:
         return overview(self.has_truth, self.has_coarse)
+
+    @cached_property
+    def quantity(self) -> str:
+        """Such as "Daily maximum temperature"."""
+        return quantity_name(self.times(list(range(len(self.dates)))), self.variable)
 
     @property
     def has_period(self) -> bool:

@@ -52,9 +52,10 @@ def _member(label: str) -> Any:
 class Choices(param.Parameterized):
     """The choices of any page, in the engine's units. A `doc` is its control's line of help."""
 
-    day = choice([0], "Date", "The date on show. Zoom and colour limits hold as it changes.")
+    day = choice([0], "Date", "The date on show. The zoom holds as it changes.")
     zoom = param.Parameter(None)
     fahrenheit = choice({"°C": False, "°F": True}, "Units", "The units of every map and figure.")
+    towns = param.Boolean(True, label="Towns", doc="Name the largest towns in view.")
     dark = param.Boolean(False, label="Dark", doc="A dark page, for a dim room.")
 
     def __init__(self) -> None:
@@ -194,7 +195,7 @@ class State(Choices):
     # The display
     tab = choice([""], "View", "Each view draws, and computes, only while it is open.")
     layer = choice(
-        {"Six maps": OVERVIEW} | LAYER_NAMES, "Layer", "Show six maps, or one of them large."
+        {"Six maps": OVERVIEW} | LAYER_NAMES, "Layer", "What the large map shows.", default="mean"
     )
     member = _member("Member")
     cell_layer = choice(LAYER_NAMES, "Layer", "The map beside the influence.", default="mean")
@@ -230,6 +231,9 @@ class State(Choices):
     diagnostic = choice(
         ["Change signal", "Hottest year", "Mean correction"], "Maps", "What the three maps show."
     )
+    whole_period = choice(
+        {"This date": False, "The period": True}, "Dates", "What the ensemble's files hold."
+    )
     metric = choice(METRICS, "Score", "The score that fills the tables; lower is better.")
 
     def __init__(
@@ -252,6 +256,8 @@ class State(Choices):
             setattr(self, name, next(iter(self.param[name].objects)))
         if not source.has_coarse:
             self._drop_what_needs_coarse()
+        if not source.variable.accumulates:
+            self._drop({key for key, layer in LAYERS.items() if layer.only_amounts})
         difference = source.variable.difference_units
         self.param.obs_error.label = f"Observation error ({difference})"
         self.param.offset.label = f"Added stations read high by ({difference})"
@@ -272,6 +278,9 @@ class State(Choices):
         unfit = {key for key, layer in LAYERS.items() if layer.needs_coarse}
         unfit |= METHODS.keys() - self.source.methods
         self.film = "kalman-sda"
+        self._drop(unfit)
+
+    def _drop(self, unfit: set[str]) -> None:
         for name in NEEDING_COARSE:
             choices = self.param[name].get_range()
             self.param[name].objects = {k: v for k, v in choices.items() if v not in unfit}

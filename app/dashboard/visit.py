@@ -11,13 +11,11 @@ from finefield.app.dashboard import limits
 from finefield.app.dashboard.follower import Follower, Steps
 from finefield.app.dashboard.service import Answer, Service
 from finefield.app.dashboard.state import DRAWN, State
-from finefield.app.plots.layers import Limits
-from finefield.core.observations import Window
 from finefield.errors import InputError
 from finefield.settings import Region
 
 FRAME_TIME = 900  # ms for which a finished date stays up during play
-DISPLAY_CHOICES = ("fahrenheit", "dark", "shade")  # a scene leaves these alone
+DISPLAY_CHOICES = ("fahrenheit", "dark", "shade", "towns")  # a scene leaves these alone
 LOOKING = {*DISPLAY_CHOICES, "zoom", "limits", "cell", "swipe"}  # these leave its caption true
 
 
@@ -27,17 +25,16 @@ class Visit(param.Parameterized):
     work = param.Event(doc="Some follower has begun, progressed, finished or failed.")
     tab = param.Parameter(None, doc="The open `Tab`, once it has been built.")
     drawn = param.Event(doc="The open tab has been drawn.")
-    drawn_limits = param.Dict({}, doc="By scale, the automatic limits that were last drawn.")
+    drawn_limits = param.Dict({}, doc="By scale, the automatic limits of the maps on show.")
 
     def __init__(self, state: State, service: Service, complaint: str = "") -> None:
         super().__init__(complaint=complaint)
         self.state, self.service, self.followers = state, service, list[Follower]()
         self._document: Any = pn.state.curdoc
         self._frame = None
-        self._window: Window | None = None  # that `drawn_limits` are for
         # These come first, so that no follower starts on a state that they are about to change.
         state.watch(self._forget_place, ["region", "box"])
-        state.watch(self._hold_limits, ["day"])
+        state.watch(self._forget_scales, ["tab"])
         state.watch(self._changed, state.param)
         self.main_follower = self.follower("Running", lambda: state.request, service.refine)
         self.suggestions = self.follower(
@@ -78,16 +75,10 @@ class Visit(param.Parameterized):
             follower.follow()
 
     def _forget_place(self, *_: object) -> None:
-        self.drawn_limits = {}
         self.state.param.update(zoom=None, limits={}, cell=None)
 
-    def _hold_limits(self, *_: object) -> None:
-        """Dates can be compared only on the same colour scales."""
-        self.state.limits = self.drawn_limits | self.state.limits
-
-    def note_limits(self, window: Window, found: dict[str, Limits]) -> None:
-        earlier, self._window = self.drawn_limits if window == self._window else {}, window
-        self.drawn_limits = earlier | found
+    def _forget_scales(self, *_: object) -> None:
+        self.drawn_limits = {}
 
     def step(self, by: int) -> None:
         self.state.day = (self.state.day + by) % len(self.service.source.dates)
@@ -127,7 +118,7 @@ class Visit(param.Parameterized):
         elif state.click == "add":
             self._edit(added=(*state.added, (*cell, state.offset)))
         else:
-            state.param.update(cell=cell, tab="Cell")
+            state.cell = cell
 
     def _remove(self, cell: tuple[int, ...]) -> None:
         state = self.state

@@ -1,26 +1,24 @@
-"""Where things lie on a map: its axes, its outlines, and rasters no finer than the screen."""
+"""Where things lie on a map: its axes, outlines and towns, and rasters no finer than the screen."""
 
 import functools
 from dataclasses import dataclass
 
 import contourpy
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from finefield.app.plots import atlas
 from finefield.core.case import relative
 from finefield.core.observations import Window
 from finefield.data.grids import Geographic, spacing
-from finefield.data.places import Grid
-from finefield.downscaler import asset
+from finefield.data.places import Grid, near, vectors
 from finefield.settings import Region
 
 Extent = tuple[float, float, float, float]  # left, bottom, right, top
 Lines = dict[str, np.ndarray]  # x and y, with NaN between lines
-
-
-@functools.cache
-def _outlines() -> xr.Dataset:
-    return xr.load_dataset(asset("outlines.nc"), engine="netcdf4")
+KM_PER_DEGREE, NEAR_TOWN = 111.2, 15  # km
+LATTICE = 49  # points along each side of the table from which a browser finds longitudes
 
 
 def _lines(x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> Lines:
@@ -76,6 +74,11 @@ class Chart:
         latitude = np.clip((extent[1] + extent[3]) / 2, -85, 85)
         return float(np.cos(np.radians(latitude))) if self.in_degrees else 1.0
 
+    def aspect(self, extent: Extent) -> float:
+        """An extent's width on the ground, over its height."""
+        left, bottom, right, top = extent
+        return (right - left) * self.narrowing(extent) / (top - bottom)
+
     def fit(self, extent: Extent, frame: tuple[float, float]) -> Extent:
         """Widen an extent so that a kilometre is as long either way on a frame of such pixels."""
         left, bottom, right, top = extent
@@ -97,38 +100,86 @@ class Chart:
         lon, lat = self.grid.lonlat((slice(row, row + 1), slice(column, column + 1)))
         return lon.item(), lat.item()
 
-    def region(self, extent: Extent) -> Region:
-        """The box of longitudes and latitudes around an extent's corners."""
-        corners = [self.cell_at(x, y) for x in extent[::2] for y in extent[1::2]]
+    def place_name(self, cell: tuple[int, int]) -> str:
+        """Such as "50.26°N, 5.05°W, near Truro"; the town is left out if none is near."""
+        lon, lat = self.lonlat(cell)
+        lon = (lon + 180) % 360 - 180
+        name = f"{abs(lat):.2f}°{'S' if lat < 0 else 'N'}, {abs(lon):.2f}°{'W' if lon < 0 else 'E'}"
+        x, y = self.x[0] + cell[1] * spacing(self.x), self.y[0] + cell[0] * spacing(self.y)
+        across = (self.towns["x"] - x) * self.narrowing((x, y, x, y))
+        km = np.hypot(across, self.towns["y"] - y) * (KM_PER_DEGREE if self.in_degrees else 1)
+        if (km < NEAR_TOWN).any():
+            return f"{name}, near {self.towns['name'][km.idxmin()]}"
+        return name
+
+    def around(self, cell: tuple[int, int], side: int, window: Window) -> Window:
+        """The cells around one, `side` by `side` or as many as fit, moved inside a window."""
+        starts = [
+            max(axis.start, min(n - side // 2, axis.stop - side))
+            for n, axis in zip(cell, window, strict=True)
+        ]
+        rows, columns = (
+            slice(start, min(start + side, axis.stop))
+            for start, axis in zip(starts, window, strict=True)
+        )
+        return rows, columns
+
+    def region(self, window: Window) -> Region:
+        """The box of longitudes and latitudes around a window's corners."""
+        rows, columns = ((axis.start, axis.stop - 1) for axis in window)
+        corners = [(row, column) for row in rows for column in columns]
         lon, lat = np.array([self.lonlat(corner) for corner in corners]).T
         lon = np.unwrap(lon, period=360)
         low, high = np.array([lon.min(), lat.min()]), np.array([lon.max(), lat.max()])
         west, south, east, north = np.r_[np.floor(low * 1e3), np.floor(high * 1e3) + 1] / 1e3
         return float(west), float(south), float(east), float(north)
 
-    @functools.cached_property
-    def _placed_outlines(self) -> Lines:
+    def lattice(self, extent: Extent) -> dict[str, np.ndarray]:
+        """Evenly spaced points over an extent, row by row, as vectors from the Earth's centre."""
+        left, bottom, right, top = extent
+        rows = (np.linspace(bottom, top, LATTICE)[:, None] - self.y[0]) / spacing(self.y)
+        columns = (np.linspace(left, right, LATTICE) - self.x[0]) / spacing(self.x)
+        points = vectors(*self.grid.lonlat_at(rows, columns[None])).reshape(3, -1)
+        return dict(zip("xyz", points.astype("f4"), strict=True))
+
+    def _around(self, lon: np.ndarray, lat: np.ndarray, margin: float) -> np.ndarray:
+        """Whether each place is near the grid. `margin` is a share of the grid's height."""
         west, south, east, north = self.grid.extent()
-        lon, lat, middle = _outlines()["lon"].values, _outlines()["lat"].values, (west + east) / 2
-        lon, margin = lon - 360 * np.round((lon - middle) / 360), (north - south) / 2
-        reach = min((east - west) / 2 + 2 * margin, 179)
-        near = (np.abs(lon - middle) < reach) & (lat > south - margin) & (lat < north + margin)
-        lines = _lines(lon, lat, near)
-        if not self.in_degrees:
-            rows, columns = self.grid.locate(lines["x"], lines["y"])
-            lines = {"x": columns * spacing(self.x), "y": rows * spacing(self.y)}
-        return lines
+        middle, margin = (west + east) / 2, margin * (north - south)
+        reach = min((east - west) / 2 + 2 * margin, 179.9)
+        found = (lat > south - margin) & (lat < north + margin)
+        found[found] = np.abs(near(lon[found], middle) - middle) < reach
+        return found
+
+    def _placed(self, lon: np.ndarray, lat: np.ndarray) -> Lines:
+        """Longitudes and latitudes as this chart's coordinates."""
+        if self.in_degrees:
+            return {"x": near(lon, float(self.x.mean())), "y": lat}
+        rows, columns = self.grid.locate(lon, lat)
+        return {"x": columns * spacing(self.x), "y": rows * spacing(self.y)}
+
+    @functools.cached_property
+    def _outlines(self) -> Lines:
+        lon, lat = atlas.outlines()
+        return self._placed(*_lines(lon, lat, self._around(lon, lat, 0.25)).values())
 
     def outlines(self, extent: Extent, pixels: int = 2000) -> Lines:
         """Coasts and borders in and around an extent, thinned to what `pixels` can show."""
         left, bottom, right, top = extent
-        x, y = self._placed_outlines.values()
+        x, y = self._outlines.values()
         side = max(right - left, top - bottom)
-        near = (abs(x - (left + right) / 2) < side) & (abs(y - (bottom + top) / 2) < side)
-        lines = _lines(x, y, near)
-        snapped = np.round(np.stack(list(lines.values())) * pixels / side)
-        moved = (np.diff(snapped, prepend=np.nan) != 0).any(axis=0)
-        return {name: axis[moved] for name, axis in lines.items()}
+        around = (abs(x - (left + right) / 2) < side) & (abs(y - (bottom + top) / 2) < side)
+        return atlas.thinned(_lines(x, y, around), side / pixels)
+
+    @functools.cached_property
+    def towns(self) -> pd.DataFrame:
+        """Those on the grid, the most populous first: name, area, x and y."""
+        towns = atlas.towns()
+        towns = towns[self._around(towns["lon"].to_numpy(), towns["lat"].to_numpy(), 0.1)]
+        placed = self._placed(towns["lon"].to_numpy(), towns["lat"].to_numpy())
+        towns = towns[["name", "area"]].assign(**placed)
+        left, bottom, right, top = self.extent(self.whole)
+        return towns[towns["x"].between(left, right) & towns["y"].between(bottom, top)]
 
     def contour(self, values: np.ndarray, window: Window, level: float) -> Lines:
         generator = contourpy.contour_generator(

@@ -8,17 +8,20 @@ from typing import Any, Literal
 import numpy as np
 
 from finefield.app.plots import palette
+from finefield.app.plots.naming import estimate_name
 from finefield.experiments.outcome import Outcome
 from finefield.hazards.chance import chance_beyond, gaussian_chance
 from finefield.variables import Variable
 
 Limits = tuple[float, float]
 Quantity = Literal["value", "difference"]
+OVERSHOOT = 0.25  # of a scale's span: how far past it a map's bulk may reach before it is widened
+SAMPLED_CELLS = 5000  # from which a map's bulk is judged
 
 
 @dataclass(frozen=True)
 class Scale:
-    """A kind of colour scale. Its limits ignore the method and λ, so that those can be compared."""
+    """A kind of colour scale. Its usual limits ignore the method and λ, so that those compare."""
 
     name: str
     units: Quantity | str  # a quantity of the variable, or units that never change
@@ -52,10 +55,28 @@ SCALES = {
     "standard": Scale("Diffusion", "standard deviations", lambda _: (-3, 3), palette.DIVERGING),
     # The pictures that use these bring their own limits.
     "contrast": Scale("A − B", "difference", _errors(-2, 2), palette.DIVERGING),
+    "contrast-chance": Scale("A − B", "%", lambda _: (-50, 50), palette.DIVERGING),
+    "contrast-height": Scale("A − B", "m", lambda _: (-1, 1), palette.DIVERGING),
     "influence": Scale("Influence", "%", lambda _: (-50, 50), palette.DIVERGING),
     "duration": Scale("Duration", "", lambda _: (0, 1), palette.PROBABILITY),
     "excess": Scale("Degree-days", "difference", lambda _: (0, 1), palette.MAGNITUDE),
 }
+# The scale of a difference of two maps, by their measure. Limits in K mean nothing in %.
+CONTRASTS = {"%": "contrast-chance", "m": "contrast-height"}
+
+
+def widened(limits: Limits, values: np.ndarray, *, centred: bool) -> Limits:
+    """The same limits, unless the map would be saturated: then those that hold 99% of it."""
+    sample = values.ravel()[:: max(1, values.size // SAMPLED_CELLS)]
+    if not (sample := sample[np.isfinite(sample)]).size:
+        return limits
+    (low, high), (least, most) = limits, np.quantile(sample, [0.005, 0.995]).tolist()
+    if max(low - least, most - high) <= OVERSHOOT * (high - low):
+        return limits
+    low, high = min(low, least), max(high, most)
+    step = 10.0 ** math.floor(math.log10((high - low) / 3))
+    low, high = math.floor(low / step) * step, math.ceil(high / step) * step
+    return (-max(-low, high), max(-low, high)) if centred else (low, high)
 
 
 @dataclass(frozen=True)
@@ -107,7 +128,6 @@ class Picture:
     scale: str
     automatic: Limits
     note: str = ""
-    quantity: str | None = None  # if not the scale's
     times: str = ""  # the unit of time that its quantity is multiplied by
     of_method: bool = False  # whether the method matters to it
     shows_stations: bool = False
@@ -115,7 +135,7 @@ class Picture:
 
     @property
     def measure(self) -> str:
-        return self.quantity or SCALES[self.scale].units
+        return SCALES[self.scale].units
 
     def shown(self, display: Display) -> np.ndarray:
         return display.shown(self.values, self.measure)
@@ -141,9 +161,17 @@ class Picture:
             return blank
         values = self.values - other.values
         reach = float(f"{np.nanquantile(np.abs(values), 0.99):.1g}") or 1.0
-        quantity = "difference" if self.measure == "value" else self.measure
-        title = f"{self.title} − {other.title}"
-        return Picture(title, values, "contrast", (-reach, reach), quantity=quantity)
+        scale = CONTRASTS.get(self.measure, "contrast")
+        return Picture(f"{self.title} − {other.title}", values, scale, (-reach, reach))
+
+
+def on_common_limits(pictures: Sequence[Picture]) -> list[Picture]:
+    """Maps that are seen together and share a colour scale get the widest of their limits."""
+    limits: dict[str, Limits] = {}
+    for each in pictures:
+        low, high = limits.get(each.scale, each.automatic)
+        limits[each.scale] = min(low, each.automatic[0]), max(high, each.automatic[1])
+    return [replace(each, automatic=limits[each.scale]) for each in pictures]
 
 
 @dataclass(frozen=True)
@@ -157,6 +185,7 @@ class Layer:
     needs_truth: bool = False
     needs_coarse: bool = False
     needs_members: bool = False
+    only_amounts: bool = False  # whether it is offered only for a variable such as rain
     shows_stations: bool = False
     shows_true_contour: bool = False
 
@@ -178,6 +207,16 @@ LAYERS = {
     "coarse": Layer("Coarse input", "field", lambda o, _: o.reference.coarse, needs_coarse=True),
     "truth": Layer("Truth", "field", lambda o, _: o.reference.truth, needs_truth=True),
     "mean": Layer("Mean or member", "field", _estimate, "{estimate}", shows_stations=True),
+    # Rain is skewed, so its mean smears drizzle over the cells that most members leave dry.
+    "median": Layer(
+        "Median",
+        "field",
+        lambda o, _: np.median(o.estimate.members.numpy(), axis=0),
+        "Median of the members",
+        needs_members=True,
+        only_amounts=True,
+        shows_stations=True,
+    ),
     "spread": Layer("Spread", "spread", lambda o, _: o.spread, needs_members=True),
     "error": Layer(
         "Error",
@@ -224,24 +263,30 @@ def _why_empty(layer: Layer, outcome: Outcome, display: Display) -> str:
         return NO_TRUTH
     if (layer.needs_members or member) and not outcome.complete:
         return "Drawing the members…"
-    if layer.needs_members and not outcome.has_members:
+    if layer.needs_members and not outcome.has_members and outcome.estimate.deviation is None:
         return "This needs an ensemble of two or more"
     if member > (count := len(outcome.estimate.members)):
         return f"The ensemble ends at member {count}"
     return ""
 
 
-def picture(key: str, outcome: Outcome, display: Display) -> Picture:
-    layer = LAYERS[key]
-    note = _why_empty(layer, outcome, display)
-    estimate = f"Member {display.member}" if display.member else "Posterior mean"
+def picture(key: str, outcome: Outcome, display: Display, method: str = "") -> Picture:
+    """A layer of an outcome. Its title is more exact if `method`, which gave it, is known."""
+    layer, estimate = LAYERS[key], outcome.estimate
+    note, scale = _why_empty(layer, outcome, display), SCALES[layer.scale]
+    values, limits = None if note else layer.values(outcome, display), scale.limits(outcome)
+    if values is not None and not estimate.diverged:  # artefacts should look as wild as they are
+        limits = widened(limits, values, centred=scale.centred)
+    name = f"Member {display.member}" if display.member else estimate_name(method, outcome)
+    title = layer.title.format(estimate=name, event=display.event) or layer.name
+    of_method = layer.needs_members or "{estimate}" in layer.title
     return Picture(
-        title=layer.title.format(estimate=estimate, event=display.event) or layer.name,
-        values=None if note else layer.values(outcome, display),
+        title=f"{title}, {estimate.fault}" if of_method and estimate.fault else title,
+        values=values,
         scale=layer.scale,
-        automatic=SCALES[layer.scale].limits(outcome),
+        automatic=limits,
         note=note,
-        of_method=layer.needs_members or "{estimate}" in layer.title,
+        of_method=of_method,
         shows_stations=layer.shows_stations,
         shows_true_contour=layer.shows_true_contour,
     )

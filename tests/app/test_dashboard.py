@@ -53,7 +53,7 @@ def test_on_a_slow_link_the_status_never_runs_ahead_of_the_maps(small):
 
 
 def test_the_threshold_and_its_side_move_the_chance_and_the_contour(small):
-    visitor = small(threshold=18)
+    visitor = small(threshold=18, layer="exceedance")
     before, contour = visitor.image("exceedance"), visitor.column("exceedance", "x", "contour")
     visitor.slide("threshold", "ArrowRight")
     visitor.until("exceedance", "plot.title.text.includes('above 18.5')")
@@ -107,7 +107,7 @@ def test_calibration_is_drawn_for_an_ensemble_only(visitor):
 
 
 def test_a_large_region_is_rasterised_and_sharpens_on_zoom(visitor):
-    visitor.open(region="Western states", method="bilinear")
+    visitor.open(region="Western states", method="bilinear", layer="all")
     (wide,) = visitor.column("truth", "dw")
     assert visitor.image("truth").shape[1] < wide * 24 - 100
     visitor.page.mouse.move(*visitor.pixel("truth", -112, 40))

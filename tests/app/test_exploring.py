@@ -38,8 +38,9 @@ def test_a_box_drawn_on_the_overview_becomes_the_region_unless_it_is_too_large(s
     expect(visitor.page.locator(".failure")).to_contain_text("this server takes 300,000")
 
 
-def test_zoom_and_limits_hold_while_dates_are_stepped_and_played(small):
+def test_zoom_and_held_limits_stay_while_dates_are_stepped_and_played(small):
     visitor = small()
+    visitor.press("Hold")
     scale, home = limits(visitor, "mean"), view(visitor, "mean")
     visitor.page.mouse.move(*visitor.pixel("mean", LON, LAT))
     visitor.page.mouse.wheel(0, -400)
@@ -86,21 +87,21 @@ def test_two_methods_compare_side_by_side_as_a_difference_and_by_swipe(small):
 def test_members_are_browsed_one_by_one_on_a_large_map(small):
     visitor, members = small(members=3), []
     spread = visitor.image("spread")
-    visitor.choose("layer", "Mean or member")
     for number in (1, 2, 3):
         visitor.slide("member", "ArrowRight")
-        visitor.until("large", f"plot.title.text.startsWith('Member {number}')")
-        members.append(visitor.image("large"))
+        visitor.until("mean", f"plot.title.text.startsWith('Member {number}')")
+        members.append(visitor.image("mean"))
     np.testing.assert_allclose(np.std(members, axis=0, ddof=1), spread, atol=1e-3)
     visitor.slide("members", "ArrowLeft")
     visitor.page.wait_for_url(re.compile("member=2"))
     visitor.settle("2 members")
-    np.testing.assert_allclose(visitor.image("large"), members[1], atol=1e-3)
+    np.testing.assert_allclose(visitor.image("mean"), members[1], atol=1e-3)
 
 
 def test_a_clicked_cell_shows_its_ensemble_its_series_and_its_influence(small, sample):
     visitor = small()
-    visitor.click("truth", LON, LAT)
+    visitor.click("mean", LON, LAT)
+    visitor.press("Details")
     visitor.until("cell-series", "data.xs.length == 4 && data.xs[0].length == 4")
     visitor.settle()
     (x,), (y,) = (visitor.column("cell-map", axis, "marks") for axis in "xy")
@@ -140,7 +141,7 @@ def test_stations_are_added_and_removed_by_clicking_and_stay_private(small, arri
 
 
 def test_suggested_stations_are_numbered_on_land(small):
-    visitor = small()
+    visitor = small(layer="spread")
     visitor.press("Suggest stations")
     visitor.until("spread", "data.x.length == 5", "marks")
     assert visitor.column("spread", "text", "marks") == list("12345")
@@ -160,7 +161,7 @@ def test_the_filmstrip_goes_from_noise_to_a_clean_estimate(small):
 
 
 def test_units_limits_shading_and_theme(small):
-    visitor = small()
+    visitor = small(layer="all")
     celsius, error = visitor.image("mean"), visitor.image("error")
     visitor.press("°F")
     visitor.settle("°F")
@@ -168,7 +169,7 @@ def test_units_limits_shading_and_theme(small):
     np.testing.assert_allclose(visitor.image("error"), error * 1.8, atol=1e-3)
     expect(visitor.control("threshold")).to_contain_text("82.4")
 
-    visitor.choose("scale", "Colour limits: Error")
+    visitor.choose("scale", "Colours: Error")
     expect(visitor.control("low", "input")).to_have_value(re.compile("^-"))
     visitor.control("high", "input").fill("9")
     visitor.control("high", "input").press("Enter")

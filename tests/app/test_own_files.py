@@ -77,7 +77,7 @@ def test_without_a_truth_the_views_say_so_and_scores_leave_stations_out(arrive, 
     )
     expect(page.get_by_text("=<b>21</b>")).to_be_visible()
     visitor.choose("layer", "Error")
-    visitor.until("large", "plot.center.some(note => note.text?.includes('needs a truth'))")
+    visitor.until("error", "plot.center.some(note => note.text?.includes('needs a truth'))")
     visitor.press("Scores and spectra")
     expect(page.locator(".scores tbody th")).to_have_count(8)
     expect(page.locator(".scores tbody th").last).to_have_text("bilinear")

@@ -12,6 +12,7 @@ from finefield.app.dashboard.request import Request
 from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.map_set import MapSet
+from finefield.app.dashboard.views.readout import cell_summary
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
@@ -21,8 +22,7 @@ from finefield.experiments.outcome import Outcome
 
 Cell = tuple[int, int]
 CLICK = "Click a cell on a map"
-WHERE = """The star is at longitude {lon:.2f}°, latitude {lat:.2f}°, {height:,.0f} m up. Influence
-is the share of a new station's surprise that each cell would take."""
+INFLUENCE = "Influence is the share of a new station's surprise that each cell would take."
 
 
 class CellValues(NamedTuple):
@@ -55,7 +55,7 @@ class CellView(Tab):
         )
         self.maps, self.where = MapSet(self, (440, 330)), small_print(css_classes=["cell"])
         self.now, self.through = plots.Canvas("cell-members"), plots.Canvas("cell-series")
-        self.top = [self.maps.add(name).plot for name in ("cell-map", "influence")]
+        self.top = [self.maps.add(name).box for name in ("cell-map", "influence")]
         self.depends(*DISPLAY, "cell", "cell_layer", "member", "threshold", "below")
 
     def __panel__(self) -> pn.viewable.Viewable:
@@ -118,7 +118,7 @@ class CellView(Tab):
             state.cell = outcome.reference.middle  # and that draws again
             return
         values = _values(outcome, state.cell)
-        layer = picture(state.cell_layer, outcome, state.display)
+        layer = picture(state.cell_layer, outcome, state.display, request.settings.method)
         self.maps.show(outcome, [layer, self._influence(request, bool(values))])
         if values is None:
             self.now.say(CLICK)
@@ -127,6 +127,4 @@ class CellView(Tab):
             return
         self._draw_members(values)
         self._draw_series()
-        lon, lat = self.maps.chart.lonlat(state.cell)
-        height = outcome.reference.heights[outcome.reference.place(state.cell)]
-        self.where.object = WHERE.format(lon=lon, lat=lat, height=height)
+        self.where.object = f"{cell_summary(state, self.visit.shown)}. {INFLUENCE}"

@@ -79,20 +79,22 @@ class CompareView(Tab):
     def _build(self, mode: str) -> tuple[MapSet, pn.pane.Bokeh]:
         maps = MapSet(self, (440 if mode == "beside" else 920, 520))
         if mode == "difference":
-            return maps, plots.grid([(maps.add(mode).plot, 0, 0)])
+            return maps, plots.grid([(maps.add(mode).box, 0, 0)])
         if mode == "beside":
             return maps, plots.grid(
-                [(maps.add(f"{mode}-{s}").plot, 0, i) for i, s in enumerate(SIDES)]
+                [(maps.add(f"{mode}-{s}").box, 0, i) for i, s in enumerate(SIDES)]
             )
-        a = maps.add("swipe-a", "left", mirrored=True).plot
-        b = maps.add("swipe-b", mirrored=True).plot
-        a.stylesheets, b.stylesheets, b.title.align = [CUT_BEHIND], [CUT], "right"
-        return maps, plots.grid([(a, 0, 0), (b, 0, 0)])
+        a = maps.add("swipe-a", "left", mirrored=True)
+        b = maps.add("swipe-b", mirrored=True)
+        a.plot.stylesheets, b.plot.stylesheets, b.plot.title.align = [CUT_BEHIND], [CUT], "right"
+        return maps, plots.grid([(a.box, 0, 0), (b.box, 0, 0)])
 
     def _picture(self, side: str, shown: Answer) -> Picture:
         state = self.state
         display = replace(state.display, member=getattr(state, f"member_{side}"))
-        found = picture(getattr(state, f"layer_{side}"), shown.outcome, display)
+        found = picture(
+            getattr(state, f"layer_{side}"), shown.outcome, display, shown.request.settings.method
+        )
         method = f", {shown.request.settings.method}" if found.of_method else ""
         return replace(found, title=f"{side.upper()}: {found.title}{method}")
 

@@ -65,6 +65,7 @@ class DiffusionView(Tab):
             row = Picture(title, np.stack([*frames.values()]), scale, SCALES[scale].limits(outcome))
             fields = dict(zip(frames, row.shown(display), strict=True))
             canvas.draw(strip, fields, title, row.colouring(display), outcome.reference.aspect)
+            self.visit.drawn_limits = self.visit.drawn_limits | {scale: row.automatic}
 
         labels = [f"σ = {sigma:.2g}" for sigma in film.sigmas]
         for canvas, (name, title) in zip(self.canvases, ROWS.items(), strict=True):

@@ -10,6 +10,8 @@ from finefield.app.dashboard.visit import Visit
 from finefield.app.plots.layers import SCALES
 from finefield.variables import Variable
 
+END = "The value at the {} end. A diverging scale stays centred on zero."
+LARGEST = 1e5  # as a limit
 SCHEME = "document.documentElement.style.colorScheme = cb_obj.active ? 'dark' : 'light'"
 
 
@@ -24,26 +26,32 @@ def appearance(state: Choices, variable: Variable) -> list[widgets.Widget]:
 
 
 class DisplayView(pn.viewable.Viewer):
+    """It offers the colour scales that are on show, and none on a tab without maps."""
+
     def __init__(self, visit: Visit) -> None:
         super().__init__()
-        self.visit, self.state = visit, visit.state
-        scales = {f"Colour limits: {scale.name}": key for key, scale in SCALES.items()}
+        self.visit, self.state, choice = visit, visit.state, visit.state.param
         self.scale = widgets.Select(
-            options=scales,
-            **explained("scale", "The colour scale whose limits the two boxes set.", width=200),
+            **explained("scale", "The colour scale whose limits the two boxes set.", width=150)
         )
         self.low, self.high = (
-            widgets.FloatInput(
-                value=None,
-                step=0.5,
-                **explained(
-                    name,
-                    f"The value at the {name} end. A diverging scale stays centred on zero.",
-                    width=75,
-                ),
-            )
-            for name in ("low", "high")
+            widgets.FloatInput(step=0.5, **explained(end, END.format(end), width=70))
+            for end in ("low", "high")
         )
+        self.for_maps = [
+            self.scale,
+            self.low,
+            self.high,
+            button("hold-limits", "Hold", "Keep these limits as the date changes.", self._hold),
+            button(
+                "automatic-limits",
+                "Automatic",
+                "Let every colour scale follow the maps again.",
+                lambda: choice.update(limits={}),
+            ),
+            control(widgets.Checkbox, choice.shade, width=90, margin=(6, 5)),
+            control(widgets.Checkbox, choice.towns, width=60, margin=(6, 5)),
+        ]
         self._showing = False
         for box in (self.low, self.high):
             box.param.watch(self._edited, "value")
@@ -53,43 +61,37 @@ class DisplayView(pn.viewable.Viewer):
         self._show()
 
     def __panel__(self) -> pn.viewable.Viewable:
-        choice = self.state.param
-        return toolbar(
-            self.scale,
-            self.low,
-            self.high,
-            button(
-                "automatic-limits",
-                "Automatic",
-                "Fit every colour scale to the maps again.",
-                lambda: choice.update(limits={}),
-            ),
-            pn.layout.HSpacer(),
-            control(widgets.Checkbox, choice.shade, width=90, margin=(6, 5)),
-            *appearance(self.state, self.state.source.variable),
-        )
+        looks = appearance(self.state, self.state.source.variable)
+        return toolbar(*self.for_maps, pn.layout.HSpacer(), *looks)
+
+    def _hold(self) -> None:
+        self.state.limits = self.visit.drawn_limits | self.state.limits
 
     def _show(self, *_: object) -> None:
-        key, display = self.scale.value, self.state.display
-        limits = (self.visit.drawn_limits | self.state.limits).get(key)
+        if self._showing:
+            return
+        drawn, typed, display = self.visit.drawn_limits, self.state.limits, self.state.display
         self._showing = True
         with pn.io.unlocked():  # or the second box could change under what is being typed in it
-            for place, box in enumerate((self.low, self.high)):
-                box.value = (
-                    round(display.shown(limits[place], SCALES[key].units), 3) if limits else None
-                )
+            for widget in self.for_maps:
+                widget.visible = bool(drawn)
+            if drawn:
+                key = self.scale.value if self.scale.value in drawn else next(iter(drawn))
+                names = {f"Colours: {SCALES[each].name}": each for each in drawn}
+                self.scale.param.update(options=names, value=key)
+                for box, end in zip((self.low, self.high), (drawn | typed)[key], strict=True):
+                    box.value = round(display.shown(end, SCALES[key].units), 3)
         self._showing = False
 
     def _edited(self, event: param.parameterized.Event) -> None:
+        if self._showing or self.scale.value is None:
+            return
         scale, low, high = SCALES[self.scale.value], self.low.value, self.high.value
-        if self._showing or (typed := event.new) is None:
-            return
-        if scale.centred:
-            low, high = -abs(typed), abs(typed)
-        if low is None or high is None:
-            return
-        if low < high:
+        if scale.centred and event.new is not None:
+            low, high = -abs(event.new), abs(event.new)
+        if low is not None and high is not None and -LARGEST < low < high < LARGEST:
             limits = tuple(self.state.display.native(end, scale.units) for end in (low, high))
             self.state.limits = self.state.limits | {self.scale.value: limits}
         else:
-            self.visit.complaint = "The low end of a colour scale must lie below its high end."
+            self.visit.complaint = "A colour scale needs two numbers, the low one below the high."
+            self._show()

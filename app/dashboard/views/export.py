@@ -19,7 +19,7 @@ from finefield.app.dashboard.views.figure import maps_figure
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.widgets import explained, toolbar
 from finefield.app.dashboard.visit import Visit
-from finefield.app.plots.layers import picture
+from finefield.app.plots.layers import on_common_limits, picture
 from finefield.data.writing import write_result
 from finefield.errors import InputError
 from finefield.experiments.trial import Network
@@ -81,7 +81,9 @@ def _figure(service: Service, request: Request, state: State) -> bytes:
     source, display, buffer = service.source, state.display, io.BytesIO()
     outcome = service.outcome(request, Ticket())
     keys = source.six_maps if state.layer == OVERVIEW else [state.layer]
-    pictures = [picture(key, outcome, display) for key in keys]
+    pictures = on_common_limits(
+        [picture(key, outcome, display, request.settings.method) for key in keys]
+    )
     if pictures[0].note:
         raise InputError(f"There is no map to save. {pictures[0].note}.")
     date, method = source.dates[request.day], request.settings.method

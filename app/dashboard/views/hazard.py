@@ -62,7 +62,7 @@ class HazardView(Tab):
         if source.has_period:
             event.append(control(widgets.IntSlider, choice.span))
         bar = toolbar(*event, control(widgets.RadioButtonGroup, choice.statistic, width=270))
-        cells: list[tuple] = [(each.plot, *divmod(n, 2)) for n, each in enumerate(self.maps.maps)]
+        cells: list[tuple] = [(each.box, *divmod(n, 2)) for n, each in enumerate(self.maps.maps)]
         for row, canvas in enumerate(self.totals.values()):
             cells.append((canvas.box, row, 2, 2 // len(self.totals), 1))
         return pn.Column(bar, plots.grid(cells), small_print(NOTE), sizing_mode="stretch_both")

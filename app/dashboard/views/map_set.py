@@ -1,17 +1,19 @@
 """Maps that pan and zoom together, with stations, marks and outlines in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import panel as pn
 from bokeh import events
 
 from finefield.app.dashboard.views import plots
-from finefield.app.dashboard.views.map_plot import IMAGE, MapPlot
+from finefield.app.dashboard.views.map_plot import IMAGE, BareMap, MapPlot, Thumbnail
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.viewport import Viewport
 from finefield.app.plots import geography, palette
-from finefield.app.plots.layers import Picture
+from finefield.app.plots.layers import Picture, on_common_limits
 from finefield.experiments.outcome import Outcome
 
 FEWEST_PIXELS = 320  # per side of a raster, however small its frame
@@ -20,35 +22,51 @@ BLANK: dict[str, list] = {name: [] for name in IMAGE}
 
 
 class MapSet:
-    def __init__(self, tab: Tab, frame: tuple[int, int] = (260, 260)) -> None:
+    """`on_tap` is given a tapped cell, and how many cells away a tap still reaches."""
+
+    def __init__(
+        self,
+        tab: Tab,
+        frame: tuple[int, int] = (260, 260),
+        on_tap: Callable[[tuple[int, int], float], None] | None = None,
+    ) -> None:
         self.tab, self.visit, self.state = tab, tab.visit, tab.state
-        self.chart = self.state.source.chart
+        self.chart, self.on_tap = self.state.source.chart, on_tap or self.visit.click
         self.viewport = Viewport(self.chart, self.state, frame, self._refresh)
-        self.shared, self.maps = self.viewport.shared, list[MapPlot]()
+        self.shared, self.maps = self.viewport.shared, list[BareMap]()
+        self.visible = True  # False while its tab shows another set
         self._drawn: tuple[Outcome, Sequence[Picture]] | None = None
-        self.state.watch(self._refresh, ["zoom", "added", "cell", "suggest"])
+        self.state.watch(self._refresh, ["zoom", "added", "cell", "suggest", "towns"])
         self.visit.suggestions.param.watch(self._refresh, "result")
 
-    def add(self, name: str, bar: str = "right", mirrored: bool = False) -> MapPlot:
-        added = MapPlot(name, self.shared, bar, mirrored)
-        self.viewport.watch(added.plot)
-        added.plot.on_event(events.Tap, self._tapped)
+    def _added[Map: BareMap](self, added: Map) -> Map:
+        self.viewport.watch(added)
         self.maps.append(added)
         return added
 
+    def add(self, name: str, *arguments: Any, **options: Any) -> MapPlot:
+        """The other arguments are those of `MapPlot`."""
+        added = MapPlot(name, self.shared, *arguments, **options)
+        added.plot.on_event(events.Tap, self._tapped)
+        return self._added(added)
+
+    def add_thumbnail(self, name: str) -> Thumbnail:
+        return self._added(Thumbnail(name, self.shared))
+
     def _tapped(self, event: events.Tap) -> None:
-        left, _, right, _ = self.viewport.view
-        cells_across = (right - left) / (self.chart.x[1] - self.chart.x[0])
-        reach = CLICK_REACH * cells_across / self.viewport.frame[0]
-        self.visit.click(self.chart.cell_at(event.x, event.y), max(1.5, reach))
+        left, bottom, right, top = self.viewport.view
+        if left <= event.x <= right and bottom <= event.y <= top:  # and not on an axis or a title
+            cells_across = (right - left) / (self.chart.x[1] - self.chart.x[0])
+            reach = CLICK_REACH * cells_across / self.viewport.frame[0]
+            self.on_tap(self.chart.cell_at(event.x, event.y), max(1.5, reach))
 
     def _refresh(self, *_: object) -> None:
-        if self._drawn and self.tab.visible:
+        if self._drawn and self.visible and self.tab.visible:
             with pn.io.unlocked():
                 self.show(*self._drawn)
 
-    def _raster(self, values: np.ndarray, outcome: Outcome) -> dict[str, list]:
-        width, height = (max(FEWEST_PIXELS, side) for side in self.viewport.frame)
+    def _raster(self, values: np.ndarray, outcome: Outcome, frame: tuple[int, int]) -> dict:
+        width, height = (max(FEWEST_PIXELS, side) for side in frame)
         window, view = outcome.reference.window, self.viewport.view
         return self.chart.image(*self.chart.raster(values, window, view, (width, height)))
 
@@ -66,7 +84,8 @@ class MapSet:
         size = round(float(np.clip(gap / 3, 1.2, 9)), 1)
         ring = palette.RINGS[self.state.source.variable.accumulates]
         for each in self.maps:
-            each.parts["stations"].glyph.update(size=size, line_width=size / 6, line_color=ring)
+            if dots := each.parts.get("stations"):
+                dots.glyph.update(size=size, line_width=size / 6, line_color=ring)
 
     def _draw_marks(self, outcome: Outcome) -> None:
         state, suggested = self.state, self.visit.suggestions.result
@@ -82,14 +101,24 @@ class MapSet:
             self.chart.points(np.array(cells)) | {"marker": markers, "text": texts},
         )
 
+    def _with_value(self, picture: Picture, outcome: Outcome) -> Picture:
+        """With a note of its value at the star, for screens that have no hover."""
+        place, display = outcome.reference.place(self.state.cell), self.state.display
+        if place is None or picture.values is None or picture.note:
+            return picture
+        value = display.shown(picture.values[place], picture.measure)
+        return replace(picture, note=f"★ {value:.2f} {picture.colouring(display).units}")
+
     def show(self, outcome: Outcome, pictures: Sequence[Picture]) -> None:
         """Draw one picture on each map. `outcome` gives the region and the stations."""
         self._drawn, reference, display = (outcome, pictures), outcome.reference, self.state.display
         self.viewport.place(self.chart.extent(reference.window))
-        if any(picture.shows_stations for picture in pictures):
+        pairs = list(zip(self.maps, on_common_limits(pictures), strict=True))
+        in_full = [picture for each, picture in pairs if isinstance(each, MapPlot)]
+        if any(picture.shows_stations for picture in in_full):
             self._draw_stations(outcome)
         self._draw_marks(outcome)
-        if any(picture.shows_true_contour for picture in pictures):
+        if any(picture.shows_true_contour for picture in in_full):
             contour: dict = {"x": [], "y": []}
             if reference.truth is not None:
                 contour = self.chart.contour(reference.truth, reference.window, display.threshold)
@@ -97,12 +126,13 @@ class MapSet:
         shadows = BLANK
         if self.state.shade:
             darkness = geography.shadows(reference.heights, reference.cell_side, reference.aspect)
-            shadows = self._raster(darkness, outcome)
+            shadows = self._raster(darkness, outcome, self.viewport.frame)
         plots.send(self.shared.shadows, shadows)
-        for each, picture in zip(self.maps, pictures, strict=True):
-            empty = picture.values is None
-            each.show(
-                picture, display, BLANK if empty else self._raster(picture.shown(display), outcome)
-            )
-        limits = {p.scale: p.automatic for p in pictures if p.values is not None}
-        self.visit.note_limits(reference.window, limits)
+        for each, picture in pairs:
+            frame, raster = (0, 0), BLANK
+            if isinstance(each, MapPlot):
+                frame, picture = self.viewport.frame, self._with_value(picture, outcome)
+            if picture.values is not None:
+                raster = self._raster(picture.shown(display), outcome, frame)
+            each.show(picture, display, raster)
+        self.visit.drawn_limits = {picture.scale: picture.automatic for picture in in_full}

@@ -1,55 +1,126 @@
-"""Six linked maps, or one large one."""
+"""One large map with the others as thumbnails, or six maps of one size."""
+
+import math
+from functools import partial
 
 import panel as pn
+from bokeh import events, models
 from panel import widgets
 
 from finefield.app.dashboard.state import OVERVIEW
-from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.map_set import MapSet
+from finefield.app.dashboard.views.place_search import place_search
+from finefield.app.dashboard.views.readout import Readout
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
-from finefield.app.dashboard.views.widgets import control, member_slider, small_print, toolbar
+from finefield.app.dashboard.views.widgets import PHONE, button, control, member_slider, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots.layers import picture
 
-COLUMNS = 3
-KEY = "Dots are stations; crosses are likely outliers. {}Click a cell."
-CONTOUR = "The black line is where the truth crosses the threshold. "
+ANSWER = "mean"
+# The large map takes the room that its shape can fill, and the thumbnails have the rest.
+STAGE = """:host {
+  container-type: size; min-height: 300px;
+  display: grid !important; grid-template: auto 1fr / auto 1fr
+}
+.large {
+  grid-area: 1 / 1 / 3 / 2; height: 100cqh !important;
+  width: min(100cqw - 170px, (100cqh - var(--up)) * var(--aspect) + var(--across)) !important
+}
+.thumbnails { grid-area: 1 / 2 / 3 / 3 }
+@container (aspect-ratio < 1.1) or (width < 500px) {
+  .large {
+    grid-area: 1 / 1 / 2 / 3; width: 100cqw !important;
+    height: min(78cqh, (100cqw - var(--across)) / var(--aspect) + var(--up)) !important
+  }
+  .thumbnails { grid-area: 2 / 1 / 3 / 3 }
+}"""
+STACKED = f"@media {PHONE} {{ :host {{ min-height: 2100px }} }}"
+
+
+def _tiles(boxes: list[models.Column], css: str = "") -> models.Row:
+    """Five or six maps in as many columns as suit the shape of the room that they are given."""
+    rules = [":host { container-type: size; flex-wrap: wrap }", css]
+    for least_aspect, columns in ((0, 1), (0.4, 2), (0.95, 3), (2.4, len(boxes))):
+        rules.append(f"""@container (aspect-ratio > {least_aspect}) {{ .bk-Column {{
+          flex: none !important; width: {99.9 / columns}% !important;
+          height: {99.9 / math.ceil(len(boxes) / columns)}cqh !important
+        }} }}""")
+    return models.Row(*boxes, sizing_mode="stretch_both", stylesheets=["\n".join(rules)])
 
 
 class MapsView(Tab):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.keys = self.state.source.six_maps
+        state = self.state
         self.layouts: dict[bool, tuple[MapSet, pn.pane.Bokeh]] = {}  # by whether it has six maps
-        bar = toolbar(
-            control(widgets.Select, self.state.param.layer, width=150, label=""),
-            member_slider(self.state, "member"),
-            small_print(KEY.format(CONTOUR if self.state.source.has_truth else "")),
+        self.switch = button(
+            "six-maps", "", "Show six maps of one size, or one large.", self._switch, width=80
         )
-        self.page = pn.Column(bar, sizing_mode="stretch_both")
-        self._layout(self.state.layer == OVERVIEW)
+        bar = toolbar(
+            control(widgets.Select, state.param.layer, width=135, label=""),
+            self.switch,
+            place_search(visit),
+            member_slider(state, "member"),
+        )
+        self.readout = Readout(visit)
+        self.page = pn.Column(bar, self.readout, sizing_mode="stretch_both")
+        self._layout(state.layer == OVERVIEW)
         self.depends(*DISPLAY, "threshold", "below", "layer", "member")
+        state.watch(self.readout.draw, ["cell", "click"])
 
     def __panel__(self) -> pn.viewable.Viewable:
         return self.page
 
+    @property
+    def keys(self) -> list[str]:
+        """Of the layers on show, the large one first. The answer takes its place among the rest."""
+        six, layer = self.state.source.six_maps, self.state.layer
+        if layer == OVERVIEW:
+            return six
+        others = [key for key in six if key != ANSWER]
+        if layer != ANSWER:
+            others[others.index(layer) if layer in others else 0] = ANSWER
+        return [layer, *others]
+
+    def _switch(self) -> None:
+        self.state.layer = ANSWER if self.state.layer == OVERVIEW else OVERVIEW
+
+    def _enlarge(self, place: int, event: events.Tap) -> None:
+        self.state.layer = self.keys[place]
+
+    def _six(self) -> tuple[MapSet, models.Row]:
+        maps = MapSet(self, (260, 250))
+        return maps, _tiles([maps.add(key).box for key in self.keys], STACKED)
+
+    def _stage(self) -> tuple[MapSet, models.Row]:
+        maps, (first, *others) = MapSet(self, (450, 570)), self.keys
+        large = maps.add(first, heading=self.state.source.quantity).box
+        large.css_classes = ["large"]
+        for place, key in enumerate(others, start=1):
+            thumbnail = maps.add_thumbnail(key)
+            thumbnail.plot.on_event(events.Tap, partial(self._enlarge, place))
+        thumbnails = _tiles([each.box for each in maps.maps[1:]])
+        thumbnails.css_classes = ["thumbnails"]
+        return maps, models.Row(large, thumbnails, stylesheets=[STAGE])
+
     def _layout(self, six: bool) -> MapSet:
         if six not in self.layouts:
-            maps = MapSet(self, (260, 250) if six else (970, 570))
-            names = self.keys if six else ["large"]
-            pane = plots.grid(
-                [(maps.add(n).plot, *divmod(i, COLUMNS)) for i, n in enumerate(names)]
-            )
-            self.layouts[six] = maps, pane
-            self.page.append(pane)
-        for kind, (_, pane) in self.layouts.items():
-            pane.visible = kind == six
+            maps, row = self._six() if six else self._stage()
+            row.sizing_mode = "stretch_both"
+            self.layouts[six] = maps, pn.pane.Bokeh(row, sizing_mode="stretch_both", margin=0)
+            self.page.append(self.layouts[six][1])
+        for kind, (maps, pane) in self.layouts.items():
+            pane.visible = maps.visible = kind == six
+            for each, key in zip(maps.maps, self.keys, strict=True):
+                each.plot.name = key if pane.visible else ""
+        self.switch.label = "One map" if six else "Six maps"
         return self.layouts[six][0]
 
     def draw(self) -> None:
+        maps = self._layout(self.state.layer == OVERVIEW)
+        self.readout.draw()
         if shown := self.visit.shown:
-            six, display = self.state.layer == OVERVIEW, self.state.display
-            keys = self.keys if six else [self.state.layer]
-            self._layout(six).show(
-                shown.outcome, [picture(key, shown.outcome, display) for key in keys]
+            outcome, method = shown.outcome, shown.request.settings.method
+            maps.show(
+                outcome, [picture(key, outcome, self.state.display, method) for key in self.keys]
             )

@@ -66,8 +66,10 @@ class OverviewView(pn.viewable.Viewer):
 
     def _drawn(self, event: events.SelectionGeometry) -> None:
         if event.final:
-            corners = tuple(event.geometry[name] for name in ("x0", "y0", "x1", "y1"))
-            self.visit.draw_region(self.chart.region(corners))
+            left, right = sorted(event.geometry[name] for name in ("x0", "x1"))
+            bottom, top = sorted(event.geometry[name] for name in ("y0", "y1"))
+            window = self.chart.cells_seen((left, bottom, right, top), self.chart.whole)
+            self.visit.draw_region(self.chart.region(window))
 
     def _outline(self, *_: object) -> None:
         try:

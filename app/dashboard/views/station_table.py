@@ -110,8 +110,8 @@ class StationTableView(Tab):
     def draw(self) -> None:
         state, roster = self.state, self.roster.result
         if self.visit.shown:
-            outcome = self.visit.shown.outcome
-            mean = picture("mean", self.visit.shown, state.display)
+            request, outcome = self.visit.shown
+            mean = picture("mean", outcome, state.display, request.settings.method)
             self.maps.show(outcome, [replace(mean, shows_stations=True)])
         if roster and self._listed != (roster, state.fahrenheit):
             self._listed = roster, state.fahrenheit
