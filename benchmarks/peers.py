@@ -1,13 +1,14 @@
 """Time and skill beside other samplers and PyKrige: python benchmarks/peers.py CONUS [PART ...]
 
 It needs `pip install ".[benchmarks]"`. The cases are one test field in each of the benchmark's
-four boxes, with 1% of the cells observed exactly. Ensembles have 8 members.
+four boxes, with 1% of the cells observed exactly. Ensembles have 8 members. Each part takes under
+three minutes on two cores, unless --full-search is given.
 """
 
 import argparse
 import copy
-import itertools
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,36 +26,38 @@ from finefield.experiments.sample import BENCHMARK_REGIONS
 from finefield.experiments.study import EXACT_OBS_ERROR, PAPER_OBS_ERROR
 from finefield.experiments.testbed import Testbed
 from finefield.experiments.trial import Network, Trial
-from finefield.methods import METHODS, Method, solve
+from finefield.methods import METHODS, Estimate, Method, solve
 
-NEAR = 1.1  # a rival's CRPS over ours, up to which it counts as being as good
-OVER_SIX_STEPS, OVER_AZULA, OVER_PYKRIGE = 2, 15, 5
+OURS = "kalman-flow"
+OVER_SIX_STEPS, OVER_AZULA, OVER_PYKRIGE = 2, 5, 5
 SEARCH_MEMBERS = 2  # the fair CRPS is then noisier, but not biased
 
 
-def open_trials(conus: Path) -> list[Trial]:
+def open_trials(conus: Path, share: float) -> list[Trial]:
+    """`share` is how much of each box's sides is kept."""
     fields = {path.stem: finefield.open_field(path) for path in sorted(conus.glob("test/*.nc"))}
     testbed = Testbed.of(fields, finefield.open_field(conus / "elevation.nc", "height"))
-    model, regions = finefield.load_model(), enumerate(BENCHMARK_REGIONS.values())
-    return [Trial(model, testbed, 2 * number, region) for number, region in regions]
+    model, trials = finefield.load_model(), []
+    for number, (west, south, east, north) in enumerate(BENCHMARK_REGIONS.values()):
+        region = west, south, west + share * (east - west), south + share * (north - south)
+        trials.append(Trial(model, testbed, 2 * number, region))
+    trials[0].downscale(trials[0].stations(Network(1.0)), members=2)  # libraries set themselves up
+    return trials
 
 
-def skill(trials: list[Trial], method: str, obs_error: float, members: int = 8) -> dict:
-    found = []
+def scored(trials: list[Trial], method: str, obs_error: float, density: float = 1.0, **options):
+    """The time of whole calls, from labelled arrays to the dataset, and their skill."""
+    found, seconds = [], []
     for trial in trials:
-        task = trial.task(Network(1.0), obs_error)
-        estimate = solve(task.problem, finefield.Settings(method, members, "auto"))
-        found.append(measure(estimate, task, ()))
+        task = trial.task(Network(density), obs_error)
+        call = partial(trial.downscale, task.stations, method=method, obs_error=obs_error)
+        elapsed, result = timed(partial(call, **options), least=0.5)
+        maps = (torch.tensor(result[name].values) for name in ("posterior_mean", "ensemble"))
+        found.append(measure(Estimate(*maps), task, ()))
+        seconds.append(elapsed)
     crps = np.mean([dict(zip(f["names"], f["scores"], strict=True))["crps"] for f in found])
     least, most = spectrum_ratios(np.sum([f["spectra"] for f in found], axis=0))
-    return {"CRPS": crps, "least power": least, "most power": most}
-
-
-def cold(trials: list[Trial], method: str, obs_error: float) -> float:
-    """Whole calls, from labelled arrays to the dataset."""
-    options = {"method": method, "obs_error": obs_error, "guidance": "auto"}
-    calls = [(trial, trial.stations(Network(1.0))) for trial in trials]
-    return float(np.mean([timed(lambda t=t, s=s: t.downscale(s, **options))[0] for t, s in calls]))
+    return {"seconds": np.mean(seconds), "CRPS": crps, "least power": least, "most power": most}
 
 
 def with_a_full_size_denoiser(trial: Trial) -> Trial:
@@ -67,36 +70,59 @@ def with_a_full_size_denoiser(trial: Trial) -> Trial:
     return Trial(finefield.Downscaler(model), trial.data, trial.index, trial.region)
 
 
-def search_azula(trials: list[Trial], ours: float) -> dict[str, float]:
-    """Settings with their assumed error: the best of DPS, and the cheapest that is near ours.
+def search_azula(trials: list[Trial], is_full: bool) -> dict[str, float]:
+    """The best setting of DPS and that of MMPS, each with its assumed error.
 
-    If none is near, the best of all stands in, and its time is a lower bound.
+    The short search keeps to the most steps and iterations, where the full one found its best.
     """
     found: dict[tuple[str, float], float] = {}
-    settings = sorted(rivals.azula_methods().items(), key=lambda item: item[1][0])
-    for _, tier in itertools.groupby(settings, lambda item: item[1][0]):
-        for name, (_, method) in tier:
-            METHODS[name] = method
-            for error in (EXACT_OBS_ERROR, 0.25)[: 1 + name.startswith("MMPS")]:  # DPS takes none
-                found[name, error] = skill(trials, name, error, SEARCH_MEMBERS)["CRPS"]
-        best = min(found, key=found.get)
-        print(f"The best of {len(found)} settings: {best}, {found[best]:.3f}", flush=True)
-        if found[best] <= NEAR * ours:
-            break
-    return dict([min((key for key in found if key[0].startswith("DPS")), key=found.get), best])
+    cases = trials if is_full else trials[:2]
+    for name, method in rivals.azula_methods(is_full).items():
+        METHODS[name] = method
+        for error in (EXACT_OBS_ERROR, 0.25) if name.startswith("MMPS") else (EXACT_OBS_ERROR,):
+            found[name, error] = scored(cases, name, error, members=SEARCH_MEMBERS)["CRPS"]
+    print(f"Tried {len(found)} settings of azula on {len(cases)} cases.", flush=True)
+    kinds = ([key for key in found if key[0].startswith(kind)] for kind in ("DPS", "MMPS"))
+    return dict(min(keys, key=found.get) for keys in kinds)
 
 
-def samplers(trials: list[Trial]) -> bool:
+def compared(rows: dict[str, dict]) -> pd.DataFrame:
+    table = pd.DataFrame(rows).T
+    table["over the first"] = table["seconds"] / table["seconds"].iloc[0]
+    print(table.round(3).to_string(na_rep=""))
+    return table
+
+
+def azula(trials: list[Trial], is_full: bool = False) -> bool:
+    """Ours must beat azula's best CRPS in a fifth of its time.
+
+    azula runs the denoiser that `kalman-sda` does. `kalman-flow` needs its own network, since its
+    noise is not white.
+    """
+    theirs = search_azula(trials, is_full)
+    errors = dict.fromkeys((OURS, "kalman-sda"), EXACT_OBS_ERROR) | theirs
+    table = compared({method: scored(trials, method, error) for method, error in errors.items()})
+    best = table.loc[table.loc[list(theirs), "CRPS"].idxmin()]
+    return table.loc[OURS, "CRPS"] < best["CRPS"] and best["over the first"] >= OVER_AZULA
+
+
+def stability(trials: list[Trial]) -> bool:
+    """With exact stations, no λ may leave our sampler's CRPS above that of its prior."""
+    crps = partial(scored, trials, OURS, EXACT_OBS_ERROR)
+    prior = crps(guidance=0)["CRPS"]
+    rows = {d: {g: crps(d, guidance=g)["CRPS"] for g in (0.1, 1, 50)} for d in (0.1, 1, 10)}
+    table = pd.DataFrame(rows).rename_axis(index="λ", columns="density") / prior
+    print(f"The CRPS over the prior's, which is {prior:.3f}:\n{table.round(3)}")
+    return bool(table.max(axis=None) <= 1)
+
+
+def six_steps(trials: list[Trial]) -> bool:
     METHODS["six steps"] = Method("", rivals.six_step, is_ensemble=True, guided=True)
     errors = {"kalman-sda": EXACT_OBS_ERROR, "six steps": EXACT_OBS_ERROR, "sda": PAPER_OBS_ERROR}
-    errors |= search_azula(trials, skill(trials, "kalman-sda", EXACT_OBS_ERROR)["CRPS"])
-    rows = {m: {"seconds": cold(trials, m, e), **skill(trials, m, e)} for m, e in errors.items()}
-    azula, large = list(rows)[-1], list(map(with_a_full_size_denoiser, trials))
-    rows["six steps, full size"] = {"seconds": cold(large, "six steps", EXACT_OBS_ERROR)}
-    table = pd.DataFrame(rows).T
-    ratios = table["over ours"] = table["seconds"] / table["seconds"].iloc[0]
-    print(table.round(3).to_string(na_rep=""))
-    return ratios["six steps"] >= OVER_SIX_STEPS and ratios[azula] >= OVER_AZULA
+    rows = {method: scored(trials, method, error) for method, error in errors.items()}
+    large = scored(list(map(with_a_full_size_denoiser, trials)), "six steps", EXACT_OBS_ERROR)
+    rows["six steps, full size"] = {"seconds": large["seconds"]}
+    return compared(rows).loc["six steps", "over the first"] >= OVER_SIX_STEPS
 
 
 def _means_at(trial: Trial, density: float) -> dict[str, float]:
@@ -129,11 +155,14 @@ def pykrige(trials: list[Trial]) -> bool:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (samplers, pykrige)}
+    parts = {part.__name__: part for part in (azula, stability, six_steps, pykrige)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("conus", type=Path, help="It holds elevation.nc and test/.")
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--full-search", action="store_true", help="Try 128 settings of azula.")
+    parser.add_argument("--share", type=float, default=1.0, help="Of each box's sides, to try it.")
     arguments = parser.parse_args()
-    trials = open_trials(arguments.conus)
+    parts["azula"] = partial(azula, is_full=arguments.full_search)
+    trials = open_trials(arguments.conus, arguments.share)
     met = [parts[name](trials) for name in arguments.parts]
     sys.exit(int(not all(met)))

@@ -115,15 +115,15 @@ def _dps(steps: int, zeta: float, ours: Denoiser, seen: Observations) -> Sampler
     return DPSSampler(ours, seen.values, seen.pick, zeta=zeta, steps=steps, silent=True)
 
 
-def azula_methods() -> dict[str, tuple[int, Method]]:
-    """By name: a setting's network passes, forward and backward, and its method."""
+def azula_methods(is_full: bool) -> dict[str, Method]:
+    """By a name that spells its settings. Unless `is_full`, only the most steps and iterations."""
     methods = {}
-    for steps, highest in itertools.product((4, 8, 16, 32), (10, 80)):
-        for iterations, eta in itertools.product((1, 2, 4), (0, 1)):
+    all_steps, all_iterations = ((4, 8, 16, 32), (1, 2, 4)) if is_full else ((32,), (4,))
+    for steps, highest in itertools.product(all_steps, (10, 80)):
+        for iterations, eta in itertools.product(all_iterations, (0, 1)):
             name = f"MMPS, {steps} steps from σ {highest}, {iterations} iterations, η {eta}"
-            method = _by_azula(partial(_mmps, steps, iterations, eta), highest)
-            methods[name] = steps * (2 + iterations), method
+            methods[name] = _by_azula(partial(_mmps, steps, iterations, eta), highest)
         for zeta in (200, 500, 1000, 2000):
             name = f"DPS, {steps} steps from σ {highest}, ζ {zeta}"
-            methods[name] = 2 * steps, _by_azula(partial(_dps, steps, zeta), highest)
+            methods[name] = _by_azula(partial(_dps, steps, zeta), highest)
     return methods
