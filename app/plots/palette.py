@@ -24,8 +24,12 @@ DIVERGED = "#e8384f"
 # Okabe and Ito's set, with greys for the methods that use no stations.
 LINES = {
     "kalman-sda": "#0072b2",
+    "kalman-flow": "#3f51d7",
     "kalman": "#56b4e9",
     "sda": "#d55e00",
+    "edm": "#8c510a",
+    "dps": "#cc79a7",
+    "mmps": "#009e73",
     "height-kriging": "#b2182b",
     "drift-kriging": "#009e73",
     "kriging": "#cc79a7",
