@@ -1,8 +1,8 @@
-"""The second paper's protocol, the look of rain, and real rain gauges.
+"""The second paper's protocol, and real rain gauges.
 
     python benchmarks/protocols.py DATA MODELS [PART ...] [--validation]
 
-DATA holds oregon-2000/, rain/ and valparaiso-1983/. The Oregon models are trained into MODELS from
+DATA holds oregon-2000/ and valparaiso-1983/. The Oregon models are trained into MODELS from
 benchmarks/recipes/, unless they are there already.
 """
 
@@ -12,66 +12,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
+from rain import FACTOR, coarsened, scores, whole_blocks
 
 import finefield
 from finefield.core.space import TRANSFORMS
 from finefield.data import fields, times
 from finefield.data.climatology import build_climatology
-from finefield.data.grids import grid_of, spacing
+from finefield.data.grids import spacing
 from finefield.data.reading import open_field
 from finefield.diagnostics.persistence import day_to_day
-from finefield.diagnostics.skill import expected_squared_error, fair_crps, rmse
-from finefield.diagnostics.spectra import radial_spectrum
-from finefield.downscaler import Downscaler, asset
+from finefield.diagnostics.skill import fair_crps
+from finefield.downscaler import Downscaler
 from finefield.training.recipe import load_recipe, read_recipe
 from finefield.training.train import train
 from finefield.variables import VARIABLES
 
-FACTOR, MEMBERS = 4, 12
-WET = 0.1 - 1e-6  # mm
 FOLDS = 4
 OREGON = {"temperature": ("tmmx", "maximum"), "precipitation": ("pr", "sum")}
-
-
-def whole_blocks(field: xr.DataArray) -> xr.DataArray:
-    field = fields.canonical(field, "The field")
-    return field[..., *(slice(n // FACTOR * FACTOR) for n in field.shape[-2:])]
-
-
-def coarsened(field: xr.DataArray) -> xr.DataArray:
-    return field.coarsen(dict.fromkeys(field.dims[-2:], FACTOR)).mean(keep_attrs=True)
-
-
-def scores(model: Downscaler, truth: xr.DataArray, terrain: xr.DataArray, **options) -> dict:
-    """Pooled over all cells and times, from exact block means and no stations."""
-    inputs = coarsened(truth), terrain
-    options = {"coarse_error": 0, "members": MEMBERS, "represents": "analysis"} | options
-    maps = model.downscale(*inputs, **options).ensemble.values
-    true = fields.read_variable(truth, model.model.variable, "The truth")
-    members, values = maps.reshape(MEMBERS, -1), true.ravel()
-    bilinear, guess = (
-        np.abs(model.downscale(*inputs, **options | {"method": name}).posterior_mean.values - true)
-        for name in ("bilinear", "first-guess")
-    )
-    row = {
-        "times": len(true),
-        "interpolation MAE": bilinear.mean(),
-        "first guess ratio": guess.mean() / bilinear.mean(),
-        "CRPS ratio": fair_crps(members, values) / bilinear.mean(),
-        "spread/skill": expected_squared_error(members).mean() ** 0.5
-        / rmse(members.mean(0) - values),
-    }
-    height, width = grid_of(truth).cell_km()
-    (frequency, ours), (_, theirs) = (radial_spectrum(m, width / height) for m in (maps, true))
-    ratios = (ours / theirs)[frequency <= 1 / 3]
-    row |= {"least power": ratios.min(), "most power": ratios.max()}
-    if model.model.variable.accumulates:
-        row["wet %"], row["true wet %"] = (
-            100 * (members >= WET).mean(),
-            100 * (values >= WET).mean(),
-        )
-        row["99.9th ratio"] = np.quantile(members, 0.999) / np.quantile(values, 0.999)
-    return row
 
 
 def trained(variable: str, arguments: argparse.Namespace, kind: str, /, **changes) -> Downscaler:
@@ -119,21 +76,6 @@ def oregon(arguments: argparse.Namespace) -> dict:
     return rows
 
 
-def texture(arguments: argparse.Namespace) -> dict:
-    """The shipped model, without a climatology. Of the radar's hours, every tenth that has rain."""
-    model, sample = finefield.load_model("precipitation"), asset("precipitation-sample.nc")
-    florence = [whole_blocks(open_field(sample, name)) for name in ("precipitation", "height")]
-    path = arguments.data / "rain" / "pr_hourly_1km_cance_20140915-20150115.nc"
-    radar = whole_blocks(open_field(path, "precipitation", step="1h")).load()
-    radar = radar[radar.values.max((1, 2)) > 0][::10]
-    flat = (0 * fields.static(radar[0], "The radar")).assign_attrs(units="m")
-    return {
-        "Oregon": scores(model, *oregon_inputs("precipitation", arguments)[:2]),
-        "Florence": scores(model, *florence),
-        "radar": scores(model, radar, flat),
-    }
-
-
 def persistence(arguments: argparse.Namespace) -> dict:
     """The default correlation of rain's members from day to day, from some training days."""
     truth, terrain, options = oregon_inputs("precipitation", arguments, (10, 12))
@@ -167,7 +109,7 @@ def transforms(arguments: argparse.Namespace) -> dict:
 
 def gauges(arguments: argparse.Namespace) -> dict:
     """Every gauge is withheld once, with a quarter of the others; all settings are the defaults."""
-    folder, model = arguments.data / "valparaiso-1983", finefield.load_model("precipitation")
+    folder, model = arguments.data / "valparaiso-1983", finefield.load_model(arguments.model)
     facts = {"units": "mm", "start": "1983-01-01", "step": "1D"}
     satellite = fields.canonical(
         open_field(folder / "CHIRPS5km.tif", "precipitation", **facts), ""
@@ -200,7 +142,7 @@ def gauges(arguments: argparse.Namespace) -> dict:
         return total
 
     estimates = {
-        "kalman-sda": withheld("kalman-sda"),
+        "ours": withheld("auto"),
         "height-kriging": withheld("height-kriging"),
         "drift-kriging": withheld("drift-kriging"),
         "inverse distance": inverse_distance(places.values, values, fold[:, None] != fold)[None],
@@ -215,6 +157,7 @@ def gauges(arguments: argparse.Namespace) -> dict:
             "gauge days": known.sum(),
             "CRPS": fair_crps(members[:, known], values[known]),
             "MAE of the mean": np.abs(members.mean(0) - values)[known].mean(),
+            "MAE of the median": np.abs(np.median(members, 0) - values)[known].mean(),
             "bias": (members.mean(0) - values)[known].mean(),
         }
         for name, members in estimates.items()
@@ -222,11 +165,12 @@ def gauges(arguments: argparse.Namespace) -> dict:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (oregon, transforms, texture, persistence, gauges)}
+    parts = {part.__name__: part for part in (oregon, transforms, persistence, gauges)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("models", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--model", default="precipitation", help="The one scored at gauges.")
     parser.add_argument("--validation", action="store_true", help="Oregon's days 21 and 22.")
     arguments = parser.parse_args()
     for name in arguments.parts:
