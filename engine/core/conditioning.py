@@ -35,6 +35,7 @@ class Conditioning:
     coarse: Tensor  # (coarse y, coarse x), at the block-mean height of the terrain
     channels: Tensor  # (channel, y, x), of order one; zero where there is no output
     scalars: Tensor  # (SCALARS,)
+    statistic: str
 
     def cut(self, window: tuple[slice, slice], device: torch.device) -> Conditioning:
         maps = {
@@ -88,6 +89,7 @@ def condition(
         lapse=grid.interpolate(guess.coarse_lapse),
         relief=guess.relief,
         coarse=guess.coarse,
+        statistic=statistic,
         channels=masked_like(channels, guess.field).nan_to_num_(),
         scalars=torch.tensor([scalars[name] for name in SCALARS], device=terrain.device),
     )

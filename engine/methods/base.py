@@ -127,10 +127,13 @@ def in_batches[Result](
     count, done = settings.members, list[Result]()
     # On a CPU one member at a time is quickest, as its maps stay in the cache.
     size = max(1, min(count, BATCH_CELLS.get(case.device.type, 0) // case.mean.numel()))
+    statistic = case.conditioning.statistic
+    with_minima = (settings.extremes_correlation or 0.0) if statistic == "maximum" else 0.0
 
     def batch(first: int) -> Result:
         members = range(first, min(first + size, count))
-        return work(Noise(settings.seed, members, case.minute, case.device, case.persistence))
+        when = case.minute, case.device, case.persistence
+        return work(Noise(settings.seed, members, *when, statistic, with_minima))
 
     each: Callable[..., Iterable[Result]] = parallel_map if case.device.type == "cpu" else map
     while size:

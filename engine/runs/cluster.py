@@ -30,6 +30,7 @@ from finefield.progress import Progress, no_progress
 from finefield.runs.dates import Work, run_date
 from finefield.runs.identity import of_inputs, of_table
 from finefield.runs.job import Job
+from finefield.runs.learning import with_record
 from finefield.runs.result import rows_by_step
 from finefield.runs.store import Store
 from finefield.settings import Preparation, check_number
@@ -61,7 +62,7 @@ def _opener(job: Job, files: InputFiles) -> Opener:
     model = Path(name).absolute() if model_path(name) == Path(name) else name
     timeline = None if job.inputs.has_coarse else timeline_of(job.inputs)
     inputs = located(files), job.inputs.preparation, timeline
-    options = job.settings, job.tile, job.scores, job.points
+    options = job.settings, job.tile, job.scores, job.points, job.record
     return functools.partial(_open_job, model, *inputs, *options)
 
 
@@ -206,6 +207,7 @@ def into_store(
         if UNFINISHED not in store.attrs:
             store.seal()
             return
+        job, progress = with_record(job, table, progress, store.work / "record")
         if (done := sum(map(store.has, range(job.domain.steps)))) < job.domain.steps:
             with _client(job, scheduler, workers) as client:
                 cluster = _OnCluster(client, _opener(job, files), identity, done)

@@ -10,7 +10,7 @@ import pandas as pd
 from finefield.core.observations import Window
 from finefield.data.readings import Readings
 from finefield.errors import InputError
-from finefield.methods import solve, validation
+from finefield.methods import solve
 from finefield.progress import Progress, no_progress
 from finefield.runs.job import Job
 from finefield.runs.points import PointValues, point_values
@@ -31,8 +31,7 @@ def _one_piece(job: Job, progress: Progress, step: int, rows: pd.DataFrame, writ
     problem, region = job.problem(job.case(step), rows), job.domain.region
     estimate = solve(problem, job.settings, progress)
     write(job, region, maps_of(job, problem.case, estimate, region))
-    scores = validation.scores(problem.stations).to_dict("index") if job.scores else {}
-    return Record.of(problem, estimate, scores)
+    return Record.of(problem, estimate, job.leave_one_out(problem.stations, step))
 
 
 def _pass(job: Job, _: Progress, which: Pass, step: int, scratch: Scratch, *arguments: Any) -> Any:

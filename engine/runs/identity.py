@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from finefield.data.input_files import InputFiles, located
 
@@ -46,6 +47,11 @@ def of_inputs(files: InputFiles) -> dict[str, str]:
 def of_table(table: pd.DataFrame) -> str:
     rows = pd.util.hash_pandas_object(table).to_numpy().tobytes()
     return digest(list(table), rows)
+
+
+def of_record(record: xr.Dataset) -> str:
+    names = "error", "amplitude", "time", "lon", "lat"
+    return digest(*(record[name].values.tobytes() for name in names))
 
 
 def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:

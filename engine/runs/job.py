@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+import xarray as xr
 
 from finefield.core.case import Case
 from finefield.core.checkpoint import Model
@@ -21,12 +22,14 @@ from finefield.data.domain import Domain, shape_of
 from finefield.data.inputs import Inputs
 from finefield.data.points import checked_points
 from finefield.data.readings import Readings, places_of
+from finefield.data.record_file import describe_record
 from finefield.data.scene import MOST_CELLS, Scene
 from finefield.data.stations import checked_table
 from finefield.errors import InputError, Option
-from finefield.methods import Method, method_named
+from finefield.methods import Method, method_named, validation
 from finefield.methods.base import PosedProblem
 from finefield.runs import identity
+from finefield.runs.correction import Correction
 from finefield.runs.tiling.layout import LARGEST_TILE, SMALLEST_TILE, TILE, Tile, lay_out
 from finefield.settings import Settings, check_number
 
@@ -67,6 +70,7 @@ class Job:
     tile: int = TILE  # the most cells along a tile's side
     scores: bool = False  # whether to add leave-one-out scores
     points: pd.DataFrame | None = None  # lon, lat, and perhaps elevation and name
+    record: xr.Dataset | None = None  # of past errors at stations, from `runs.learning`
 
     def __post_init__(self) -> None:
         check_number("tile, in cells,", self.tile, SMALLEST_TILE, LARGEST_TILE, whole=True)
@@ -123,6 +127,8 @@ class Job:
         options = self.options | {"tile": self.tile, "scores": self.scores}
         if self.checked_points is not None:
             options["points"] = identity.of_table(self.checked_points)
+        if self.record is not None and not self.settings.learn:  # or else the stations decide it
+            options["record"] = identity.of_record(self.record)
         return self.loaded.identity | {name: str(value) for name, value in options.items()}
 
     @cached_property
@@ -174,9 +180,26 @@ class Job:
             table.attrs["read_as"] = observations.attrs["read_as"]
         return table
 
-    def case(self, step: int = 0) -> Case:
-        """One date of the domain in one piece."""
-        return self.scene.case(self.model, self.settings, step)
+    @cached_property
+    def correction(self) -> Correction | None:
+        if self.record is None:
+            return None
+        model = self.model.config, self.loaded.fingerprint
+        return Correction.of(self.record, self.domain, self.settings, *model)
+
+    def case(self, step: int = 0, tile: Tile | None = None) -> Case:
+        """One date of a tile, or of the domain in one piece."""
+        scene = self.scene if tile is None else self.scene_of(tile)
+        case = scene.case(self.model, self.settings, step)
+        return self.correction.applied(case) if self.correction else case
+
+    def leave_one_out(self, stations: Stations, step: int) -> dict[Any, dict[Any, Any]]:
+        """Each method's scores, if they are wanted. They do without the record, which holds each
+        station's own past."""
+        if not self.scores:
+            return {}
+        plain = self.correction.undone(stations, step) if self.correction else stations
+        return validation.scores(plain).to_dict("index")
 
     def stations(self, readings: Readings, sites: Sites, terms: tuple[Term, ...]) -> Stations:
         """Where a date's readings meet the prior at their sites, on every route."""
@@ -275,4 +298,10 @@ class Job:
                 notes.append(f"{MOMENT}; the model was trained on whole days. {SEE_STATISTIC}")
             elif not is_stated:
                 notes.append(f"{MOMENT}, as the field does not say. {SEE_STATISTIC}")
+        if self.record is not None and not self.method.is_ensemble:
+            notes.append(f"The method {self.settings.method} does not use the record.")
+        elif self.record is not None:
+            notes.append(f"Corrected by a record of {describe_record(self.record)}.")
+            if self.scores:
+                notes[-1] += " Leave-one-out scores do without it."
         return notes

@@ -16,6 +16,7 @@ from finefield.errors import InputError
 from finefield.progress import Progress, no_progress, part_of
 from finefield.runs.dates import Work, run_date
 from finefield.runs.job import Job
+from finefield.runs.learning import with_record
 from finefield.runs.result import Maps, Record, result_of, rows_by_step
 from finefield.runs.tiling.scratch import Scratch
 
@@ -52,6 +53,7 @@ def in_memory(
             f"{MOST_VALUES:,}. `finefield downscale` writes any size to a name that ends in .zarr."
         )
     table, steps, records = job.table(observations), job.domain.steps, []
+    job, progress = with_record(job, table, progress)
     maps = {name: np.full(shape, np.nan, np.float32) for name, shape in job.shapes.items()}
     for step, rows in enumerate(rows_by_step(table, steps)):
         views = {name: values[..., step, :, :] for name, values in maps.items()}

@@ -21,7 +21,7 @@ from finefield.core.problem import Problem
 from finefield.core.stations import Fit, Sites, Stations
 from finefield.data.readings import Readings
 from finefield.data.scene import EmptyError
-from finefield.methods import Estimate, solve, validation
+from finefield.methods import Estimate, solve
 from finefield.methods.base import in_batches
 from finefield.methods.kalman import ensemble, posterior_of
 from finefield.progress import Progress
@@ -42,7 +42,7 @@ class Passes:
     def case(self, tile: Tile) -> Case | None:
         """None if the tile is all sea, or off the coarse grid."""
         try:
-            case = self.job.scene_of(tile).case(self.job.model, self.job.settings, self.step)
+            case = self.job.case(self.step, tile)
         except EmptyError:
             return None
         if (name := f"prediction-{tile.number}") in self.scratch:
@@ -78,7 +78,7 @@ class Passes:
             "fit": tuple(stations.fit),
             "density": 100 * int(inside(observed, job.domain.region).sum()) / max(1, sum(counts)),
         }
-        scores = validation.scores(stations).to_dict("index") if job.scores else {}
+        scores = job.leave_one_out(stations, self.step)
         return *readings.report(stations.sites.number, stations.fit.weights), scores
 
     @cached_property
