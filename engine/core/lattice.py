@@ -22,6 +22,8 @@ Operator = Callable[[Tensor], Tensor]
 DRAW_NODES, PRODUCT_NODES = 6, 12
 DRAW_MARGIN = 4  # lengths of noise drawn around a window
 STENCIL = (-1, 0, 1, 2)
+RUN = 32  # cells that one matrix product interpolates to
+KEPT_SPECTRA, LARGEST_KEPT = 48, 1 << 20  # how many, and the nodes of each
 
 
 def cubic(offsets: Tensor) -> Tensor:
@@ -32,12 +34,35 @@ def cubic(offsets: Tensor) -> Tensor:
     return torch.where(offsets < 1, near, far)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def _upsampling(start: int, stop: int, stride: int, device: torch.device) -> tuple[Tensor, slice]:
     """Cubic interpolation along one axis: a (cell, node) matrix, and the nodes that it needs."""
     nodes = slice(start // stride - 1, (stop - 1) // stride + 3)
     offsets = torch.arange(start, stop)[:, None] / stride - torch.arange(nodes.start, nodes.stop)
     return cubic(offsets).to(device), nodes
+
+
+def _upsample_rows(nodes: Tensor, cells: slice, stride: int) -> Tensor:
+    """(..., node, x) -> (..., cell, x), as by `_upsampling`, but without most of its zeros."""
+    if stride > RUN // 4:
+        return _upsampling(cells.start, cells.stop, stride, nodes.device)[0] @ nodes
+    band, step = _upsampling(0, RUN, stride, nodes.device)[0], RUN // stride
+    padded = functional.pad(nodes, (0, 0, 0, (3 - nodes.shape[-2]) % step))
+    runs = band @ padded.unfold(-2, step + 3, step).mT
+    return runs.flatten(-3, -2).narrow(-2, cells.start % stride, cells.stop - cells.start)
+
+
+def _spectrum(kernel: Kernel, torus: tuple[int, ...], stride: int, device: torch.device) -> Tensor:
+    """Transposed, as `convolve` takes it."""
+    return kernel.spectrum(torus, stride, device).T.contiguous()
+
+
+def _root(kernel: Kernel, torus: tuple[int, ...], stride: int, device: torch.device) -> Tensor:
+    return kernel.spectrum(torus, stride, device).real.clamp(min=0).sqrt().cfloat()
+
+
+# Every date of a series, and most tiles, need the same ones.
+_kept_spectrum, _kept_root = lru_cache(KEPT_SPECTRA)(_spectrum), lru_cache(KEPT_SPECTRA)(_root)
 
 
 @dataclass(frozen=True)
@@ -76,7 +101,8 @@ class Lattice:
         """Transposed, on a torus so padded that the kernel cannot wrap around the lattice."""
         reaches = (self.kernel.reach / self.stride / ground_scale(self.kernel.aspect)).tolist()
         torus = tuple(fast_size(n + min(n, r)) for n, r in zip(self.shape, reaches, strict=True))
-        return self.kernel.spectrum(torus, self.stride, self.device).T.contiguous()
+        make = _kept_spectrum if math.prod(torus) <= LARGEST_KEPT else _spectrum
+        return make(self.kernel, torus, self.stride, self.device)
 
     def convolve(self, nodes: Tensor) -> Tensor:
         """(..., y, x) -> the same shape."""
@@ -90,7 +116,8 @@ class Lattice:
 
     @cached_property
     def _root_spectrum(self) -> Tensor:
-        return self.kernel.spectrum(self.shape, self.stride, self.device).real.clamp(min=0).sqrt()
+        make = _kept_root if math.prod(self.shape) <= LARGEST_KEPT else _root
+        return make(self.kernel, self.shape, self.stride, self.device)
 
     def draw(self, noise: Noise, purposes: list[str]) -> Tensor:
         """(member, purpose, y, x): independent Gaussian fields of unit variance on the nodes."""
@@ -116,8 +143,9 @@ class Lattice:
             return nodes
         if self.stride == 1:
             return nodes[..., *self._own(window)]
-        (down, across), needed = self._matrices(window)
-        return down @ nodes[..., *needed] @ across.T
+        needed = nodes[..., *self._matrices(window)[1]]
+        wide = _upsample_rows(needed.mT, window[1], self.stride).mT
+        return _upsample_rows(wide, window[0], self.stride)
 
     def from_window(self, fields: Tensor, window: Window) -> Tensor:
         """The transpose of `to_window`."""
