@@ -1,6 +1,7 @@
 """A server and a page in Chromium, as the dashboard's tests and benchmarks drive them."""
 
 import contextlib
+import io
 import json
 import os
 import re
@@ -16,6 +17,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import numpy as np
+from PIL import Image
 from playwright.sync_api import Browser, Locator, expect
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
@@ -25,6 +27,7 @@ LAG = int(os.environ.get("LAG", "0"))  # ms
 # answers in order, so `roundTrip` ends once the answers to all earlier messages have been applied.
 LINK = """window.WebSocket = class extends WebSocket {
     set onmessage(take) {
+        window.socket = this
         let queue = Promise.resolve(), answered
         window.roundTrip = () => new Promise(resolve => {
             answered = resolve
@@ -57,7 +60,8 @@ HINDRANCE = """element => {
     }
     if (!element.checkVisibility({opacityProperty: true, visibilityProperty: true}))
         return 'is hidden'
-    if (element.clientWidth && element.scrollWidth > element.clientWidth + 1) return 'is cut short'
+    const clips = getComputedStyle(element).overflowX != 'visible'
+    if (clips && element.scrollWidth > element.clientWidth + 1) return 'is cut short'
     for (const box of element.getClientRects()) {
         const dx = Math.min(4, box.width / 2), dy = Math.min(4, box.height / 2)
         for (const x of [box.left + dx, box.left + box.width / 2, box.right - dx])
@@ -178,9 +182,16 @@ class Visitor:
         found = self.page.locator(target) if isinstance(target, str) else target
         expect(found := found.filter(visible=True).first).to_contain_text(text)
         deadline = time.monotonic() + PATIENCE / 10_000  # the layout may still be settling
-        while hindrance := found.evaluate(HINDRANCE):
+        while hindrance := self.hindrance(found):
             assert time.monotonic() < deadline, f"{target} {hindrance}"
             self.page.wait_for_timeout(200)
+
+    def hindrance(self, target: Locator) -> str:
+        """Why an element cannot be read in full; empty if it can."""
+        return target.evaluate(HINDRANCE) or ""
+
+    def screenshot(self, **options: Any) -> Image.Image:
+        return Image.open(io.BytesIO(self.page.screenshot(**options)))
 
     def slide(self, name: str, key: str) -> None:
         self.control(name, ".noUi-handle").press(key)

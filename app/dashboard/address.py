@@ -5,6 +5,7 @@ import json
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlencode
 
+import panel as pn
 import param
 import pydantic
 from panel.io.location import Location
@@ -16,7 +17,7 @@ from finefield.app.plots.layers import SCALES
 from finefield.settings import Region
 
 # A change of these adds to the browser's history; any other replaces its present entry.
-STEPS = ("tab", "region", "box", "scene")
+STEPS = ("tab", "region", "box")
 STRICT = pydantic.ConfigDict(strict=True, allow_inf_nan=False)
 
 
@@ -40,6 +41,8 @@ TYPES: dict[str, Any] = {
     "cell": tuple[Index, Index],
     "added": Annotated[tuple[tuple[Index, Index, Offset], ...], Field(max_length=MOST_EDITS)],
     "removed": Annotated[tuple[tuple[Index, Index], ...], Field(max_length=MOST_EDITS)],
+    "steps": int,
+    **dict.fromkeys(("sigma_max", "sigma_min", "gamma", "churn"), float),
     "limits": dict[Literal[*SCALES], Interval],  # type: ignore[valid-type]
 }
 
@@ -83,15 +86,14 @@ def follow_address(state: Choices, location: Location) -> str:
     """Keep the state and the address in step, both ways. Returns any complaint."""
     defaults = state.choices()
 
-    def write(*events: param.parameterized.Event) -> None:
-        if location.navigating:
-            return
+    def write() -> None:
         changed = {
             name: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
             for name, value in state.choices().items()
             if value != defaults[name]
         }
-        is_step = any(event.name in STEPS and event.new for event in events)
+        before = dict(parse_qsl(location.search.removeprefix("?")))
+        is_step = any(changed.get(name) != before.get(name) for name in STEPS)
         location.navigate(query=urlencode(changed, safe="[],:"), replace=not is_step)
 
     def go_back(_: param.parameterized.Event) -> None:
@@ -100,6 +102,7 @@ def follow_address(state: Choices, location: Location) -> str:
 
     choices, complaint = _read(state, location.search, defaults)
     state.param.update(**choices)
-    state.watch(write, defaults)
+    # On the next tick, so that a change and all that follows from it make one entry.
+    state.watch(lambda *_: pn.state.execute(write, schedule=True), defaults)
     location.param.watch(go_back, "search")
     return complaint

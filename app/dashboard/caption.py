@@ -4,10 +4,11 @@ import html
 from dataclasses import dataclass, field
 from typing import Any
 
-from finefield.app.dashboard.request import Request
+from finefield.app.dashboard.request import SAMPLER_OPTIONS, Request
 from finefield.app.dashboard.service import Answer
 from finefield.app.plots.layers import Display
 from finefield.methods import METHODS
+from finefield.settings import Settings
 
 SEPARATOR = " &nbsp;·&nbsp; "
 
@@ -55,6 +56,9 @@ class Caption:
         elif METHODS[settings.method].guided:
             chosen = " (auto)" if settings.guidance == "auto" else ""
             parts.append(f"λ = {self.guidance:.3g}{chosen}")
+        for name in SAMPLER_OPTIONS:
+            if (value := getattr(settings, name)) != getattr(Settings, name):
+                parts.append(f"{name} = {value}")
         if scores:
             parts.append(f"RMSE {figure('rmse')}")
         if scores and self.members > 1:

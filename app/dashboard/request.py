@@ -5,7 +5,9 @@ from typing import Any
 
 from finefield.experiments.trial import Edits, Network, Table
 from finefield.methods import METHODS
-from finefield.settings import Settings
+from finefield.settings import SAMPLER_RANGES, Settings
+
+SAMPLER_OPTIONS = (*SAMPLER_RANGES, "schedule")
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,12 @@ class Request:
         """Settings that the method ignores are reset, so that they cannot split the cache."""
         changed = replace(self.settings, **settings)
         method = METHODS[changed.method]
+        ignored = [name for name in SAMPLER_OPTIONS if name not in method.options]
         changed = replace(
             changed,
             guidance=changed.guidance if method.guided else "auto",
             members=changed.members if method.is_ensemble else 1,
+            **{name: getattr(Settings, name) for name in ignored},
         )
         network = self.network
         if density is not None and isinstance(network, Network):

@@ -25,6 +25,7 @@ from finefield.experiments.outcome import Outcome, ReferenceMaps
 from finefield.experiments.trial import Table, Task, Trial
 from finefield.methods import BASELINES, METHODS, solve, validation
 from finefield.progress import Progress
+from finefield.settings import Settings
 
 LOG = logging.getLogger("finefield")
 LOG.setLevel(logging.INFO)
@@ -44,10 +45,22 @@ def _lane(request: Request) -> Lane:
     return "slow" if limits.is_slow(request.settings.method) else "ensemble"
 
 
-def _left_out(task: Task) -> xr.Dataset:
+def _baselines_left_out(task: Task) -> xr.Dataset:
     if len(task.problem.stations.sound) < 2:
         raise InputError("Scores need a truth, or two stations or more to leave out in turn.")
-    return validation.scores(task.problem.stations).rename_axis("method").to_xarray()
+    table = validation.scores(task.problem.stations).filter(BASELINES, axis=0)
+    return table.rename_axis("method").to_xarray()
+
+
+def _posterior_left_out(task: Task, settings: Settings) -> pd.Series:
+    """Empty for a sampler, which would need a run for each station that is left out."""
+    method, problem = METHODS[settings.method], task.problem
+    if method.mean_only is None:
+        return pd.Series(dtype=float)
+    strength = 0.0
+    if method.guided and method.strength:
+        strength = method.strength(problem.stations, problem.density, settings)
+    return validation.posterior_scores(problem.stations, strength)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +105,12 @@ class Service:
             key = (*key, request.network, request.edits)
         return self.get(("reference", *key), lambda _: ReferenceMaps.of(task), "quick", ticket)
 
-    def _has_closed_form(self, request: Request) -> bool:
+    def has_closed_form(self, request: Request) -> bool:
         linear = self.source.downscaler.model.config.space.is_linear
         return linear and METHODS[request.settings.method].mean_only is not None
 
     def _key(self, request: Request, quick: bool) -> tuple[Request, bool]:
-        quick = quick and self._has_closed_form(request)
+        quick = quick and self.has_closed_form(request)
         return request.with_(members=1) if quick else request, quick
 
     def cached(self, request: Request, *, quick: bool = False) -> Outcome | None:
@@ -133,7 +146,7 @@ class Service:
     def refine(self, request: Request, ticket: Ticket) -> Iterator[Answer]:
         """The closed form first, and the members when they are ready."""
         self.check(request)
-        if self._has_closed_form(request) and not self.cached(request):
+        if self.has_closed_form(request) and not self.cached(request):
             yield Answer(request, self.outcome(request, ticket, quick=True))
         yield Answer(request, self.outcome(request, ticket))
 
@@ -158,8 +171,14 @@ class Service:
         """By method, as they come: against the truth, or without one by leaving stations out."""
         task = self.task(request, ticket)
         if task.trial.known_truth is None:
-            key = "validation", request.with_(method="first-guess")
-            yield self.get(key, lambda _: _left_out(task), "ensemble", ticket).to_dataframe()
+            key, settings = ("validation", request.with_(method="first-guess")), request.settings
+            found = self.get(key, lambda _: _baselines_left_out(task), "ensemble", ticket)
+            table = found.to_dataframe()
+            if settings.method not in BASELINES:
+                key = "validation", request.with_(members=1)
+                own = self.get(key, lambda _: _posterior_left_out(task, settings), "quick", ticket)
+                table.loc[settings.method] = own
+            yield table
             return
         baselines = [name for name in reversed(BASELINES) if name in self.source.methods]
         methods = dict.fromkeys([*baselines, request.settings.method])

@@ -8,13 +8,13 @@ import panel as pn
 import param
 
 from finefield.app.dashboard import limits
-from finefield.app.dashboard.request import Request
+from finefield.app.dashboard.request import SAMPLER_OPTIONS, Request
 from finefield.app.dashboard.sources import ServedData
 from finefield.app.plots.layers import LAYERS, Display
 from finefield.experiments.trial import Edits, Network, Table
 from finefield.methods import METHODS
 from finefield.projections.sample import PERIODS, SCENARIOS
-from finefield.settings import Settings
+from finefield.settings import SCHEDULES, Settings
 
 DENSITIES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
 STRENGTHS = (0.0, 0.01, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0, 8.0, 20.0, 50.0)
@@ -47,6 +47,11 @@ def choice(objects: Any, label: str, doc: str, **options: Any) -> Any:
 def _member(label: str) -> Any:
     doc = "0 shows the mean; any other number shows that one member in its place."
     return param.Integer(0, bounds=(0, limits.MOST_MEMBERS), label=label, doc=doc)
+
+
+def _sampler_option(name: str, label: str, *values: float) -> Any:
+    objects = {"The method's own": None} | {f"{value:g}": value for value in values}
+    return choice(objects, label, HELP[name])
 
 
 class Choices(param.Parameterized):
@@ -158,6 +163,12 @@ class State(Choices):
     members = param.Integer(
         8, bounds=(1, limits.MOST_MEMBERS), label="Ensemble size", doc=HELP["members"]
     )
+    steps = _sampler_option("steps", "Steps", 2, 4, 8, 16, 32, 64)
+    sigma_max = _sampler_option("sigma_max", "First noise level σ", 1.0, 5.0, 20.0, 80.0)
+    sigma_min = _sampler_option("sigma_min", "Last noise level σ", 0.002, 0.02, 0.1, 0.5)
+    gamma = _sampler_option("gamma", "γ", 0.0, 0.001, 0.01, 0.1, 1.0)
+    churn = _sampler_option("churn", "Churn", 0.0, 2.0, 10.0, 40.0)
+    schedule = choice(list(SCHEDULES), "Schedule of λ", HELP["schedule"])
 
     # The hazard
     threshold = param.Number(0.0, doc="The value whose chance of being passed is mapped.")
@@ -311,6 +322,7 @@ class State(Choices):
             obs_error=None if is_estimated else round(self.obs_error, 2),
             represents=usual if self.represents == "auto" else self.represents,
             region=self.source.regions.get(self.region, self.box),
+            **{name: getattr(self, name) for name in SAMPLER_OPTIONS},
         )
         edits = Edits(self.added, self.removed)
         return Request(self.day, self.use_climatology, self.network, edits, settings).with_()

@@ -228,9 +228,12 @@ class Stations:
             kriging = Kriging(self.covariance.scaled(self.scales(strength)), self.groups)
         return kriging.solver(self.noise(strength))
 
-    def left_out(self, groups: Tensor) -> tuple[Tensor, Tensor]:
+    def left_out(self, groups: Tensor, strength: float = 1.0) -> tuple[Tensor, Tensor]:
         """Each group's first reading from the rest: a mean and a variance in the model's space."""
         first, others, fit = groups[:, 0], groups[:, 1:], self.fit
-        blocks, noise = blocks_of(self.kriging.covariance, groups), fit.variance + fit.excess
+        blocks = blocks_of(self.covariance.scaled(self.scales(strength)), groups)
+        if not strength:
+            return self.sites.mean[first], blocks[:, 0, 0] + fit.variance[first]
+        noise = self.noise(strength)
         update, variance = predict_first(blocks, self.innovations[others], noise[others])
         return self.sites.mean[first] + update, variance + fit.variance[first]

@@ -42,12 +42,24 @@ def leave_one_out(stations: Stations) -> pd.DataFrame:
     return pd.DataFrame(errors, pd.MultiIndex.from_arrays(cells, names=["row", "column"]))
 
 
-def _coverage(stations: Stations) -> float:
-    """The share of readings in the model's 90% interval, in its own space."""
-    groups = _groups(stations)
-    mean, variance = stations.left_out(groups)
+def _summary(errors: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame({"rmse": (errors**2).mean() ** 0.5, "mae": errors.abs().mean()})
+    return table.assign(bias=errors.mean(), coverage=np.nan, count=errors.count())
+
+
+def posterior_scores(stations: Stations, strength: float) -> pd.Series:
+    """A row of `scores` for the Gaussian posterior at any λ; at 0 that is the prior.
+
+    The coverage is the share of readings in its 90% interval, in the model's own space.
+    """
+    stations = stations.sound
+    groups, config = _groups(stations), stations.config
+    mean, variance = stations.left_out(groups, strength)
     misses = (stations.modelled.values[groups[:, 0]] - mean).abs()
-    return float(torch.mean((misses <= INTERVAL * variance.sqrt()).float()))
+    coverage = float(torch.mean((misses <= INTERVAL * variance.sqrt()).float()))
+    predicted = config.space.decode(mean).clamp(min=VARIABLES[config.variable].plausible[0])
+    errors = pd.DataFrame((predicted - stations.values[groups[:, 0]]).cpu().numpy(), dtype=float)
+    return _summary(errors).assign(coverage=coverage).iloc[0]
 
 
 def scores(stations: Stations) -> pd.DataFrame:
@@ -55,9 +67,7 @@ def scores(stations: Stations) -> pd.DataFrame:
 
     Only the model has an interval, so the baselines' coverage is missing.
     """
-    errors = leave_one_out(stations).astype(float)
-    table = pd.DataFrame({"rmse": (errors**2).mean() ** 0.5, "mae": errors.abs().mean()})
-    table = table.assign(bias=errors.mean(), coverage=np.nan, count=errors.count())
+    table = _summary(leave_one_out(stations).astype(float))
     if models := [name for name in table.index if METHODS[name].is_ensemble]:
-        table.loc[models, "coverage"] = _coverage(stations.sound)
+        table.loc[models, "coverage"] = posterior_scores(stations, 1.0)["coverage"]
     return table

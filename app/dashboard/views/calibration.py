@@ -14,6 +14,7 @@ from finefield.diagnostics.skill import hidden_cells
 NOTE = """Over the cells without a station; a calibrated ensemble follows the grey lines. The spread
 of a few members is itself noisy, which flattens the first curve. A U-shaped histogram means too
 little spread, and a dome too much."""
+TOO_FEW = "Calibration needs two members or more."
 
 
 class CalibrationView(Tab):
@@ -25,22 +26,21 @@ class CalibrationView(Tab):
 
     def __panel__(self) -> pn.viewable.Viewable:
         row = plots.grid([(canvas.box, 0, column) for column, canvas in enumerate(self.canvases)])
-        return pn.Column(self.note, row, sizing_mode="stretch_both", max_height=620)
+        return pn.Column(self.note, row, sizing_mode="stretch_both")
 
     def draw(self) -> None:
-        if self.visit.shown is None or not self.visit.shown.outcome.complete:
+        if self.visit.shown is None:
             return
         request, outcome = self.visit.shown
         display, truth = self.state.display, outcome.reference.truth
         if truth is None or not outcome.has_members:
-            self.note.object = (
-                NO_TRUTH if truth is None else "Calibration needs two members or more."
-            )
+            why = TOO_FEW if outcome.complete else "Drawing the members…"
+            self.note.object = NO_TRUTH if truth is None else why
             for canvas in self.canvases:
                 canvas.say()
             return
         self.note.object = NOTE
-        label = request.settings.method + (", diverged" if outcome.estimate.diverged else "")
+        label = ", ".join(filter(None, (request.settings.method, outcome.estimate.fault)))
         members, values, _ = hidden_cells(outcome.estimate, truth, outcome.observed)
         spread, ranks, reliability = self.canvases
         sums = calibration.spread_sums(members, values)

@@ -1,19 +1,23 @@
 """The sidebar: the five main controls, and the folded rest."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import panel as pn
 from panel import widgets
 
+from finefield.app.dashboard.request import SAMPLER_OPTIONS
+from finefield.app.dashboard.state import State
 from finefield.app.dashboard.views.overview import OverviewView
 from finefield.app.dashboard.views.stations import station_controls
 from finefield.app.dashboard.views.tab import CONTROLS
 from finefield.app.dashboard.views.threshold import ThresholdView
 from finefield.app.dashboard.views.widgets import button, control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
-from finefield.methods import METHODS
+from finefield.methods import METHODS, Method
 
+UNUSED = "unused"  # the class of a fold that templates/page.css hides
 OWN_DATA = "Your data"  # the tab
 OTHER_SAMPLE = """const dark = location.search.includes('dark=true')
 location.search = `variable=${cb_obj.value}` + (dark ? '&dark=true' : '')"""
@@ -104,38 +108,66 @@ def _density(visit: Visit) -> pn.Column:
     return _column(slider, count)
 
 
+def _follow_methods(visit: Visit, suit: Callable[[list[Method]], None]) -> None:
+    """Call `suit` with the methods that the open tab runs, now and after any change."""
+
+    def follow(*_: object) -> None:
+        names = visit.tab.methods() if visit.tab else [visit.state.method]
+        suit([METHODS[name] for name in names])
+
+    visit.state.watch(follow, visit.state.param)
+    visit.param.watch(follow, "tab")
+    follow()
+
+
 def _sliders(visit: Visit) -> dict[str, Any]:
-    """λ and the ensemble's size. With Auto, the λ that was used takes its slider's place."""
+    """λ and the ensemble's size. With Auto, λ's slider gives way: the score line has its value."""
     state, choice = visit.state, visit.state.param
     guidance = control(widgets.DiscreteSlider, choice.guidance)
     chosen = small_print("Guidance strength λ: chosen from the density", margin=5)
     automatic = control(widgets.Checkbox, choice.automatic, label="Auto", width=50)
     members = control(widgets.IntSlider, choice.members)
 
-    def suit_methods(*_: object) -> None:
-        methods = [METHODS[name] for name in (visit.tab.methods() if visit.tab else [state.method])]
+    def suit(methods: list[Method]) -> None:
         guidance.disabled = automatic.disabled = not any(method.guided for method in methods)
         members.disabled = not any(method.is_ensemble for method in methods)
         guidance.visible, chosen.visible = not state.automatic, state.automatic
 
-    state.watch(suit_methods, choice)
-    visit.param.watch(suit_methods, "tab")
-    suit_methods()
+    _follow_methods(visit, suit)
     return {"guidance": toolbar(guidance, chosen, automatic), "members": members}
 
 
-def _method(visit: Visit) -> list[Any]:
-    state, choice, source = visit.state, visit.state.param, visit.state.source
+def _method(state: State) -> pn.Column:
     summary = small_print(METHODS[state.method].summary)
     state.watch(lambda event: setattr(summary, "object", METHODS[event.new].summary), ["method"])
+    return _column(control(widgets.Select, state.param.method), summary)
+
+
+def _sampler(visit: Visit) -> pn.Column:
+    """Few methods have these options, so each control is made when it is first needed."""
+    fold, made = _column(), {}
+
+    def suit(methods: list[Method]) -> None:
+        names = [name for name in SAMPLER_OPTIONS if any(name in m.options for m in methods)]
+        for name in set(names) - set(made):
+            made[name] = control(widgets.Select, visit.state.param[name])
+        if fold.objects != (controls := [made[name] for name in names]):
+            fold.objects = controls
+        fold.css_classes = [] if names and (not visit.tab or visit.tab.controls) else [UNUSED]
+
+    _follow_methods(visit, suit)
+    return fold
+
+
+def _inputs(state: State) -> pn.Column:
+    choice, source = state.param, state.source
     has_climatology = source.inputs.climatology is not None
     knows_air = source.downscaler.model.stations is not None
-    return [
-        control(widgets.Select, choice.method),
-        summary,
+    return _column(
+        small_print(source.about),
         control(widgets.Select, choice.represents, visible=knows_air and source.has_coarse),
         control(widgets.Checkbox, choice.use_climatology, visible=has_climatology),
-    ]
+    )
 
 
 def sidebar(visit: Visit) -> tuple[pn.Column, dict[str, pn.Column]]:
@@ -149,20 +181,21 @@ def sidebar(visit: Visit) -> tuple[pn.Column, dict[str, pn.Column]]:
     }
     folds = {
         "Stations": _column(station_controls(visit), *_error_controls(visit)),
-        "Method": _column(*_method(visit)),
+        "Method": _method(state),
+        "Sampler": _sampler(visit),
         "Threshold": _column(
             ThresholdView(state), control(widgets.RadioButtonGroup, state.param.below)
         ),
+        "Inputs": _inputs(state),
         "Lessons": _column(*_scenes(visit)),
-        "About the data": _column(small_print(source.about)),
     }
 
     def suit_tab(*_: object) -> None:
         applying = visit.tab.controls if visit.tab else CONTROLS
         for name, part in main.items():
             part.visible = name in applying
-        for heading in ("Stations", "Method", "Threshold"):  # the template hides these by class
-            folds[heading].css_classes = [] if heading.lower() in applying else ["unused"]
+        for heading in ("Stations", "Method", "Threshold", "Inputs"):
+            folds[heading].css_classes = [] if heading.lower() in applying else [UNUSED]
 
     visit.param.watch(suit_tab, "tab")
     if not source.scenes:

@@ -26,7 +26,7 @@ FINISHED = "Finished member"
 
 
 class DiffusionView(Tab):
-    controls = CONTROLS - {"members", "threshold"}
+    controls = CONTROLS - {"members", "method", "threshold"}
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)

@@ -46,7 +46,7 @@ VEIL = """
 }
 .veil.working { animation: appear 0.6s step-end }
 .veil b { margin: 1em; padding: 8px 14px; font-size: 14px; background: var(--paper);
-  border: 1px solid var(--edge); border-radius: 4px }
+  border: 1px solid var(--edge); border-radius: 4px; pointer-events: auto }
 @keyframes appear { from { visibility: hidden } }
 """
 WORKING = '<div class="veil working"><b>These are the earlier results. Updating…</b></div>'

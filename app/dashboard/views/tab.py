@@ -11,9 +11,10 @@ from finefield.app.dashboard.follower import Follower, Steps
 from finefield.app.dashboard.visit import Visit
 
 DISPLAY = ("fahrenheit", "limits", "shade")
-# The parts of the sidebar. The last three are folded.
+# The parts of the sidebar: the main controls, and the folds.
 CONTROLS = frozenset(
-    ("day", "region", "density", "guidance", "members", "stations", "method", "threshold")
+    {"day", "region", "density", "guidance", "members"}
+    | {"stations", "method", "threshold", "inputs"}
 )
 
 

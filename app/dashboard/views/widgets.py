@@ -30,6 +30,7 @@ select.bk-input:not([multiple]):not([size]) {
   background-color: var(--chosen); border-color: var(--accent); box-shadow: none
 }
 .noUi-target { background: var(--edge); border: none; box-shadow: none }
+.noUi-target.noUi-horizontal { width: calc(100% - 12px); margin-inline: 6px }  /* for the handle */
 .noUi-connect { background: var(--accent) !important }
 .noUi-handle { box-shadow: none }
 [disabled] .noUi-connect { opacity: 0.25 }

@@ -174,6 +174,17 @@ def test_leave_one_out_errors_are_those_of_runs_without_the_station(
             assert error == pytest.approx(expected, abs=slack.get(method, 1e-4)), method
 
 
+@pytest.mark.parametrize("strength", [0.0, 0.02])
+def test_a_station_left_out_at_any_lambda_is_predicted_as_by_a_run_without_it(
+    model, coarse, terrain, stations, strength
+):
+    seen = posed(model, coarse, terrain, stations[:30])[0].stations
+    rest = posed(model, coarse, terrain, stations[1:30])[0]
+    mean = solve(rest, Settings("kalman", guidance=strength), quick=True).mean
+    predicted, _ = seen.left_out(seen.sites.number[None], strength)
+    assert float(predicted) == pytest.approx(float(mean[*seen.sites.cells[:, 0]]), abs=0.03)
+
+
 def test_scores_at_the_stations_foretell_those_against_the_truth(
     model, coarse, terrain, truth, stations
 ):
