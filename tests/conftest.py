@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -27,6 +28,24 @@ def shared():
 def float32(monkeypatch):
     """For what is exact but for rounding, which bfloat16 makes far larger in single cells."""
     monkeypatch.setattr("finefield.core.runtime.has_fast_bfloat16", lambda _: False)
+
+
+@pytest.fixture
+def windows_rules(monkeypatch):
+    """As on Windows, a file that this process has open or mapped cannot be deleted or replaced."""
+    if sys.platform != "linux":
+        return
+    process, unlink, replace = psutil.Process(), os.unlink, os.replace
+
+    def check(path, dir_fd=None):
+        folder = "." if dir_fd is None else f"/proc/self/fd/{dir_fd}"
+        path = os.path.realpath(Path(folder, path))
+        is_open = any(file.path == path for file in process.open_files())
+        if is_open or f" {path}\n" in Path("/proc/self/maps").read_text():
+            raise PermissionError(f"{path} is being used by a process")
+
+    monkeypatch.setattr(os, "unlink", lambda path, **at: check(path, **at) or unlink(path, **at))
+    monkeypatch.setattr(os, "replace", lambda old, new: check(new) or replace(old, new))
 
 
 @pytest.fixture

@@ -65,9 +65,9 @@ def test_one_seed_gives_the_same_members_everywhere(model, testbed, inputs, thre
     assert np.abs(expected[0] - expected[1]).mean() > 0.1
 
     flags = ["--members=2", "--coarse-error=0", "--represents=analysis"]
-    for out in ("out.nc", "out.zarr"):
+    for out, stored in (("out.nc", expected), ("out.zarr", np.rint(128 * expected) / 128)):
         assert main(["downscale", *FILES, *flags, f"--out={out}"]) == 0
-        np.testing.assert_array_equal(finefield.open_result(out).ensemble, expected)
+        np.testing.assert_array_equal(finefield.open_result(out).ensemble, stored)
 
     periods = [Period("now", 2011, 2011), Period("later", 2012, 2012)]
     for step, tally in enumerate(project(model, inputs, periods, settings).tallies.values()):

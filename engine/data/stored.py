@@ -6,7 +6,9 @@ import xarray as xr
 
 from finefield.errors import InputError
 
-FORMAT_VERSION = 1  # of a result, however it is stored
+# Of a result, however it is stored. From 2 on, a store's maps are rounded, `spread` may be the
+# posterior's own, and a result has only the maps that were asked for.
+FORMAT_VERSION = 2
 UNFINISHED = "unfinished"  # the attribute of a store that still lacks maps
 
 
@@ -29,9 +31,9 @@ def open_result(path: str | Path) -> xr.Dataset:
         raise InputError(f"Cannot read {path} as a NetCDF or Zarr result: {error}") from None
     if (version := result.attrs.get("finefield_format")) is None:
         raise InputError(f"{path} is not a result of `finefield downscale`.")
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{path} is in result format {version}, and this release reads format "
+            f"{path} is in result format {version}, and this release reads up to format "
             f"{FORMAT_VERSION}. Upgrade Finefield."
         )
     return check_finished(result, path)

@@ -97,7 +97,15 @@ def test_a_store_holds_what_a_netcdf_file_does(here):
     assert store["ensemble"].encoding["chunks"] == (1, 1, 32, 48)
     assert store["ensemble"].notnull().all()
     del store.attrs["finefield_run"]
-    xr.testing.assert_identical(store, open_result("out.nc"))
+    file = open_result("out.nc")
+    for name in ("ensemble", "posterior_mean", "lapse_rate", "spread"):
+        stated = store[name].attrs.pop("precision")
+        limits = {"rtol": 2**-8} if "0.39%" in stated else {"rtol": 0, "atol": 2**-8}
+        np.testing.assert_allclose(store[name], file[name], **limits)
+        store[name].values = file[name].values
+    xr.testing.assert_identical(store, file)
+    members = sum(map(len, contents("whole.zarr/ensemble").values()))
+    assert members < 0.45 * file["ensemble"].nbytes
 
 
 def test_killing_a_worker_and_then_the_command_ends_in_the_same_store(here, scheduler):
@@ -164,7 +172,9 @@ def test_a_rerun_with_anything_else_is_refused(here, capsys, flags, change, caus
     assert contents("whole.zarr") == before
 
 
-def test_a_finished_store_is_left_as_it_is_unless_overwriting_is_asked_for(here, scheduler):
+def test_a_finished_store_is_left_as_it_is_unless_overwriting_is_asked_for(
+    here, scheduler, windows_rules
+):
     before = contents("whole.zarr")
     assert main([*COMMAND, "--out=whole.zarr"]) == 0
     assert contents("whole.zarr") == before
@@ -177,7 +187,7 @@ def test_a_finished_store_is_left_as_it_is_unless_overwriting_is_asked_for(here,
         finefield.open_field("terrain.nc", "height"),
     )
     expected = finefield.load_model().downscale(coarse, terrain, method="bilinear")
-    np.testing.assert_array_equal(result.posterior_mean, expected.posterior_mean)
+    np.testing.assert_allclose(result.posterior_mean, expected.posterior_mean, 0, 2**-8)
 
 
 def test_a_folder_that_is_not_a_run_is_never_overwritten(here, capsys):
@@ -203,7 +213,7 @@ def test_a_field_without_a_time_axis_gives_a_store_without_one(here, scheduler):
     xr.load_dataset("coarse.nc").isel(time=0).to_netcdf("coarse.nc")
     assert main([*COMMAND, "--out=run.zarr", scheduler]) == 0
     first = open_result("whole.zarr")["ensemble"][:, 0]
-    np.testing.assert_allclose(open_result("run.zarr")["ensemble"], first, atol=1e-4)
+    np.testing.assert_allclose(open_result("run.zarr")["ensemble"], first, atol=0.01)
 
 
 def test_a_full_disk_on_a_worker_ends_in_one_line_and_resumes(here, scheduler, capfd, monkeypatch):

@@ -50,6 +50,7 @@ def test_training_leaves_a_checkpoint_curves_pictures_and_a_verdict(folder, run,
     assert "--overwrite" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("windows_rules")
 def test_a_run_killed_in_mid_stage_resumes_to_the_same_weights(folder, run, monkeypatch, capsys):
     assert run("calm") == 0
     descend, taken = loop._descend, []
