@@ -12,6 +12,7 @@ import xarray as xr
 
 from finefield.app.commands import flags, inputs, station_flags
 from finefield.app.commands.progress import progress_bar
+from finefield.data.record_file import open_record
 from finefield.data.stored import open_result
 from finefield.data.writing import check_destination, write_points, write_result
 from finefield.downscaler import load_model
@@ -40,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_flags(parser, required=["terrain"])
     station_flags.add_flags(parser)
     station_flags.add_point_flags(parser)
+    flags.add_record(parser)
     flags.add_model(parser)
     flags.add_device(parser)
     flags.add_output_file(
@@ -62,7 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="A Dask cluster's, for .zarr, in place of those.")
 
 
-def _open_job(arguments: argparse.Namespace) -> tuple[Job, pd.DataFrame | None]:
+def open_job(arguments: argparse.Namespace) -> tuple[Job, pd.DataFrame | None]:
     settings, downscaler = (
         flags.read_fields(arguments, Settings),
         load_model(arguments.model, arguments.device),
@@ -72,24 +74,25 @@ def _open_job(arguments: argparse.Namespace) -> tuple[Job, pd.DataFrame | None]:
     opened = inputs.open_inputs(arguments, variable, stations, settings)
     assert opened is not None
     inputs.print_read_as(opened.read_as)
-    tables = {name: getattr(arguments, name) for name in ("stations", "points")}
+    tables = {name: getattr(arguments, name) for name in ("stations", "points", "record")}
     sources = opened.sources | {name: str(path) for name, path in tables.items() if path}
     opened, points = (
         dataclasses.replace(opened, sources=sources),
         station_flags.read_points(arguments),
     )
-    job = Job(downscaler, opened, settings, arguments.tile, not arguments.no_scores, points)
+    record = open_record(arguments.record) if arguments.record else None
+    job = Job(downscaler, opened, settings, arguments.tile, not arguments.no_scores, points, record)
     if (places := job.checked_points) is not None:
         heights = f"{places['elevation'].count():,} with an elevation"
         inputs.print_read_as({"points": f"{arguments.points.name}: {len(places):,}, {heights}."})
     return job, stations
 
 
-def _is_store(path: Path) -> bool:
+def is_store(path: Path) -> bool:
     return path.suffix.lower() == ".zarr"
 
 
-def _points_path(arguments: argparse.Namespace) -> Path | None:
+def points_path_of(arguments: argparse.Namespace) -> Path | None:
     """Where the points' CSV goes, checked as --out is."""
     out = arguments.out
     if arguments.points is None:
@@ -100,7 +103,7 @@ def _points_path(arguments: argparse.Namespace) -> Path | None:
     if path.suffix.lower() != ".csv" or path.resolve().is_relative_to(out.resolve()):
         raise InputError(f"--points-out must end in .csv, and lie outside {out}.")
     inputs.check_apart(path, arguments)
-    is_rerun = _is_store(out) and out.exists()  # which may find the CSV that it wrote before
+    is_rerun = is_store(out) and out.exists()  # which may find the CSV that it wrote before
     check_writable(path, overwrite=arguments.overwrite or is_rerun)
     return path
 
@@ -117,7 +120,7 @@ def _to_file(
     return result
 
 
-def _to_store(
+def to_store(
     arguments: argparse.Namespace, job: Job, stations: pd.DataFrame | None, progress: Progress
 ) -> xr.Dataset:
     from finefield.runs.cluster import into_store  # Dask is slow to import
@@ -137,7 +140,7 @@ def _to_store(
     return open_result(arguments.out)
 
 
-def _print_scores(result: xr.Dataset, units: str) -> None:
+def print_scores(result: xr.Dataset, units: str) -> None:
     scores = pd.DataFrame.from_dict(json.loads(result.attrs["leave_one_out"]), orient="index")
     scores["coverage"] = scores["coverage"].astype(float).map("{:.0%}".format, na_action="ignore")
     print(f"Each station predicted from the others, in {units}:")
@@ -147,17 +150,17 @@ def _print_scores(result: xr.Dataset, units: str) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     inputs.check_apart(arguments.out, arguments)
-    points_path = _points_path(arguments)
-    job, stations = _open_job(arguments)
-    if points_path and arguments.overwrite and _is_store(arguments.out):
+    points_path = points_path_of(arguments)
+    job, stations = open_job(arguments)
+    if points_path and arguments.overwrite and is_store(arguments.out):
         points_path.unlink(missing_ok=True)  # with the old store, so that a rerun can resume
-    write = _to_store if _is_store(arguments.out) else _to_file
+    write = to_store if is_store(arguments.out) else _to_file
     with progress_bar() as progress:
         result = write(arguments, job, stations, progress)
     if result.attrs["notes"]:
         print(result.attrs["notes"], file=sys.stderr)
     if "leave_one_out" in result.attrs:
-        _print_scores(result, job.inputs.variable.difference_units)
+        print_scores(result, job.inputs.variable.difference_units)
     print(f"Wrote {arguments.out}")
     if points_path:
         write_points(result, points_path, overwrite=arguments.overwrite)

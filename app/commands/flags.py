@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,11 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_record(parser: argparse.ArgumentParser) -> None:
+    meaning = "Past errors at stations, from `finefield learn`, to correct this period by."
+    parser.add_argument("--record", type=Path, metavar="FILE", help=meaning)
+
+
 def add_statistic(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--statistic",
@@ -35,9 +41,13 @@ def add_output_file(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("--overwrite", action="store_true", help="Replace what exists.")
 
 
-def add_fields(parser: Any, options: Any, spelling: dict[str, dict[str, Any]]) -> None:
-    """A flag for each field of a dataclass. `spelling` has argparse's keywords for some."""
+def add_fields(
+    parser: Any, options: Any, spelling: dict[str, dict[str, Any]], only: Collection[str] = ()
+) -> None:
+    """A flag for each field of a dataclass, or `only` some. `spelling` has argparse's keywords."""
     for field in dataclasses.fields(options):
+        if only and field.name not in only:
+            continue
         kind: dict[str, Any] = {"type": float if field.default is None else type(field.default)}
         if isinstance(field.default, bool):
             kind = {"action": argparse.BooleanOptionalAction}

@@ -55,6 +55,10 @@ def print_reading(table: pd.DataFrame) -> None:
         print(note, file=sys.stderr)
 
 
+def hints(arguments: argparse.Namespace) -> tables.Hints:
+    return tables.Hints(**_given(arguments, "station", HINTS))
+
+
 def read(arguments: argparse.Namespace, variable: Variable) -> pd.DataFrame | None:
     """`table_of`, with a word on how it was read."""
     if (table := table_of(arguments, variable)) is not None:

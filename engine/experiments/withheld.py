@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import torch
+import xarray as xr
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from finefield.core.case import Case
 from finefield.core.noise import seed_from
-from finefield.data import fields
+from finefield.data import fields, record_file
 from finefield.data.inputs import Inputs
 from finefield.data.readings import places_of
 from finefield.data.station_report import Fate, describe_fates
@@ -22,6 +23,7 @@ from finefield.methods import method_named, solve
 from finefield.methods.validation import INTERVAL
 from finefield.progress import Progress, no_progress
 from finefield.runs.job import Job, LoadedModel
+from finefield.runs.learning import with_record
 from finefield.runs.memory import fill_date
 from finefield.runs.points import PointValues, point_values
 from finefield.settings import Settings, check_number
@@ -97,13 +99,21 @@ def _predictions(
         for own in jobs:
             yield own, fill_date(own, step, given, {}, no_progress).points
         return
-    problem = job.problem(case, given)
+    problem = job.problem(job.correction.applied(case) if job.correction else case, given)
     if (points := problem.points) is not None:
         kept = torch.isin(points.number, points.number.new_tensor(wanted))
         if kept.any():
             problem = replace(problem, points=points.take(kept))
             for own in jobs:
                 yield own, point_values(problem, solve(problem, own.settings))
+
+
+def _informed(job: Job, record: xr.Dataset, withheld: pd.DataFrame) -> Job:
+    """With the record of all but the withheld stations, and with the job's work so far."""
+    others = record_file.without(record, withheld)
+    informed = replace(job, record=others if others.sizes["station"] else None)
+    vars(informed).update(domain=job.domain, tiles=job.tiles, checked_points=job.checked_points)
+    return informed
 
 
 def _scored(job: Job, readings: pd.DataFrame, parts: list[PointValues]) -> pd.DataFrame:
@@ -149,6 +159,7 @@ def score_at_stations(
     methods: Sequence[str] = METHODS_SCORED,
     withheld: Withholding | Mapping[Hashable, Split] = Withholding(),
     *,
+    record: xr.Dataset | None = None,
     tile: int = TILE,
     progress: Progress = no_progress,
 ) -> pd.DataFrame:
@@ -158,6 +169,8 @@ def score_at_stations(
         models: by name. Each runs the ensemble methods; the baselines run once.
         withheld: random splits, or named pairs of boolean arrays over the rows of `observations`:
             those that are given, and those that are withheld.
+        record: of past errors. Each split's withheld stations are taken out of it, as they are out
+            of the one that `settings.learn` asks for. The baselines use neither.
 
     Returns:
         The columns date, split, method, model, observation (its row's position), name, lon, lat,
@@ -178,6 +191,7 @@ def score_at_stations(
     points = table.drop_duplicates("point")[PLACE]
     columns, scores = ["name", *PLACE, "value", "point"], []
     for number, (name, job) in enumerate(jobs.items()):
+        past = with_record(replace(job, record=record), table, no_progress)[0].record
         job, case = replace(job, points=points), None
         own = [m for m in methods if method_named(m).is_ensemble or name == first]
         for step, label, given, readings in _split_tables(table, job, withheld):
@@ -186,7 +200,8 @@ def score_at_stations(
                 case = job.case(step)
             wanted = readings["point"].to_numpy()
             readings = readings.reindex(columns=columns).reset_index(names="observation")
-            for run, parts in _predictions(job, case, step, given, wanted, own):
+            informed = job if past is None else _informed(job, past, readings)
+            for run, parts in _predictions(informed, case, step, given, wanted, own):
                 if parts:
                     model = name if run.method.is_ensemble else ""
                     key = inputs.dates[step], label, run.settings.method, model
