@@ -1,6 +1,5 @@
 """The launcher's way to have `fetch` bring ERA5, terrain and stations for a box and a period."""
 
-import datetime
 import glob
 import threading
 from collections.abc import Callable, Iterator
@@ -103,9 +102,9 @@ class FetchView(pn.viewable.Viewer):
         )
         self.box.param.watch(self._outline, "value")
         self.first, self.last = (
-            widgets.TextInput(
+            widgets.DatePicker(
                 label=CONTROLS[name],
-                placeholder="YYYY-MM-DD",
+                allow_input=True,
                 **explained(f"fetch-{name}", line, width=110),
             )
             for name, line in (("start", "In UTC."), ("end", "Default: the first."))
@@ -187,11 +186,9 @@ class FetchView(pn.viewable.Viewer):
 
     def _order(self, product: Product) -> Order:
         box = self._region()
-        try:
-            days = self.first.value, self.last.value or self.first.value
-            first, last = (datetime.date.fromisoformat(day.strip()) for day in days)
-        except ValueError:
-            raise InputError("Give the days like 2020-01-31.") from None
+        first, last = self.first.value, self.last.value or self.first.value
+        if first is None:
+            raise InputError("Pick the ", Option("start"), ".")
         folder = self.launch.folder / "_".join(map(str, (*box, first, last)))
         variables = (VARIABLES[product.variable],)
         return Order(folder, box, first, last, variables, mirror=self.launch.mirror)
