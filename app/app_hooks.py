@@ -2,7 +2,6 @@
 
 import threading
 
-import finefield.app.dashboard.page  # noqa: F401  # so that the first visitor does not wait for it
 from finefield.app.dashboard import hosting
 
 

@@ -2,12 +2,14 @@
 
 import functools
 import gc
+import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import platformdirs
 import xarray as xr
 
+from finefield.app.dashboard import page
 from finefield.app.dashboard.disk_cache import DiskCache
 from finefield.app.dashboard.runner import Runner, Ticket
 from finefield.app.dashboard.service import Service
@@ -23,6 +25,7 @@ from finefield.app.dashboard.workspace import named_workspace
 from finefield.data.stored import open_result
 from finefield.errors import InputError, Option
 
+BREATHING_SPACE = 2.0  # seconds for the first page to be drawn; imports would hold the interpreter
 results: list[xr.Dataset] = []  # if it holds a result, that is served and nothing else
 _hosted: dict[str, Callable[[], Service]] = {}  # by the sample's name; the opening page's is first
 
@@ -89,9 +92,12 @@ def services() -> Services:
 
 
 def warm_up(served: Service) -> None:
-    """Finish the opening view, and then compile datashader."""
-    reference = served.outcome(State(served.source).request, Ticket()).reference
-    chart = served.source.chart
+    """Finish the opening view. Then import the other tabs, and compile datashader."""
+    *_, answer = served.refine(State(served.source).request, Ticket())
+    time.sleep(BREATHING_SPACE)
+    for name in page.TABS:
+        page.tab_class(name)
+    reference, chart = answer.outcome.reference, served.source.chart
     chart.raster(reference.guess, reference.window, chart.extent(reference.window), (4, 4))
     gc.freeze()  # Bokeh collects whenever a tab closes, and need not walk the libraries each time
 

@@ -1,5 +1,6 @@
 """The page: its table of tabs, and how its parts fill templates/index.html."""
 
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,33 +9,35 @@ import panel as pn
 from finefield.app.dashboard.address import follow_address
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.state import Choices, State
-from finefield.app.dashboard.views.calibration import CalibrationView
-from finefield.app.dashboard.views.cell import CellView
-from finefield.app.dashboard.views.compare import CompareView
 from finefield.app.dashboard.views.controls import sidebar
-from finefield.app.dashboard.views.diffusion import DiffusionView
 from finefield.app.dashboard.views.display import DisplayView
-from finefield.app.dashboard.views.export import ExportView
-from finefield.app.dashboard.views.hazard import HazardView
-from finefield.app.dashboard.views.maps import MapsView
 from finefield.app.dashboard.views.navigation import navigation
-from finefield.app.dashboard.views.projections import ProjectionsView
-from finefield.app.dashboard.views.scores import ScoresView
 from finefield.app.dashboard.views.status import status_bar, veil
-from finefield.app.dashboard.views.sweep import SweepView
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.visit import Visit
 from finefield.app.dashboard.workspace import GONE, is_own
 from finefield.app.plots.theme import plot_theme
 
-GROUPS: dict[str, dict[str, type[Tab]]] = {
-    "Explore": {"Maps": MapsView, "Compare": CompareView, "Cell": CellView},
-    "Impacts": {"Hazard": HazardView, "Projections": ProjectionsView},
-    "Skill": {"Scores and spectra": ScoresView, "Calibration": CalibrationView},
-    "Laboratory": {"λ × density": SweepView, "Diffusion": DiffusionView},
-    "Data": {"Export": ExportView},
+# Each tab's module in `views`, and its class. Some take a second to import.
+GROUPS = {
+    "Explore": {"Maps": "maps:MapsView", "Compare": "compare:CompareView", "Cell": "cell:CellView"},
+    "Impacts": {"Hazard": "hazard:HazardView", "Projections": "projections:ProjectionsView"},
+    "Skill": {
+        "Scores and spectra": "scores:ScoresView",
+        "Calibration": "calibration:CalibrationView",
+    },
+    "Laboratory": {"λ × density": "sweep:SweepView", "Diffusion": "diffusion:DiffusionView"},
+    "Data": {
+        "Your data": "own_data:OwnDataView",
+        "Stations": "station_table:StationTableView",
+        "Export": "export:ExportView",
+    },
 }
 TABS = {name: tab for tabs in GROUPS.values() for name, tab in tabs.items()}
+
+
+def tab_class(name: str) -> type[Tab]:
+    return pkgutil.resolve_name(f"finefield.app.dashboard.views.{TABS[name]}")
 
 
 def begin(state: Choices) -> str:
@@ -94,7 +97,7 @@ def serve_page(services: Mapping[str, Service]) -> None:
                 holders[name].visible = tab.visible = name == state.tab
             if state.tab not in opened:
                 with document.models.freeze():
-                    tab = opened[state.tab] = TABS[state.tab](visit)
+                    tab = opened[state.tab] = tab_class(state.tab)(visit)
                     tab.visible = True
                     holders[state.tab].param.update(objects=[tab], visible=True)
             visit.tab = opened[state.tab]

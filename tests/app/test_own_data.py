@@ -118,8 +118,8 @@ def test_cornwall_reaches_a_map_in_nine_actions_and_stays_private(arrive, launch
     visitor.settle("2018-05-01")
     visitor.sees(".read-as", re.compile("stepType-instant.nc.*dtmm.tif.*cells.csv"))
     readings = pd.read_csv(cornwall["stations"])["tmax"][:40].dropna()
-    assert visitor.column("large", "value", "stations") == pytest.approx(list(readings), abs=1e-3)
-    assert np.nanmean(visitor.image("large")) == pytest.approx(readings.mean(), abs=0.3)
+    assert visitor.column("mean", "value", "stations") == pytest.approx(list(readings), abs=1e-3)
+    assert np.nanmean(visitor.image("mean")) == pytest.approx(readings.mean(), abs=0.3)
 
     stranger = arrive(launched, touch=True, size=PHONE)  # another browser, with the same address
     stranger.page.goto(page.url)
@@ -224,4 +224,4 @@ def test_the_launcher_fetches_from_behind_a_proxy(arrive, launched, relay, mirro
     visitor.sees(".note-all .ready", "2020-01-01 to 2020-01-02")
     visitor.press("Show the maps")
     visitor.settle("2020-01-01")
-    assert visitor.column("large", "value", "stations") == pytest.approx([7.2, 7.2])
+    assert visitor.column("mean", "value", "stations") == pytest.approx([7.2, 7.2])

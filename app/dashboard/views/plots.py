@@ -1,9 +1,8 @@
 """Putting plots on the page."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import holoviews as hv
 import numpy as np
 import panel as pn
 from bokeh import events, models
@@ -11,6 +10,9 @@ from bokeh.document import Document
 from dask.base import tokenize
 
 from finefield.app.dashboard.views.widgets import PHONE
+
+if TYPE_CHECKING:
+    import holoviews as hv
 
 STACKED = f"""@media {PHONE} {{
   :host {{
@@ -54,8 +56,10 @@ def grid(cells: list[tuple], stacked_height: int = 300) -> pn.pane.Bokeh:
 
 def to_bokeh(figure: hv.Overlay) -> models.Plot:
     """A plot that fills its place and takes the page's theme. Its layers are named by label."""
+    from holoviews import Store  # the first map need not wait for it
+
     # With a renderer and a document of its own, HoloViews keeps no reference to the visitor's page.
-    renderer = hv.Store.renderers["bokeh"].instance(mode="server", theme=None, webgl=False)
+    renderer = Store.renderers["bokeh"].instance(mode="server", theme=None, webgl=False)
     rendered = renderer.get_plot(figure, doc=Document())
     for layer in rendered.subplots.values():
         layer.handles["glyph_renderer"].name = layer.current_frame.label

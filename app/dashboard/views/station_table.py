@@ -58,7 +58,7 @@ class StationTableView(Tab):
         self.table = RowTable(css_classes=["station-table"], styles=HALF, margin=5)
         self.table.param.watch(self._row_chosen, "selected")
         self.maps = MapSet(self, (480, 480), on_tap=self._tapped)
-        self.map = self.maps.add("stations-map")
+        self.map = self.maps.add("stations-map", heading=self.state.source.quantity)
         self.roster = self.follow(
             "Listing the stations", lambda: self.state.request, partial(list_stations, self.service)
         )
