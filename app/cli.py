@@ -18,6 +18,7 @@ COMMANDS = {
     "indices": "Map xclim's indices of a result, such as frost days.",
     "evaluate": "Score the methods against fine fields, and write a report.",
     "sweep": "Score guidance strengths against station densities, and draw a figure.",
+    "adjust": "Remove a climate model's bias against a reference, and keep its change.",
     "project": "Downscale a climate projection, and report on its change signal.",
     "train": "Train a model from a recipe.",
     "fetch": "Cut a box and a period from public archives into a folder.",

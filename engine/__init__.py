@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from finefield.downscaler import Downscaler, load_model
     from finefield.experiments.sample import load_sample
     from finefield.hazards.results import hazard
+    from finefield.projections.bias import adjust_bias
     from finefield.zones.maps import index_maps
     from finefield.zones.reading import read_zones
     from finefield.zones.tables import zone_table
@@ -21,6 +22,7 @@ __all__ = [
     "Downscaler",
     "InputError",
     "Settings",
+    "adjust_bias",
     "hazard",
     "index_maps",
     "load_model",
@@ -40,6 +42,7 @@ _LAZY = {
     "open_field": "data.reading",
     "open_result": "data.stored",
     "hazard": "hazards.results",
+    "adjust_bias": "projections.bias",
     "index_maps": "zones.maps",
     "read_zones": "zones.reading",
     "zone_table": "zones.tables",

@@ -45,7 +45,7 @@ def load_model(name: str | Path = "temperature", device: str = "auto") -> Downsc
     return Downscaler(load_checkpoint(model_path(name)), str(name), device)
 
 
-def _field(given: Field, role: str, variable: Variable) -> xr.DataArray:
+def as_field(given: Field, role: str, variable: Variable) -> xr.DataArray:
     quantity = variable.name if ROLES[role].quantity == OWN else ROLES[role].quantity
     if isinstance(given, xr.Dataset):
         return from_dataset(given, quantity, role)
@@ -137,14 +137,14 @@ class Downscaler(LoadedModel):
             "land": land,
         }
         grids: dict[str, Any] = {
-            role: _field(field, role, variable)
+            role: as_field(field, role, variable)
             for role, field in given.items()
             if field is not None
         }
         rasters: Sequence[Any] = (
             covariates if isinstance(covariates, list | tuple) else [covariates]
         )
-        grids["covariates"] = [_field(raster, "covariates", variable) for raster in rasters]
+        grids["covariates"] = [as_field(raster, "covariates", variable) for raster in rasters]
         if isinstance(observations, str | Path):
             observations = read_stations(Path(observations), variable=variable)
         if isinstance(points, str | Path):

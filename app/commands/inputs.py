@@ -12,6 +12,7 @@ from finefield.data import input_files
 from finefield.data.grid_file import GridFile
 from finefield.data.input_files import DOWNSCALING_ROLES, FACTS, ROLES
 from finefield.data.inputs import Inputs
+from finefield.data.members import FILES, member_files
 from finefield.downscaler import model_path
 from finefield.errors import InputError, Option
 from finefield.settings import CHOICES, Preparation, Settings
@@ -67,6 +68,28 @@ def files(arguments: argparse.Namespace) -> dict[str, GridFile]:
                 Option(min(facts), role), " describes a file. Name it with ", Option(role), "."
             )
     return described
+
+
+def add_members(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--coarse-members",
+        metavar="DIMENSION",
+        help=f"Take an ensemble of coarse members: along this dimension, or with '{FILES}' one "
+        "for each file or quoted pattern of --coarse.",
+    )
+
+
+def members(arguments: argparse.Namespace) -> dict[str, argparse.Namespace]:
+    """The flags of a run of each coarse member alone, by its label."""
+    if arguments.coarse_members is None:
+        return {"": arguments}
+    if not arguments.coarse:
+        raise InputError("--coarse-members needs an ensemble. Name it with --coarse.")
+    found = {}
+    for label, file in member_files(files(arguments)["coarse"], arguments.coarse_members).items():
+        own = {"coarse": list(file.paths), "coarse_select": file.select, "coarse_members": None}
+        found[label] = argparse.Namespace(**vars(arguments) | own)
+    return found
 
 
 def open_inputs(

@@ -2,28 +2,27 @@
 
 import argparse
 import dataclasses
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from finefield.app.commands import flags, inputs
+from finefield.app.commands import adjust, flags, inputs, period_flags
 from finefield.app.commands.progress import progress_bar
+from finefield.app.commands.work import work_folder
 from finefield.app.reports.projection import write_report
+from finefield.data.input_files import DOWNSCALING_ROLES
 from finefield.data.inputs import Inputs
 from finefield.data.reading import find_field
 from finefield.data.writing import write_result
 from finefield.downscaler import load_model
 from finefield.errors import InputError
-from finefield.files import check_writable, replacing, resumable
+from finefield.files import check_writable, replacing
 from finefield.methods import METHODS
 from finefield.projections import periods, sample
 from finefield.projections.assessment import Assessment
-from finefield.projections.global_mean import read_global_mean
-from finefield.projections.run import DEFAULTS, mean_maps, project
-from finefield.runs import identity
+from finefield.projections.run import DEFAULTS, check_members, mean_maps, project
 from finefield.runs.tiling.layout import TILE
 from finefield.settings import STATISTICS
 from finefield.variables import Variable
@@ -38,13 +37,10 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def _choice(text: str) -> tuple[str, list[str]]:
-    name, _, labels = text.partition("=")
-    return name, labels.split(",")
-
-
 def configure(parser: argparse.ArgumentParser) -> None:
-    inputs.add_flags(parser)
+    inputs.add_flags(parser, roles=(*DOWNSCALING_ROLES, "reference"))
+    inputs.add_members(parser)
+    adjust.add_years(parser)
     flags.add_device(parser)
     add = parser.add_argument
     add("--sample", choices=sample.SCENARIOS, help="The embedded projection, in place of files.")
@@ -64,51 +60,43 @@ def configure(parser: argparse.ArgumentParser) -> None:
             meaning = field.metadata["help"] + ("" if default is None else " Here: %(default)s.")
             flag = f"--{field.name.replace('_', '-')}"
             add(flag, default=default, help=meaning, **SETTINGS[field.name])
-    add = parser.add_argument_group("periods", "The first is the reference.").add_argument
-    add("--periods", nargs="+", default=[], metavar="NAME=YEARS", help="Such as now=2001-2020.")
-    add("--levels", type=float, nargs="+", default=[], metavar="K", help="Of global warming.")
-    add("--global-mean", type=Path, metavar="FILE", help="The driving model's, as NetCDF or CSV.")
-    add("--global-mean-units", metavar="UNITS", help="K, degC or degF, if the file has none.")
-    add(
-        "--global-mean-select",
-        type=_choice,
-        nargs="+",
-        default=[],
-        metavar="NAME=LABEL",
-        help="One series of several, as in model=EC-EARTH scen=historical,rcp85.",
-    )
-    add("--baseline", default="1850-1900", metavar="YEARS", help="Default: %(default)s.")
+    period_flags.add_flags(parser)
 
 
 def _periods(arguments: argparse.Namespace) -> list[periods.Period]:
     named = [periods.Period.parse(text) for text in arguments.periods]
     if arguments.sample and not named and not arguments.levels:
         named = list(sample.PERIODS)
-    if arguments.global_mean is None:
-        if arguments.levels:
-            raise InputError("Warming levels are found from a series. Give it with --global-mean.")
+    if (anomalies := period_flags.read_warming(arguments)) is None:
         return named
-    choices = dict(arguments.global_mean_select)
-    annual = read_global_mean(arguments.global_mean, arguments.global_mean_units, choices)
-    anomalies = periods.warming(annual, periods.parse_years(arguments.baseline))
     return [
         *(periods.with_warming(period, anomalies) for period in named),
         *(periods.at_level(anomalies, level) for level in arguments.levels),
     ]
 
 
-def _inputs(arguments: argparse.Namespace, variable: Variable) -> Inputs:
+def _of_variable(arguments: argparse.Namespace, variable: Variable) -> argparse.Namespace:
+    """With several models, each takes the files that hold its own variable."""
     own = argparse.Namespace(**vars(arguments))
-    if len(arguments.model) > 1 and arguments.coarse:
-        own.coarse = [p for p in arguments.coarse if find_field(p, variable.name) is not None]
-        if not own.coarse:
-            raise InputError(
-                f"No file of --coarse holds {variable.name}. Add one, or drop a model."
-            )
-    opened = inputs.open_inputs(own, variable)
-    if (opened is None) == (arguments.sample is None):
+    for role in ("coarse", "reference"):
+        if len(arguments.model) > 1 and (paths := getattr(arguments, role)):
+            if not (held := [p for p in paths if find_field(p, variable.name) is not None]):
+                raise InputError(
+                    f"No file of --{role} holds {variable.name}. Add one, or drop a model."
+                )
+            setattr(own, role, held)
+    return own
+
+
+def _members(arguments: argparse.Namespace, variable: Variable) -> dict[str, Inputs]:
+    if bool(arguments.coarse) == bool(arguments.sample) or (arguments.sample and arguments.terrain):
         raise InputError("Give either --coarse and --terrain, or --sample.")
-    return opened or sample.load_projection(arguments.sample)
+    members = {}
+    for label, own in inputs.members(arguments).items():
+        opened = None if arguments.sample else inputs.open_inputs(own, variable)
+        members[label] = opened or sample.load_projection(arguments.sample)
+        inputs.print_read_as(members[label].read_as)
+    return members
 
 
 def _print_signals(assessment: Assessment) -> None:
@@ -117,6 +105,8 @@ def _print_signals(assessment: Assessment) -> None:
     variable = assessment.variable
     print(f"Change of the domain mean of {variable.name}, in {variable.difference_units}:")
     print(assessment.signals().to_string(float_format="{:+.4f}".format))
+    if assessment.member_means:
+        print(assessment.member_signals().to_string(float_format="{:+.4f}".format))
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -129,34 +119,32 @@ def run(arguments: argparse.Namespace) -> None:
                 raise InputError(f"{path} must end in {suffix}.")
     chosen = _periods(arguments)
     models = [load_model(name, arguments.device) for name in arguments.model]
-    opened = [_inputs(arguments, model.model.variable) for model in models]
-    if len({each.variable.name for each in opened}) < len(opened):
+    variables = [model.model.variable for model in models]
+    if len({variable.name for variable in variables}) < len(models):
         raise InputError("Give one model for each variable.")
-    for each in opened:  # any fault shows before the first variable has taken its hours
-        inputs.print_read_as(each.read_as)
-        periods.steps_of(chosen, each.coarse, arguments.every)
-    unfinished = arguments.out.with_name(f".{arguments.out.name}.unfinished")
-    work = unfinished / identity.digest(
-        identity.of_inputs(inputs.files(arguments)), arguments.sample
-    )
-    options = {"every": arguments.every, "tile": arguments.tile, "work": work}
-    with resumable():
+    own_flags = [_of_variable(arguments, variable) for variable in variables]
+    opened = list(map(_members, own_flags, variables, strict=True))
+    for members in opened:
+        check_members(list(members.values()), chosen, arguments.every)
+    with work_folder(arguments) as work:
+        options = {"every": arguments.every, "tile": arguments.tile, "work": work}
         assessments = []
-        for model, each in zip(models, opened, strict=True):
-            with progress_bar(each.variable.name) as progress:
+        for model, own, members in zip(models, own_flags, opened, strict=True):
+            name = model.model.variable.name
+            if own.reference:
+                for number, (label, each) in enumerate(members.items()):
+                    members[label] = adjust.adjusted(own, each, work / f"{name}-{number}")
+            with progress_bar(name) as progress:
                 assessments.append(
-                    project(model, each, chosen, settings, progress=progress, **options)
+                    project(model, members, chosen, settings, progress=progress, **options)
                 )
             _print_signals(assessments[-1])
         # The report is drafted first, so that a failure leaves no file in a rerun's way.
         with replacing(arguments.out) as draft:
             write_report(assessments, draft)
             if arguments.maps:
-                maps = xr.merge(
-                    map(mean_maps, assessments, opened, strict=False),
-                    join="exact",
-                    compat="override",
-                )
+                grids = [next(iter(members.values())) for members in opened]
+                parts = map(mean_maps, assessments, grids, strict=True)
+                maps = xr.merge(parts, join="exact", compat="override")
                 write_result(maps, arguments.maps, overwrite=arguments.overwrite)
-    shutil.rmtree(unfinished)
     print(f"Wrote {arguments.out}")

@@ -74,13 +74,24 @@ class ProjectionFigures:
         """The change since the reference: interpolated, downscaled, and their difference."""
         change = self.assessment.change(period)
         both = {f"Change by {period.name}: {name}": change[name] for name in FIELDS[1:]}
-        difference = {"Downscaled minus interpolated": change["difference"]}
+        title = "Downscaled minus interpolated"
+        if not self.assessment.is_exact:
+            title += ", beyond noise"
+        difference = {title: self.assessment.beyond_noise(period)}
         return self._maps(both, "difference") + self._maps(difference, "difference")
 
-    def highest(self) -> list[hv.Overlay]:
+    def member_changes(self, period: Period) -> list[hv.Overlay]:
+        """The least, the mean and the greatest of the coarse members' changes, in each cell."""
+        changes = self.assessment.member_changes(period)
+        ends = {"least": changes.min(0), "mean": changes.mean(0), "greatest": changes.max(0)}
+        return self._maps(
+            {f"Change by {period.name}: {k}": v for k, v in ends.items()}, "difference"
+        )
+
+    def highest(self, period: Period | None = None) -> list[hv.Overlay]:
         """The hottest or the wettest time: native, interpolated and downscaled."""
-        titles = [f"{tables.highest_title(self.assessment)}, {name}" for name in FIELDS]
-        fields = self.assessment.highest().fields()
+        titles = [f"{tables.highest_title(self.assessment, period)}, {name}" for name in FIELDS]
+        fields = self.assessment.highest(period).fields()
         return self._maps(dict(zip(titles, fields, strict=True)), "value")
 
     def means(self, period: Period) -> list[hv.Overlay]:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from finefield.app.plots.layers import Display
 from finefield.projections.assessment import Assessment
+from finefield.projections.periods import Period
 
 CAVEATS = {
     "Preserved by construction.": (
@@ -15,18 +16,14 @@ CAVEATS = {
     "Not validated.": (
         "No fine truth exists for the future. The model assumes that fine detail follows from a "
         "coarse field as it did in training, so it cannot show local feedbacks such as lost snow. "
-        "The spread is that of downscaling alone, not of scenarios or climate models."
-    ),
-    "Correct the bias first.": (
-        "A climate model's bias passes straight through. Removing it is another tool's job, such "
-        "as xsdba or ibicus."
+        "The spread is that of downscaling, and of any coarse members that were given."
     ),
 }
 
 
-def highest_title(assessment: Assessment) -> str:
+def highest_title(assessment: Assessment, period: Period | None = None) -> str:
     word = assessment.variable.superlative
-    date = assessment.highest().date[: {"year": 4, "month": 7}.get(assessment.time_step)]
+    date = assessment.highest(period).date[: {"year": 4, "month": 7}.get(assessment.time_step)]
     return f"The {word} {assessment.time_step}: {date}"
 
 
@@ -51,7 +48,7 @@ def periods_table(assessment: Assessment) -> str:
             "years": period.years,
             "global warming (K)": np.nan if period.warming is None else period.warming,
             f"{assessment.time_step}s downscaled": f"{tally.steps:,}",
-            noise: assessment.sampling_noise(period),
+            noise: assessment.sampling_noise(period) or np.nan,
         }
         for period, tally in assessment.tallies.items()
     }
@@ -68,6 +65,9 @@ def mean_tables(assessment: Assessment, fahrenheit: bool = False) -> dict[str, s
         f"Its change ({change})": as_html(shown(assessment.signals(), "difference"), 4, "+"),
         f"Downscaled minus each other field ({offset})": offsets,
     }
+    if assessment.member_means:
+        signals = shown(assessment.member_signals(), "difference")
+        tables[f"Each coarse member's change ({change})"] = as_html(signals, 3, "+")
     if assessment.is_amount:
         tables[f"Mass (Gt/{assessment.time_step})"] = as_html(assessment.masses(), 4)
     return tables

@@ -27,6 +27,8 @@ def _part(assessment: Assessment) -> dict[str, object]:
         "shifts": tables.as_html(assessment.shifts().T.rename(columns="{:g}%".format), sign="+"),
         "corrections": data_url(print_maps(figures.corrections(periods))),
     }
+    if assessment.member_means:
+        part["members"] = [data_url(print_maps(figures.member_changes(p))) for p in periods[1:]]
     if assessment.settings.members > 1:
         part["spreads"] = data_url(print_graphs([figures.spreads()], size=(6.5, 2.6)))
         part["spread_table"] = tables.as_html(assessment.spread_quartiles(), 3)

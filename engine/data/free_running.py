@@ -14,6 +14,7 @@ from finefield.data.formats import open_datasets
 EXPERIMENTS = ("driving_experiment_id", "driving_experiment_name", "experiment_id", "scenario")
 DRIVERS = ("driving_source_id", "driving_model_id")
 ATTRIBUTES = (*EXPERIMENTS, *DRIVERS)
+SIGN = "free_running"  # the attribute in which an adjusted field keeps its sign
 FREE = re.compile(r"(?i)hist|rcp|ssp|sres|control|amip|co2|decadal|dcpp|^a1b$|^e1$")
 REANALYSIS = re.compile(r"(?i)evaluation|reanalysis|\bera(5|40|-?int)|merra|\bjra")
 REAL_CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
@@ -34,6 +35,8 @@ def sign_of_free_running(field: xr.DataArray) -> str:
     Empty if nothing does. A regional model that a reanalysis drives follows the real weather.
     """
     attrs = _attributes(field)
+    if SIGN in attrs:
+        return str(attrs[SIGN])
     said = {name: str(attrs[name]) for name in ATTRIBUTES if name in attrs}
     if any(map(REANALYSIS.search, said.values())):
         return ""

@@ -23,6 +23,7 @@ from finefield.settings import Preparation
 from finefield.variables import TEMPERATURE, Variable
 
 COARSE, TERRAIN = "The coarse field", "The terrain"
+ADJUSTED = "bias_adjustment"  # the attribute of a coarse field whose bias has been removed
 PROBED_CELLS = 128  # along each side of the window in which running totals are looked for
 
 
@@ -198,6 +199,10 @@ class Inputs:
         coarse = given(coarse, "coarse")
         stated = {"real": "", "simulated": "its weather was given as simulated"}
         free_running = stated[how.weather] if how.weather else sign_of_free_running(coarse)
+        if ADJUSTED in coarse.attrs and (coarse_terrain is not None or coarse_land is not None):
+            twice = Option("coarse_land" if coarse_terrain is None else "coarse_terrain")
+            reason = ": the coarse field's bias has been adjusted, and it would be corrected twice."
+            raise InputError("Leave out ", twice, reason)
         if coarse_land is None and fields.LAND in coarse.coords:
             coarse_land = coarse[fields.LAND].reset_coords(fields.LAND, drop=True)
             coarse_land.encoding = {"source": sources["coarse"]}

@@ -113,13 +113,13 @@ def _bounds_stand(field: xr.DataArray, step: int) -> bool:
     return times.has_bounds(field) and bool(np.isclose(field["period"], step, rtol=0.1).any())
 
 
-def _timed(field: xr.DataArray, file: GridFile, label: str) -> xr.DataArray:
+def _timed(field: xr.DataArray, file: GridFile, select: dict[str, str], label: str) -> xr.DataArray:
     """A canonical field with the intervals that the user or the file states."""
     role, frequency = role_of(field), FREQUENCIES.get(str(field.attrs.get("frequency")))
     step = None if file.step is None else times.duration(file.step, Option("step", role))
     if file.start is not None:
         field = _dated(field, file.start, step or frequency, label)
-    field = series.resolved(field, label, selection.parse(file.select, role))
+    field = series.resolved(field, label, select)
     if step is None and "period" not in times.with_periods(field).coords and times.is_dated(field):
         # Months that were averaged from days often keep the days' attributes.
         step = None if times.on_month_marks(field) and field.sizes.get("time", 1) > 2 else frequency
@@ -157,7 +157,8 @@ def _field(
     is_series = "month" not in field.dims and not fields.extra_dimensions(field, label)
     if is_series or file.start or file.step:
         plain = series.along_time(field, label)
-        timed = _timed(plain, file, label)
+        select = selection.for_the_series(selection.parse(file.select, role), datasets[0])
+        timed = _timed(plain, file, select, label)
         if timed is not plain or series.has_runs_by_steps(field):
             field = timed
     if quantity == "temperature" and (masks := selection.best_named(_grids(datasets), "land")):

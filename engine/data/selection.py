@@ -104,9 +104,15 @@ def matches(coordinate: xr.DataArray, text: str) -> np.ndarray:
     return values.astype(str) == text
 
 
+def for_the_series(select: dict[str, str], grid: xr.DataArray | xr.Dataset) -> dict[str, str]:
+    """What is chosen once files are joined. A climate model's dimension `run` is no forecast's."""
+    plain = [dim for dim in grid.dims if not times.is_time(grid[dim])]
+    return {name: select[name] for name in OF_A_SERIES if name in select and name not in plain}
+
+
 def _selected(field: xr.DataArray, select: dict[str, str]) -> xr.DataArray | None:
     """None if the field lacks any of the values."""
-    for name in select.keys() - OF_A_SERIES:
+    for name in select.keys() - for_the_series(select, field).keys():
         values = field.coords.get(name)
         if values is None or values.ndim > 1 or not (found := matches(values, select[name])).any():
             return None

@@ -1,9 +1,10 @@
 """The projection diagnostics of Winterstetter, *Climate downscaling using diffusion models*."""
 
-from dataclasses import dataclass
+import dataclasses
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 
 from finefield.projections.periods import Period
 from finefield.projections.tally import FIELDS, Histogram, Step, Tally, domain_mean
@@ -11,10 +12,11 @@ from finefield.settings import Settings
 from finefield.variables import Variable
 
 PERCENTILES = np.array([1, 5, *range(10, 100, 10), 95, 99, 99.9])
+FALSE_DISCOVERIES = 0.1  # as Wilks (2016) advises for maps, doi:10.1175/BAMS-D-15-00267.1
 GIGATONNES = 1e-6  # in 1 mm of water on 1 km²
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Assessment:
     """One variable's periods, the first of which is the reference. Means are weighted by area."""
 
@@ -27,6 +29,9 @@ class Assessment:
     area: np.ndarray  # (y, x), km²
     tallies: dict[Period, Tally]
     notes: tuple[str, ...] = ()
+    is_exact: bool = False  # whether the downscaled means are closed forms, free of any seed
+    # Of an ensemble: each coarse member's downscaled mean in each period, (period, y, x).
+    member_means: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @property
     def periods(self) -> list[Period]:
@@ -39,7 +44,8 @@ class Assessment:
 
     @property
     def nbytes(self) -> int:
-        return sum(tally.nbytes for tally in self.tallies.values()) + 3 * self.area.nbytes
+        parts = [*self.tallies.values(), *self.member_means.values()]
+        return sum(part.nbytes for part in parts) + 3 * self.area.nbytes
 
     def change(self, period: Period) -> dict[str, np.ndarray]:
         """Maps of a period's mean minus the reference's."""
@@ -51,6 +57,28 @@ class Assessment:
             "downscaled": downscaled,
             "difference": downscaled - interpolated,
         }
+
+    def beyond_noise(self, period: Period) -> np.ndarray:
+        """The change's difference, with zero wherever the members' sampling noise explains it."""
+        difference = self.change(period)["difference"]
+        if self.is_exact:
+            return difference
+        variance = sum(self.tallies[p].sampling_variance for p in (self.periods[0], period))
+        tested, is_real = variance > 0, np.zeros(difference.shape, bool)
+        chances = 2 * special.ndtr(-abs(difference[tested]) / np.sqrt(variance[tested]))
+        is_real[tested] = stats.false_discovery_control(chances) < FALSE_DISCOVERIES
+        return difference * is_real
+
+    def member_changes(self, period: Period) -> np.ndarray:
+        """(coarse member, y, x): each one's downscaled change since the reference."""
+        later = self.periods.index(period)
+        return np.stack([means[later] - means[0] for means in self.member_means.values()])
+
+    def member_signals(self) -> pd.DataFrame:
+        """Their domain means: a row for each coarse member, and a column for each later period."""
+        later = self.periods[1:]
+        signals = {p.name: domain_mean(self.member_changes(p), self.area) for p in later}
+        return pd.DataFrame(signals, list(self.member_means))
 
     def correction(self, period: Period) -> np.ndarray:
         """The map of what the model adds to the interpolation, on average."""
@@ -79,15 +107,16 @@ class Assessment:
         areas = [self.area[np.isfinite(tally.means[0])].sum() for tally in self.tallies.values()]
         return self.domain_means().mul(areas, axis=0) * GIGATONNES
 
-    def highest(self) -> Step:
-        """The hottest or the wettest of the times that were downscaled, by its native mean."""
-        step = max(self.tallies.values(), key=lambda tally: tally.highest_mean).highest
+    def highest(self, period: Period | None = None) -> Step:
+        """The hottest or the wettest time that was downscaled, in one period or in any."""
+        tallies = [self.tallies[period]] if period else self.tallies.values()
+        step = max(tallies, key=lambda tally: tally.highest_mean).highest
         assert step
         return step
 
-    def highest_table(self) -> pd.DataFrame:
+    def highest_table(self, period: Period | None = None) -> pd.DataFrame:
         """Its mean and peak in each field, and what interpolation and then the model changed."""
-        step = self.highest()
+        step = self.highest(period)
         fields = step.fields()
         peaks = np.nanmax(fields, (1, 2))
         rows = {
@@ -128,10 +157,11 @@ class Assessment:
 
     def sampling_noise(self, period: Period) -> float:
         """The standard error of a cell of a period's mean map, due to the finite ensemble."""
-        tally = self.tallies[period]
+        if self.is_exact:
+            return 0.0
         if self.settings.members < 2:
             return np.nan
-        return tally.spread.root_mean_square() / (self.settings.members * tally.steps) ** 0.5
+        return float(domain_mean(self.tallies[period].sampling_variance, self.area)) ** 0.5
 
     @staticmethod
     def _edges(histograms: list[Histogram], bins: int) -> np.ndarray:

@@ -18,10 +18,11 @@ class Step(NamedTuple):
     native: np.ndarray  # (y, x)
     interpolated: np.ndarray  # (y, x)
     members: np.ndarray  # (member, y, x)
+    mean: np.ndarray  # (y, x): the closed form where there is one, or else the members' mean
 
     def fields(self) -> np.ndarray:
         """(field, y, x), in the order of `FIELDS`. A cell missing in one is missing in all."""
-        stack = np.stack([self.native, self.interpolated, self.members.mean(0, dtype=float)])
+        stack = np.stack([self.native, self.interpolated, self.mean], dtype=float)
         return np.where(np.isfinite(stack).all(0), stack, np.nan)
 
 
@@ -56,9 +57,6 @@ class Histogram:
         below = self.weights.cumsum()
         return self._values(np.searchsorted(below, np.asarray(percents) / 100 * below[-1]))
 
-    def root_mean_square(self) -> float:
-        return float(np.average(self._values(np.arange(BINS)) ** 2, weights=self.weights) ** 0.5)
-
     def shares(self, edges: np.ndarray) -> np.ndarray:
         """The share of the weight between each two edges."""
         counted, _ = np.histogram(self._values(np.arange(BINS)), edges, weights=self.weights)
@@ -71,6 +69,7 @@ class Tally:
     def __init__(self, area: np.ndarray, limits: tuple[float, float]) -> None:
         self.area, self.steps = area, 0
         self._sums, self._counts = np.zeros((len(FIELDS), *area.shape)), np.zeros(area.shape, int)
+        self._variances = np.zeros(area.shape)  # of the members' mean
         self.values = {"native": Histogram(limits), "downscaled": Histogram(limits)}
         self.spread = Histogram((0, limits[1] - limits[0]))  # of each time, over the domain
         self.highest: Step | None = None  # the time with the highest native domain mean
@@ -85,7 +84,9 @@ class Tally:
         self.values["native"].add(fields[0], self.area)
         self.values["downscaled"].add(step.members, self.area * present)
         if len(step.members) > 1:
-            self.spread.add(domain_mean(step.members.var(0, ddof=1)[None], self.area) ** 0.5)
+            variance = step.members.var(0, ddof=1)
+            self._variances += np.nan_to_num(variance) / len(step.members)
+            self.spread.add(domain_mean(variance[None], self.area) ** 0.5)
         if (mean := float(domain_mean(fields[0], self.area))) > self.highest_mean:
             self.highest, self.highest_mean = step, mean
 
@@ -93,7 +94,15 @@ class Tally:
     def _totals(self) -> dict[str, np.ndarray]:
         histograms = self.values | {"spread": self.spread}
         weights = {f"{name}_weights": each.weights for name, each in histograms.items()}
-        return {"sums": self._sums, "counts": self._counts, **weights}
+        return {"sums": self._sums, "variances": self._variances, "counts": self._counts, **weights}
+
+    def absorb(self, other: Tally) -> None:
+        """Adds another coarse member's times."""
+        for name, total in self._totals.items():
+            total += other._totals[name]
+        self.steps += other.steps
+        if other.highest_mean > self.highest_mean:
+            self.highest, self.highest_mean = other.highest, other.highest_mean
 
     def save(self, path: Path) -> None:
         assert self.highest
@@ -112,6 +121,11 @@ class Tally:
     def means(self) -> np.ndarray:
         """(field, y, x): the mean over the period's times."""
         return self._sums / np.where(self._counts, self._counts, np.nan)
+
+    @property
+    def sampling_variance(self) -> np.ndarray:
+        """(y, x): of the period's mean, if that is the members' own."""
+        return self._variances / np.where(self._counts, self._counts, np.nan) ** 2
 
     @property
     def nbytes(self) -> int:

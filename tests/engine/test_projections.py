@@ -57,7 +57,7 @@ def test_the_sums_agree_with_a_run_that_keeps_every_field(model, small, assessme
         )
         for p in PERIODS
     )
-    change = later["ensemble"].mean(["member", "time"]) - now["ensemble"].mean(["member", "time"])
+    change = later["posterior_mean"].mean("time") - now["posterior_mean"].mean("time")
     np.testing.assert_allclose(assessment.change(PERIODS[1])["downscaled"], change, atol=1e-4)
     assert assessment.signals()["downscaled"].item() == pytest.approx(
         weighted_mean(change).item(), abs=1e-4
@@ -89,6 +89,42 @@ def test_four_kelvin_more_in_the_coarse_field_is_four_more_everywhere(model, sma
     np.testing.assert_allclose(after - before, 4, atol=0.002)
 
 
+def test_the_change_maps_do_not_depend_on_the_seed(model, small, assessment):
+    other = project(model, small, PERIODS, dataclasses.replace(DEFAULTS, seed=1))
+    ours, theirs = (found.beyond_noise(PERIODS[1]) for found in (assessment, other))
+    np.testing.assert_array_equal(ours, theirs)
+    assert ours.std() > 0.01 and (other.highest().members != assessment.highest().members).any()
+    assert assessment.highest(PERIODS[0]).date < "2004" < assessment.highest().date
+
+
+def test_without_a_closed_form_what_noise_explains_is_masked():
+    rng, area, tallies = np.random.default_rng(0), np.ones((20, 20)), {}
+    for period, real in zip(PERIODS, (0, 2), strict=True):
+        tallies[period] = Tally(area, PRECIPITATION.plausible)
+        for _ in range(20):
+            members = 10 + rng.normal(size=(4, 20, 20))
+            members[:, :2] += real
+            tallies[period].add(Step("", 10 * area, 10 * area, members, members.mean(0)))
+    found = Assessment(PRECIPITATION, DEFAULTS, "none", "day", area, area, area, tallies)
+    kept = found.beyond_noise(PERIODS[1]) != 0
+    assert kept[:2].all() and kept[2:].mean() < 0.03
+
+
+def test_coarse_members_are_pooled_and_keep_their_own_signals(small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    faster = small.coarse + 2 * (small.coarse["time"].dt.year > 2050)
+    xr.concat([small.coarse, faster.assign_attrs(small.coarse.attrs)], "run").to_netcdf("both.nc")
+    small.terrain.to_netcdf("terrain.nc")
+    line = "--coarse both.nc --terrain terrain.nc --periods 2001-2001 2099-2099 --maps maps.nc"
+    assert main(["project", *line.split(), "--coarse-members", "run", "--out", "a.html"]) == 0
+    maps = xr.load_dataset("maps.nc")
+    changes = maps["temperature_downscaled_members"].diff("period").mean(["lat", "lon", "period"])
+    assert changes[1] - changes[0] == pytest.approx(2, abs=0.01)
+    pooled = maps["temperature_downscaled"].diff("period").mean()
+    assert pooled == pytest.approx(changes.mean().item(), abs=1e-4)
+    assert "Each coarse member&#39;s change" in Path("a.html").read_text("utf-8")
+
+
 def rain(steps):
     """2 mm on 100 km², then 3 mm, with a model that adds 1% and one missing cell."""
     area, tallies = np.array([[20.0, 30.0], [50.0, 7.0]]), {}
@@ -100,7 +136,9 @@ def rain(steps):
             native = np.full((2, 2), 2.0 * depth * (day % 2))
             members = 1.01 * native * np.array([0.5, 1.5])[:, None, None]
             members[:, 1, 1] = np.nan
-            tallies[period].add(Step(f"{period.first}-{day}", native, native, members))
+            tallies[period].add(
+                Step(f"{period.first}-{day}", native, native, members, members.mean(0))
+            )
     lon, lat = np.meshgrid([0.0, 0.1], [50.0, 50.1])
     settings = dataclasses.replace(DEFAULTS, members=2)
     return Assessment(PRECIPITATION, settings, "none", "day", lon, lat, area, tallies)
