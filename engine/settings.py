@@ -35,7 +35,25 @@ def check_number(name: str, value: Any, low: float, high: float, *, whole: bool 
         raise InputError(f"{name} must be {noun} from {low:g} to {high:g}, not {value!r}.")
 
 
-def _checked_region(region: Any) -> Region:
+@dataclass(frozen=True)
+class Cells:
+    """A region of the output grid's own cells, which is upright on a projected grid too.
+
+    Each pair is the first index and the one after the last, counted from the south-west.
+    """
+
+    rows: tuple[int, int]
+    columns: tuple[int, int]
+
+    def __post_init__(self) -> None:
+        for first, end in (self.rows, self.columns):
+            check_number("A region's first cell", first, 0, 1e6, whole=True)
+            check_number("A region's end", end, first + 1, 1e6, whole=True)
+
+
+def _checked_region(region: Any) -> Region | Cells:
+    if isinstance(region, Cells):
+        return region
     try:
         west, south, east, north = map(float, region)
     except TypeError, ValueError:
@@ -77,7 +95,7 @@ class Settings:
     statistic: str | None = _option(
         None, "mean, maximum, minimum or point. By default it comes from cell_methods."
     )
-    region: Region | None = field(
+    region: Region | Cells | None = field(
         default=None, metadata={"help": "West, south, east and north, in degrees."}
     )
     persistence: float | None = _option(

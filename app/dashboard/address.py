@@ -1,5 +1,6 @@
 """The page's address holds the whole state, so that a link opens the same view."""
 
+import dataclasses
 import functools
 import json
 from typing import Annotated, Any, Literal
@@ -14,7 +15,7 @@ from pydantic import AfterValidator, Field
 from finefield.app.dashboard.limits import MOST_EDITS
 from finefield.app.dashboard.state import Choices
 from finefield.app.plots.layers import SCALES
-from finefield.settings import Region
+from finefield.settings import Cells, Region
 
 # A change of these adds to the browser's history; any other replaces its present entry.
 STEPS = ("tab", "region", "box")
@@ -36,7 +37,7 @@ Box = Annotated[Region, AfterValidator(_ascending)]
 Interval = Annotated[tuple[float, float], AfterValidator(_ascending)]
 # The type of each choice whose default does not show it.
 TYPES: dict[str, Any] = {
-    "box": Box,
+    "box": Box | Cells,
     "zoom": Box,
     "cell": tuple[Index, Index],
     "added": Annotated[tuple[tuple[Index, Index, Offset], ...], Field(max_length=MOST_EDITS)],
@@ -50,6 +51,10 @@ TYPES: dict[str, Any] = {
 @functools.cache
 def _reader(kind: Any) -> pydantic.TypeAdapter:
     return pydantic.TypeAdapter(kind, config=STRICT)
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), default=dataclasses.asdict)
 
 
 def _allowed(state: Choices, name: str) -> str:
@@ -88,7 +93,7 @@ def follow_address(state: Choices, location: Location) -> str:
 
     def write() -> None:
         changed = {
-            name: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+            name: value if isinstance(value, str) else _as_json(value)
             for name, value in state.choices().items()
             if value != defaults[name]
         }

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import platformdirs
-import xarray as xr
 
 from finefield.app.dashboard import page
 from finefield.app.dashboard.disk_cache import DiskCache
@@ -21,12 +20,12 @@ from finefield.app.dashboard.sources import (
     station_source,
 )
 from finefield.app.dashboard.state import State
+from finefield.app.dashboard.stored_run import latest_run
 from finefield.app.dashboard.workspace import named_workspace
-from finefield.data.stored import open_result
 from finefield.errors import InputError, Option
 
 BREATHING_SPACE = 2.0  # seconds for the first page to be drawn; imports would hold the interpreter
-results: list[xr.Dataset] = []  # if it holds a result, that is served and nothing else
+results: list[Path] = []  # if it holds a result, that is served and nothing else
 _hosted: dict[str, Callable[[], Service]] = {}  # by the sample's name; the opening page's is first
 
 
@@ -74,7 +73,7 @@ def host(source: ServedData | None = None, cache: Path | None = None) -> Service
 
 
 def host_result(path: Path) -> None:
-    results[:] = [open_result(path)]
+    results[:] = [latest_run(path).path]
 
 
 def opening_service() -> Service:

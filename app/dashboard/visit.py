@@ -12,7 +12,7 @@ from finefield.app.dashboard.follower import Follower, Steps
 from finefield.app.dashboard.service import Answer, Service
 from finefield.app.dashboard.state import DRAWN, State
 from finefield.errors import InputError
-from finefield.settings import Region
+from finefield.settings import Cells, Region
 
 FRAME_TIME = 900  # ms for which a finished date stays up during play
 DISPLAY_CHOICES = ("fahrenheit", "dark", "shade", "towns")  # a scene leaves these alone
@@ -92,7 +92,7 @@ class Visit(param.Parameterized):
         if self.playing and self._frame is None and not any(f.busy for f in self.followers):
             self._frame = self._document.add_timeout_callback(advance, FRAME_TIME)
 
-    def draw_region(self, box: Region) -> None:
+    def draw_region(self, box: Region | Cells) -> None:
         self.state.param.update(region=DRAWN, box=box)
 
     def open_scene(self, name: str) -> None:

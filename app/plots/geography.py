@@ -13,7 +13,7 @@ from finefield.core.case import relative
 from finefield.core.observations import Window
 from finefield.data.grids import Geographic, spacing
 from finefield.data.places import Grid, near, vectors
-from finefield.settings import Region
+from finefield.settings import Cells, Region
 
 Extent = tuple[float, float, float, float]  # left, bottom, right, top
 Lines = dict[str, np.ndarray]  # x and y, with NaN between lines
@@ -124,15 +124,13 @@ class Chart:
         )
         return rows, columns
 
-    def region(self, window: Window) -> Region:
-        """The box of longitudes and latitudes around a window's corners."""
-        rows, columns = ((axis.start, axis.stop - 1) for axis in window)
-        corners = [(row, column) for row in rows for column in columns]
-        lon, lat = np.array([self.lonlat(corner) for corner in corners]).T
-        lon = np.unwrap(lon, period=360)
-        low, high = np.array([lon.min(), lat.min()]), np.array([lon.max(), lat.max()])
-        west, south, east, north = np.r_[np.floor(low * 1e3), np.floor(high * 1e3) + 1] / 1e3
-        return float(west), float(south), float(east), float(north)
+    def region(self, window: Window) -> Region | Cells:
+        """The region that has just the cells of a window."""
+        rows, columns = ((axis.start, axis.stop) for axis in window)
+        if not self.in_degrees:
+            return Cells(rows, columns)
+        west, south, east, north = (round(edge, 4) for edge in self.extent(window))
+        return west, max(south, -90.0), east, min(north, 90.0)
 
     def lattice(self, extent: Extent) -> dict[str, np.ndarray]:
         """Evenly spaced points over an extent, row by row, as vectors from the Earth's centre."""

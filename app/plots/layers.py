@@ -277,7 +277,9 @@ def picture(key: str, outcome: Outcome, display: Display, method: str = "") -> P
     values, limits = None if note else layer.values(outcome, display), scale.limits(outcome)
     if values is not None and not estimate.diverged:  # artefacts should look as wild as they are
         limits = widened(limits, values, centred=scale.centred)
-    name = f"Member {display.member}" if display.member else estimate_name(method, outcome)
+    used_stations = bool(estimate.guidance and len(outcome.stations))
+    mean = estimate_name(method, len(estimate.members), used_stations=used_stations)
+    name = f"Member {display.member}" if display.member else mean
     title = layer.title.format(estimate=name, event=display.event) or layer.name
     of_method = layer.needs_members or "{estimate}" in layer.title
     return Picture(

@@ -1,10 +1,12 @@
 """What a map's values are called: their quantity, and the estimate that a method makes of it."""
 
+import json
+
 import numpy as np
 import xarray as xr
 
 from finefield.data import times
-from finefield.experiments.outcome import Outcome
+from finefield.data.station_report import Fate
 from finefield.methods import METHODS
 from finefield.variables import Variable
 
@@ -28,14 +30,28 @@ def quantity_name(series: xr.DataArray, variable: Variable) -> str:
     return f"{name.capitalize()} for {times.length_text(seconds)}"
 
 
-def estimate_name(method: str, outcome: Outcome) -> str:
+def estimate_name(method: str, members: int, *, used_stations: bool) -> str:
     """What a method's central map is. Only an ensemble that took in stations has a posterior."""
-    estimate = outcome.estimate
     if method not in METHODS:
         return "Estimate"
     if not METHODS[method].is_ensemble:
         return WITHOUT_STATIONS.get(method, f"Estimate by {method}")
     if METHODS[method].mean_only is None:
-        count = len(estimate.members)
-        return f"Mean of {count} members" if count > 1 else "The only member"
-    return "Posterior mean" if estimate.guidance and len(outcome.stations) else "Prior mean"
+        return f"Mean of {members} members" if members > 1 else "The only member"
+    return "Posterior mean" if used_stations else "Prior mean"
+
+
+def mean_name(result: xr.Dataset) -> str:
+    """What a result's `posterior_mean` really is."""
+    method = json.loads(result.attrs.get("settings", "{}")).get("method", "")
+    has_readings = np.any(result.get("observation_fate", np.nan) == Fate.USED)
+    used_stations = bool(has_readings and np.any(result.get("guidance", 0) > 0))
+    return estimate_name(method, result.sizes.get("member", 1), used_stations=used_stations)
+
+
+def faults_of(result: xr.Dataset, dates: int) -> list[str]:
+    """What went wrong on each of a result's dates, if anything did."""
+    flags = [
+        np.broadcast_to(result.get(n, 0), dates) != 0 for n in ("diverged", "worse_than_prior")
+    ]
+    return np.select(flags, ["diverged", "worse than no stations"], "").tolist()

@@ -8,12 +8,13 @@ import xarray as xr
 
 from finefield.app.plots import maps, palette
 from finefield.app.plots.geography import Chart
+from finefield.app.plots.naming import faults_of, mean_name
 from finefield.data import fields, times
 from finefield.data.grids import grid_of
 from finefield.errors import InputError
 from finefield.variables import VARIABLES
 
-TITLES = {"posterior_mean": "Posterior mean", "spread": "Spread", "ensemble": "First member"}
+TITLES = {"posterior_mean": "Mean", "spread": "Spread", "ensemble": "First member"}
 
 
 def plot(result: xr.Dataset) -> hv.Layout:
@@ -30,10 +31,7 @@ def plot(result: xr.Dataset) -> hv.Layout:
     series = {name: fields.canonical(first[name], name) for name in names}
     mean = series["posterior_mean"]
     chart, dates = Chart.of(grid_of(mean)), times.dates_of(mean)
-    flags = [
-        np.broadcast_to(result.get(n, 0), len(dates)) for n in ("diverged", "worse_than_prior")
-    ]
-    faults = np.select([flag != 0 for flag in flags], ["diverged", "worse than no stations"], "")
+    titles, faults = TITLES | {"posterior_mean": mean_name(result)}, faults_of(result, len(dates))
     amounts = {variable.units for variable in VARIABLES.values() if variable.accumulates}
 
     @functools.lru_cache(maxsize=len(names))
@@ -54,7 +52,7 @@ def plot(result: xr.Dataset) -> hv.Layout:
         if x_range and y_range:
             view = x_range[0], y_range[0], x_range[1], y_range[1]
         values, window = chart.raster(read(name, date), chart.whole, view, maps.MOST_PIXELS)
-        words = TITLES[name], date, faults[dates.index(date)]
+        words = titles[name], date, faults[dates.index(date)]
         title = ", ".join(word for word in words if word)
         # The limits stay those of the whole grid, so that a reset returns to it.
         return maps.field_map(

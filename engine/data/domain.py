@@ -19,7 +19,7 @@ from finefield.data.inputs import Inputs
 from finefield.data.places import STRIP, Grid, strips
 from finefield.data.resampling import centred, checked, coarsen, strides
 from finefield.errors import InputError
-from finefield.settings import Region, Settings
+from finefield.settings import Cells, Region, Settings
 
 HALO = 24  # cells around the region whose terrain and stations count
 COARSE_HALO = 3  # further coarse cells, for the lapse rate and the interpolation
@@ -66,7 +66,7 @@ class Domain:
     """Three nested windows of the output grid: the region, the maps, and their surroundings."""
 
     inputs: Inputs
-    box: Region | None  # as it was asked for
+    box: Region | Cells | None  # as it was asked for
     region: Window
     maps: Window  # with a halo
     surroundings: Window
@@ -75,7 +75,7 @@ class Domain:
     cell_km: tuple[float, float]
 
     @classmethod
-    def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> Domain:
+    def of(cls, inputs: Inputs, *, region: Region | Cells | None, stride: int) -> Domain:
         fine = inputs.grid
         window = fine.cells_in(region)
         coarse = centred(inputs.coarse, fine.lonlat_at(*fine.middle(window))[0].item())

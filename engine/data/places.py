@@ -7,7 +7,7 @@ import numpy as np
 
 from finefield.core.observations import Window
 from finefield.errors import InputError
-from finefield.settings import Region
+from finefield.settings import Cells, Region
 
 EARTH_RADIUS = 6371.0  # km
 SAME_CELL = 0.02  # cells: coordinates this close differ only by rounding, as in float32
@@ -143,8 +143,11 @@ class Grid(abc.ABC):
         between = (lat >= south - slack) & (lat <= north + slack)
         return between, (lon - west + slack) % 360 <= width + 2 * slack
 
-    def within(self, region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def within(self, region: Region | Cells, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Whether each cell's centre lies in the region."""
+        if isinstance(region, Cells):
+            (bottom, top), (left, right) = region.rows, region.columns
+            return (rows >= bottom) & (rows < top) & (columns >= left) & (columns < right)
         return np.logical_and(*self._between(region, *self.lonlat_at(rows, columns)))
 
     def _candidates(self, region: Region) -> Window:
@@ -170,11 +173,15 @@ class Grid(abc.ABC):
         inside = np.concatenate([self.within(region, s, columns) for s in strips(rows, columns)])
         return rows[inside.any(1), 0], columns[0, inside.any(0)]
 
-    def cells_in(self, region: Region | None) -> Window:
+    def cells_in(self, region: Region | Cells | None) -> Window:
         """The smallest window that holds the cells whose centres lie in the region."""
         if region is None:
             return slice(0, len(self.y)), slice(0, len(self.x))
-        down, across = self._occupied(region)
+        if isinstance(region, Cells):
+            down = np.arange(len(self.y))[slice(*region.rows)]
+            across = np.arange(len(self.x))[slice(*region.columns)]
+        else:
+            down, across = self._occupied(region)
         if not len(down) or not len(across):
             raise InputError(f"The region {region} is empty: the terrain covers {self.describe()}.")
         if across[-1] - across[0] >= len(across):

@@ -26,7 +26,7 @@ from finefield.data.places import Grid, near, strips
 from finefield.data.resampling import covering, onto
 from finefield.data.surroundings import Surroundings
 from finefield.errors import InputError
-from finefield.settings import Region, Settings
+from finefield.settings import Cells, Region, Settings
 
 MOST_CELLS = 4_000_000  # in one piece
 
@@ -71,7 +71,7 @@ class Scene(Domain):
     whole: Domain
 
     @classmethod
-    def of(cls, inputs: Inputs, *, region: Region | None, stride: int) -> Scene:
+    def of(cls, inputs: Inputs, *, region: Region | Cells | None, stride: int) -> Scene:
         domain = Domain.of(inputs, region=region, stride=stride)
         return cls.cut(domain, domain.region, domain.maps, domain.surroundings, CPU)
 

@@ -25,7 +25,7 @@ from finefield.runs import identity
 from finefield.runs.job import Job, LoadedModel
 from finefield.runs.memory import in_memory
 from finefield.runs.result import Record, maps_of, result_of
-from finefield.settings import Region, Settings, check_number
+from finefield.settings import Cells, Region, Settings, check_number
 
 BYTES_PER_CELL = 600  # up to 150 maps: inputs, amplitudes, kernels and padded spectra
 BYTES_PER_STATION = 2200  # its neighbours and their covariances
@@ -129,7 +129,7 @@ class Trial:
     downscaler: LoadedModel
     data: Testbed | Inputs
     index: int  # of the date
-    region: Region
+    region: Region | Cells
     use_climatology: bool = True
     estimate_coarse_error: bool = False  # otherwise the methods are told a testbed's
     represents: str | None = None  # by default an analysis if the truth is a grid, and else the air

@@ -184,7 +184,7 @@ def sidebar(visit: Visit) -> tuple[pn.Column, dict[str, pn.Column]]:
         "Method": _method(state),
         "Sampler": _sampler(visit),
         "Threshold": _column(
-            ThresholdView(state), control(widgets.RadioButtonGroup, state.param.below)
+            ThresholdView(visit), control(widgets.RadioButtonGroup, state.param.below)
         ),
         "Inputs": _inputs(state),
         "Lessons": _column(*_scenes(visit)),

@@ -48,7 +48,7 @@ class HazardView(Tab):
     def __panel__(self) -> pn.viewable.Viewable:
         choice, source = self.state.param, self.state.source
         level = pn.Row(
-            ThresholdView(self.state), sizing_mode="stretch_width", visible=choice.local.rx.not_()
+            ThresholdView(self.visit), sizing_mode="stretch_width", visible=choice.local.rx.not_()
         )
         event = [
             level,

@@ -16,6 +16,7 @@ from finefield.app.plots.layers import Display, Picture
 
 SHADOWS = [f"#000000{alpha:02x}" for alpha in range(0, 170, 5)]
 IMAGE = {name: name for name in ("image", "x", "y", "dw", "dh")}
+BLANK: dict[str, list] = {name: [] for name in IMAGE}
 # Pixels around a map's frame. They are fixed, so that the frame's shape follows from the plot's.
 BORDER, AXIS, TITLE, HEADING, CAPTION = 58, 30, 26, 22, 17  # the first is for a colour bar
 NOTE_WIDTH = 28  # characters

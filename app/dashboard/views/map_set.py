@@ -9,7 +9,7 @@ import panel as pn
 from bokeh import events
 
 from finefield.app.dashboard.views import plots
-from finefield.app.dashboard.views.map_plot import IMAGE, BareMap, MapPlot, Thumbnail
+from finefield.app.dashboard.views.map_plot import BLANK, BareMap, MapPlot, Thumbnail
 from finefield.app.dashboard.views.tab import Tab
 from finefield.app.dashboard.views.viewport import Viewport
 from finefield.app.plots import geography, palette
@@ -18,7 +18,6 @@ from finefield.experiments.outcome import Outcome
 
 FEWEST_PIXELS = 320  # per side of a raster, however small its frame
 CLICK_REACH = 10  # pixels
-BLANK: dict[str, list] = {name: [] for name in IMAGE}
 
 
 class MapSet:

@@ -3,13 +3,14 @@
 import math
 from functools import partial
 
+import numpy as np
 import panel as pn
 from bokeh import events, models
 from panel import widgets
 
 from finefield.app.dashboard.state import OVERVIEW
 from finefield.app.dashboard.views.map_set import MapSet
-from finefield.app.dashboard.views.place_search import place_search
+from finefield.app.dashboard.views.place_search import close_up, place_search
 from finefield.app.dashboard.views.readout import Readout
 from finefield.app.dashboard.views.tab import DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import PHONE, button, control, member_slider, toolbar
@@ -17,6 +18,7 @@ from finefield.app.dashboard.visit import Visit
 from finefield.app.plots.layers import picture
 
 ANSWER = "mean"
+NEW_REGION = 128  # cells along a side, around a town that lies outside the present region
 # The large map takes the room that its shape can fill, and the thumbnails have the rest.
 STAGE = """:host {
   container-type: size; min-height: 300px;
@@ -59,7 +61,7 @@ class MapsView(Tab):
         bar = toolbar(
             control(widgets.Select, state.param.layer, width=135, label=""),
             self.switch,
-            place_search(visit),
+            place_search(state.source.chart, self._go_to, partial(setattr, visit, "complaint")),
             member_slider(state, "member"),
         )
         self.readout = Readout(visit)
@@ -84,6 +86,15 @@ class MapsView(Tab):
 
     def _switch(self) -> None:
         self.state.layer = ANSWER if self.state.layer == OVERVIEW else OVERVIEW
+
+    def _go_to(self, cell: tuple[int, int]) -> None:
+        state, chart = self.state, self.state.source.chart
+        region = state.source.regions.get(state.region, state.box)
+        if chart.grid.within(region, *np.reshape(cell, (2, 1))).all():
+            state.zoom = close_up(chart, cell, chart.grid.cells_in(region))
+        else:
+            self.visit.draw_region(chart.region(chart.around(cell, NEW_REGION, chart.whole)))
+        state.param.update(cell=cell, click="inspect")
 
     def _enlarge(self, place: int, event: events.Tap) -> None:
         self.state.layer = self.keys[place]

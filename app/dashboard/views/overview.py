@@ -1,7 +1,7 @@
 """The whole terrain, on which a visitor draws a region."""
 
-import functools
 import math
+from weakref import WeakKeyDictionary
 
 import panel as pn
 from bokeh import events, models
@@ -19,10 +19,11 @@ from finefield.errors import InputError
 FRAME = (262, 124)
 EDGES = ("left", "bottom", "right", "top")
 HELP = "Drag a box to downscale any region. The outline is the present one."
+TerrainMap = tuple[Extent, dict[str, list], Lines]
+_terrain_maps = WeakKeyDictionary[ServedData, TerrainMap]()  # a visitor's own files are freed
 
 
-@functools.cache
-def _terrain_map(source: ServedData) -> tuple[Extent, dict[str, list], Lines]:
+def _terrain_map(source: ServedData) -> TerrainMap:
     chart, terrain = source.chart, source.terrain
     extent, step = chart.extent(chart.whole), math.ceil(max(terrain.shape) / FRAME[0])
     image = chart.image(terrain[::step, ::step].values, chart.whole)
@@ -33,7 +34,9 @@ class OverviewView(pn.viewable.Viewer):
     def __init__(self, visit: Visit) -> None:
         super().__init__()
         self.visit, self.chart = visit, visit.state.source.chart
-        view, image, outlines = _terrain_map(visit.state.source)
+        if (source := visit.state.source) not in _terrain_maps:
+            _terrain_maps[source] = _terrain_map(source)
+        view, image, outlines = _terrain_maps[source]
         self.plot = plot = figure(
             name="overview",
             tools="",

@@ -1,17 +1,19 @@
 """Finding a town on the terrain by its name, and going there."""
 
-import numpy as np
-import pandas as pd
+from collections.abc import Callable
+
 import param
 from panel import widgets
 
 from finefield.app.dashboard.views.widgets import explained
-from finefield.app.dashboard.visit import Visit
 from finefield.app.plots import atlas
+from finefield.app.plots.geography import Chart, Extent
+from finefield.core.observations import Window
 
+Cell = tuple[int, int]
 SUGGESTIONS = 8
-NEW_REGION, CLOSE_UP = 128, 48  # cells along a side
-HELP = "Go to a town of 1,000 people or more. One outside the region gets a region of its own."
+CLOSE_UP = 48  # cells along a side
+HELP = "Go to any town of 1,000 people or more on this terrain."
 # Bokeh fills its menu only when a key is released or the box takes the focus, and the server's
 # suggestions come after that.
 REFILL = """const input = Bokeh.index.find_one(cb_obj)?.input_el
@@ -20,20 +22,16 @@ MENU = """.bk-menu { color: var(--ink); background: var(--paper); width: max-con
 .bk-menu > .bk-active { color: var(--ink); background: var(--chosen) }"""
 
 
-def _go_to(visit: Visit, town: pd.Series) -> None:
-    state, chart = visit.state, visit.state.source.chart
-    cell = chart.cell_at(town["x"], town["y"])
-    window = chart.grid.cells_in(state.request.settings.region)
-    if all(axis.start <= n < axis.stop for n, axis in zip(cell, window, strict=True)):
-        close_up = chart.around(cell, CLOSE_UP, window)
-        zoom = tuple(np.round(chart.extent(close_up), 3).tolist())
-        state.zoom = None if close_up == window else zoom
-    else:
-        visit.draw_region(chart.region(chart.around(cell, NEW_REGION, chart.whole)))
-    state.param.update(cell=cell, click="inspect")
+def close_up(chart: Chart, cell: Cell, window: Window) -> Extent | None:
+    """The zoom on a cell of a window; None if the window is no larger than that."""
+    around = chart.around(cell, CLOSE_UP, window)
+    left, bottom, right, top = (round(edge, 3) for edge in chart.extent(around))
+    return None if around == window else (left, bottom, right, top)
 
 
-def place_search(visit: Visit) -> widgets.AutocompleteInput:
+def place_search(
+    chart: Chart, go_to: Callable[[Cell], None], complain: Callable[[str], None]
+) -> widgets.AutocompleteInput:
     options = explained("place", HELP, MENU, width=135)
     box = widgets.AutocompleteInput(
         placeholder="Find a town", restrict=False, case_sensitive=False, **options
@@ -41,17 +39,16 @@ def place_search(visit: Visit) -> widgets.AutocompleteInput:
     box.jscallback(options=REFILL)
 
     def suggest(event: param.parameterized.Event) -> None:
-        found = atlas.named(visit.state.source.chart.towns, event.new or "")
-        box.options = found["label"][:SUGGESTIONS].tolist()
+        box.options = atlas.named(chart.towns, event.new or "")["label"][:SUGGESTIONS].tolist()
 
     def go(event: param.parameterized.Event) -> None:
         if not event.new:
             return
-        found = atlas.named(visit.state.source.chart.towns, event.new)
+        found = atlas.named(chart.towns, event.new)
         if found.empty:
-            visit.complaint = f"This terrain has no town called “{event.new[:40]}”."
+            complain(f"This terrain has no town called “{event.new[:40]}”.")
         else:
-            _go_to(visit, found.iloc[0])
+            go_to(chart.cell_at(*found[["x", "y"]].iloc[0]))
             box.value = ""  # or the same town could not be chosen again
 
     box.param.watch(suggest, "value_input")

@@ -1,22 +1,30 @@
 """The threshold whose chance is mapped."""
 
+import math
+
+import numpy as np
 import panel as pn
 import param
 from panel import widgets
 
-from finefield.app.dashboard.state import State
 from finefield.app.dashboard.views.widgets import explained
+from finefield.app.dashboard.visit import Visit
+
+ROUND = 10  # the ends of the slider grow by multiples of this
 
 
 class ThresholdView(pn.viewable.Viewer):
-    """Its slider moves in round steps of the units shown."""
+    """Its slider moves in round steps of the units shown, and reaches the values on the maps."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, visit: Visit) -> None:
         super().__init__()
-        self.state = state
+        self.visit, self.state = visit, visit.state
+        self.reach = self.state.source.threshold_range
         self.slider = self._new_slider()
         self.row = pn.Row(self.slider, sizing_mode="stretch_width")
-        state.watch(self._follow, ["threshold", "fahrenheit"])
+        self.state.watch(self._follow, ["threshold", "fahrenheit"])
+        visit.main_follower.param.watch(self._widen, "result")
+        self._widen()
 
     def __panel__(self) -> pn.viewable.Viewable:
         return self.row
@@ -27,7 +35,7 @@ class ThresholdView(pn.viewable.Viewer):
 
     def _new_slider(self) -> widgets.FloatSlider:
         state, display = self.state, self.state.display
-        low, high = (round(display.shown(end, "value")) for end in state.source.threshold_range)
+        low, high = (round(display.shown(end, "value")) for end in self.reach)
         slider = widgets.FloatSlider(
             label=f"Threshold ({display.units('value')})",
             start=min(low, self._shown),
@@ -38,6 +46,16 @@ class ThresholdView(pn.viewable.Viewer):
         )
         slider.param.watch(self._released, "value_throttled")
         return slider
+
+    def _widen(self, *_: object) -> None:
+        if (shown := self.visit.shown) is None or shown.outcome.estimate.fault:
+            return
+        (low, high), mean = self.reach, shown.outcome.estimate.mean.numpy()
+        least, most = float(np.nanmin(mean)), float(np.nanmax(mean))
+        if least < low or most > high:
+            low = min(low, ROUND * math.floor(least / ROUND))
+            self.reach = low, max(high, ROUND * math.ceil(most / ROUND))
+            self.row[0] = self.slider = self._new_slider()
 
     def _follow(self, *events: param.parameterized.Event) -> None:
         """Ends never move: Bokeh 3.10 takes one that passes the value for a release there."""

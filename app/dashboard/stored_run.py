@@ -1,0 +1,66 @@
+"""A finished run on disk, which a later run may overwrite while it is being served."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import xarray as xr
+
+from finefield.app.plots.geography import Chart
+from finefield.data import fields, times
+from finefield.data.grids import grid_of
+from finefield.data.stored import open_result
+from finefield.errors import InputError
+
+_opened: dict[Path, StoredRun] = {}
+_opening = threading.Lock()
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    """Whatever overwrites a Zarr store begins by rewriting its attributes."""
+    try:
+        stat = (path / "zarr.json" if path.is_dir() else path).stat()
+    except FileNotFoundError:
+        return None
+    return stat.st_ino, stat.st_mtime_ns
+
+
+class StoredRun:
+    """The result that was at a path when it was opened. Its values are read lazily."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.version = path, _version(path)
+        self.result = open_result(path)
+        self.mean = times.with_bounds(self.field("posterior_mean"), self.result)
+        self.chart = Chart.of(grid_of(self.mean))
+
+    def field(self, layer: str, member: int = 1) -> xr.DataArray:
+        field = self.result[layer].isel(member=member - 1, missing_dims="ignore")
+        return fields.canonical(field, "The result")
+
+    def _check(self) -> None:
+        if _version(self.path) != self.version:
+            raise InputError(
+                f"{self.path.name} has been overwritten or removed since this page was opened. "
+                "Reload the page to see what is there now."
+            )
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Whatever is read within is of this run, or else an `InputError` says that it is gone."""
+        self._check()
+        try:
+            yield
+        finally:
+            self._check()
+
+
+def latest_run(path: Path) -> StoredRun:
+    """What is at a path now. Visitors share it."""
+    with _opening:
+        if path in _opened and _opened[path].version != _version(path):
+            _opened.pop(path).result.close()
+        if path not in _opened:
+            _opened[path] = StoredRun(path)
+        return _opened[path]
