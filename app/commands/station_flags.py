@@ -44,8 +44,8 @@ def table_of(arguments: argparse.Namespace, variable: Variable) -> pd.DataFrame 
         if given or places:
             raise InputError("The --station flags describe a table. Name it with --stations.")
         return None
-    hints = tables.Hints(**given)
-    return tables.read_stations(arguments.stations, hints, variable=variable, places=places)
+    source = arguments.stations
+    return tables.read_stations(source, hints(arguments), variable=variable, places=places)
 
 
 def print_reading(table: pd.DataFrame) -> None:

@@ -29,6 +29,8 @@ from finefield.errors import InputError
 from finefield.settings import Cells, Region, Settings
 
 MOST_CELLS = 4_000_000  # in one piece
+# Errors at real thermometers last less from day to day than an analysis's: benchmarks/extremes.py.
+AIR_PERSISTENCE = 0.6
 
 
 class EmptyError(InputError):
@@ -252,6 +254,8 @@ class Scene(Domain):
         maps, device = self.held.part(self.maps), self.held.device
         grid, (height, width) = self.grid_of_maps, self.cell_km
         usual = self.inputs.variable.persistence[climatology is not None]
+        if settings.represents == "air" and model.stations is not None:
+            usual = min(usual, AIR_PERSISTENCE)
         return Case(
             model=model,
             conditioning=conditioning.cut(maps, device),
