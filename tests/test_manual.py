@@ -26,7 +26,6 @@ WRITTEN = {
     "evaluation.md": ["study/report.html", "trade-off/scores.csv"],
     "scale.md": ["run.zarr"],
     "training.md": ["mine.safetensors", "shared.safetensors"],
-    "models.md": ["runs/sweep/scores.csv"],
 }
 
 

@@ -9,7 +9,7 @@ from finefield.app.commands.studies import SHOWN
 from finefield.app.reports import evaluation, withheld
 from finefield.diagnostics.comparison import macro_scores
 from finefield.errors import InputError
-from finefield.experiments.study import DENSITIES
+from finefield.experiments.study import DENSITIES, plan
 from finefield.experiments.withheld import (
     METHODS_SCORED,
     Withholding,
@@ -18,10 +18,12 @@ from finefield.experiments.withheld import (
 )
 from finefield.files import check_writable, resumable
 from finefield.methods import METHODS
+from finefield.methods.sda import SCHEMES
 from finefield.settings import Settings
 from finefield.variables import Variable
 
-GRID_METHODS = [name for name in METHODS if name != "edm"]  # one slow sampler is enough
+# One slow sampler is enough.
+GRID_METHODS = [name for name in METHODS if name == "sda" or name not in SCHEMES]
 RAIN_MEMBERS = 20  # its intervals come from the members, and 90% needs at least 19
 STATION_OUTPUTS = ("scores.csv", "predictions.csv", "report.html")
 
@@ -53,10 +55,13 @@ def _on_grids(arguments: argparse.Namespace) -> None:
     _refuse(
         arguments, arguments.only_at_stations, "is for real stations. Leave it out, or give them."
     )
-    study, table = studies.run_study(arguments, arguments.methods or GRID_METHODS, "report.html")
+    methods = arguments.methods or GRID_METHODS
+    runs = plan(methods, arguments.densities, arguments.guidance, arguments.mask_seeds)
+    study, table = studies.run_study(arguments, runs, ["report.html"])
     with resumable():
         evaluation.write_report(study, table, arguments.most_invalid)
-    summary = macro_scores(table)[["rmse", "mae", "crps", "spread_skill", "diverged", "runs"]]
+    shown = ["crps", "fair_rmse", "rmse", "mae", "spread_skill", "diverged", "worse_than_prior"]
+    summary = macro_scores(table).filter([*shown, "runs"])  # older studies lack some
     print(summary.to_string(float_format="{:.3f}".format, na_rep=""))
     if table["model"].nunique() > 1:
         reference = evaluation.first_models_method(table)

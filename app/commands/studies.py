@@ -19,7 +19,7 @@ from finefield.downscaler import Downscaler, load_model
 from finefield.errors import InputError
 from finefield.experiments.layouts import LAYOUTS
 from finefield.experiments.sample import BENCHMARK_REGIONS, REGIONS, load_sample
-from finefield.experiments.study import Protocol, Study, plan
+from finefield.experiments.study import Protocol, Run, Study
 from finefield.experiments.testbed import RealTestbed, Testbed
 from finefield.files import replacing, resumable
 from finefield.methods import METHODS
@@ -82,7 +82,14 @@ def add_grid_flags(
         add("--densities", type=float, nargs="+", default=densities, help=f"In percent. {SHOWN}"),
         add("--layout", choices=LAYOUTS, default=Protocol.layout, help=f"Of the stations. {SHOWN}"),
         add("--noise", type=float, default=noise, help=f"Added to them, in K or mm. {SHOWN}"),
-        add("--mask-seeds", type=int, nargs="+", default=[0], help=SHOWN),
+        add(
+            "--mask-seeds",
+            "--seeds",
+            type=int,
+            nargs="+",
+            default=[0],
+            help=f"Each draws other stations and members. {SHOWN}",
+        ),
         add(
             "--most-invalid",
             type=float,
@@ -209,9 +216,9 @@ def _testbed(arguments: argparse.Namespace, variable: Variable, word: str | None
 
 
 def run_study(
-    arguments: argparse.Namespace, methods: Sequence[str], output: str
+    arguments: argparse.Namespace, runs: Sequence[Run], outputs: Sequence[str]
 ) -> tuple[Study, pd.DataFrame]:
-    """Runs what the folder lacks, and writes scores.csv there. The caller writes `output`.
+    """Runs what the folder lacks, and writes scores.csv there. The caller writes `outputs`.
 
     Gives the first model's study, and all the runs. Each further model has a subfolder, and runs
     only the ensemble methods.
@@ -219,9 +226,8 @@ def run_study(
     word = None
     if arguments.climatology and str(arguments.climatology[0]) in CLIMATOLOGY_WORDS:
         word, arguments.climatology = str(arguments.climatology[0]), None
-    for name in ("protocol.json", "scores.csv", output):
+    for name in ("protocol.json", "scores.csv", *outputs):
         inputs.check_apart(arguments.out / name, arguments)
-    runs = plan(methods, arguments.densities, arguments.guidance, arguments.mask_seeds)
     models, variable = load_models(arguments)
     testbed = _testbed(arguments, variable, word)
     if arguments.members is None:
@@ -238,7 +244,7 @@ def run_study(
             own = replace(study, downscaler=model, folder=study.folder / f"model-{number}")
             tables.append(own.run(cases, runs))
     table = pd.concat(tables, ignore_index=True)
-    tidy = table.drop(columns=["part", "model"]).rename(columns={"fingerprint": "model"})
+    tidy = table.drop(columns=["run", "part", "model"]).rename(columns={"fingerprint": "model"})
     with resumable():
         write_table(tidy, study.folder / "scores.csv")
     return study, table.assign(method=method_labels(table))

@@ -1,9 +1,10 @@
-"""A sweep over λ and density, for the view that a visitor has."""
+"""The laboratory's work: a sweep around the view that a visitor has, and the exact case."""
 
 import functools
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -11,44 +12,40 @@ from finefield.app.dashboard import limits
 from finefield.app.dashboard.request import Request
 from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.service import Service
-from finefield.app.dashboard.sources import ServedData
 from finefield.app.dashboard.state import State
-from finefield.downscaler import asset
 from finefield.errors import InputError
-from finefield.experiments import study
+from finefield.experiments import exact
 from finefield.experiments.outcome import Outcome
-from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS, Protocol
+from finefield.experiments.sweep import AXES, BASELINES, Cell, Sweep
+from finefield.experiments.trial import NO_EDITS, Network
+from finefield.methods import METHODS
+from finefield.methods.sda import giving_up
+from finefield.progress import Progress
+from finefield.settings import Settings
 
-RUNS = len(SWEEP_DENSITIES) * len(SWEEP_STRENGTHS)
-Cell = tuple[str, float, float | str]  # method, density, λ
+MEMBERS = 2  # the fewest that give a fair score; more seeds make it steadier
+EXACT_MEMBERS = 128
+REFERENCE = "kalman-sda"
+exact_case = functools.cache(exact.ExactCase)
 
 
-def request_of(view: Request, cell: Cell) -> Request:
-    method, density, guidance = cell
-    return view.with_(density, method=method, guidance=guidance, members=Protocol.members)
-
-
-@functools.cache
-def shipped_scores(source: ServedData) -> dict[Request, dict[str, float]]:
-    """`sda` for the sample's opening view, from `finefield sweep`, if these weights made it."""
-    table = pd.read_csv(asset("sweep.csv"), dtype={"model": str})
-    rows = table[(table["model"] == source.downscaler.fingerprint) & source.is_testbed]
-    default = State(source).request
-    return {
-        request_of(default, (row["method"], row["density"], row["guidance"])): row
-        for row in rows.to_dict("records")
-    }
+def changed(view: Request, changes: dict[str, Any]) -> Request:
+    """With other values for its network's fields and its settings. A seed is of both."""
+    assert isinstance(view.network, Network)
+    network = replace(view.network, **{n: v for n, v in changes.items() if hasattr(Network, n)})
+    settings = {name: value for name, value in changes.items() if hasattr(Settings, name)}
+    return replace(view, network=network).with_(**settings)
 
 
 @dataclass(frozen=True)
 class Plan:
-    view: Request
-    strip: tuple[str, float]  # the method and density whose maps are shown
-    quick: bool  # whether closed forms give the score
-    sda_presses: int  # how often the button for the slow sampler was pressed
+    view: Request  # of the scheme
+    sweep: Sweep
+    row: Any  # the value of the second axis whose maps are shown
+    presses: int = 0  # of the button that runs a slow scheme
 
     @classmethod
-    def of(cls, state: State, sda_presses: int) -> Plan:
+    def of(cls, state: State) -> Plan:
         if not (state.source.has_truth and state.source.has_coarse):
             raise InputError(
                 "A sweep draws its stations from a truth on a grid, under a coarse field. The "
@@ -56,38 +53,107 @@ class Plan:
             )
         if state.stations != "Synthetic":
             raise InputError("A sweep draws its stations from a truth. Choose synthetic stations.")
-        method = state.method if state.method in SWEEP_METHODS else "kalman-sda"
-        view = request_of(state.request, ("kalman-sda", 1.0, 1.0))
-        return cls(view, (method, state.density), state.metric != "crps", sda_presses)
+        methods = state.scheme, REFERENCE, *BASELINES
+        sweep = Sweep({state.across: (), state.up: ()}, methods, range(state.seeds))
+        view = state.request_for(state.scheme).with_(members=MEMBERS)
+        chosen, rows = (vars(view.settings) | vars(view.network))[state.up], sweep.values(state.up)
+        view = changed(view, {name: AXES[name].values[0] for name in sweep.names})
+        return cls(view, sweep, chosen if chosen in rows else rows[len(rows) // 2])
+
+    @property
+    def scheme(self) -> str:
+        return self.view.settings.method
+
+    @property
+    def requests(self) -> dict[Cell, Request]:
+        return {
+            cell: changed(self.view, own | {"method": cell.method, "seed": cell.seed})
+            for cell, own in self.sweep.cells()
+        }
 
 
-class Sweep(NamedTuple):
+class Swept(NamedTuple):
     plan: Plan
-    scores: dict[Cell, dict[str, float]]
-    strip: dict[float | str, Outcome]  # by λ
+    scores: dict[Cell, dict[str, float]]  # empty for a run that is still to come
+    maps: dict[Cell, Outcome]  # of the plan's row
+    refusal: str  # why the scheme cannot be run here, if it cannot
 
 
-def sweep(service: Service, plan: Plan, ticket: Ticket) -> Iterator[Sweep]:
-    service.check(plan.view.with_(members=1) if plan.quick else plan.view, RUNS)
-    if plan.sda_presses:
-        slow = plan.view.with_(method="sda").settings
-        limits.check_work(service.cells(plan.view), slow, RUNS, limits.MOST_SLOW_SWEEP)
-    strip: list[Cell] = [(*plan.strip, strength) for strength in SWEEP_STRENGTHS]
-    grid = [(run.method, run.density, run.guidance) for run in study.plan()]
-    ordered = sorted([*strip, *grid], key=lambda cell: limits.is_slow(cell[0]))
-    cells = {request_of(plan.view, cell): cell for cell in ordered}
-    shipped = {cells[r]: row for r, row in shipped_scores(service.source).items() if r in cells}
-    wanted = [
-        request
-        for request, cell in cells.items()
-        if not limits.is_slow(cell[0])
-        or service.cached(request)
-        or (plan.sda_presses and (cell in strip or cell not in shipped))
-    ]
-    for found in service.each(wanted, lambda outcome: outcome.scores, ticket, quick=plan.quick):
-        maps = (
-            (cell[2], service.cached(request_of(plan.view, cell), quick=plan.quick))
-            for cell in strip
-        )
-        scores = shipped | {cells[request]: row for request, row in found.items()}
-        yield Sweep(plan, scores, {strength: outcome for strength, outcome in maps if outcome})
+def _slow_outcome(service: Service, request: Request, ticket: Ticket, run: bool) -> Outcome | None:
+    """From memory or the disk, or else computed if `run`. A run is given up once it diverges."""
+    key = "sweep", request
+    name, store = (service.source.identity, *key), service.store
+    if request.edits != NO_EDITS:  # a visitor's own stations never reach the disk
+        store = None
+    if outcome := service.runner.cached(name):
+        return outcome
+    stored = store.get(name) if store else None
+    if not (stored or run):
+        return None
+    task, reference = service.task(request, ticket), service.reference(request, ticket)
+
+    def work(progress: Progress) -> Outcome:
+        watched = METHODS[request.settings.method].watched
+        assert watched
+        estimate = stored or watched(task.problem, request.settings, progress, giving_up)
+        if store and not stored:
+            store.put(name, estimate)
+        return Outcome.of(reference, task, estimate, complete=True)
+
+    return service.get(key, work, "quick" if stored else "slow", ticket)
+
+
+def _check(service: Service, plan: Plan, method: str) -> None:
+    requests = {request for cell, request in plan.requests.items() if cell.method == method}
+    runs = math.ceil(sum(request.settings.members for request in requests) / MEMBERS)
+    settings = plan.view.with_(method=method, members=MEMBERS).settings
+    limits.check_work(service.cells(plan.view), settings, runs, limits.MOST_SLOW_SWEEP)
+
+
+def sweep(service: Service, plan: Plan, ticket: Ticket) -> Iterator[Swept]:
+    """The quick methods first. If the scheme is refused, the rest still runs."""
+    _check(service, plan, REFERENCE)
+    requests, refusal = plan.requests, ""
+    try:
+        _check(service, plan, plan.scheme)
+    except InputError as error:
+        refusal = str(error)
+    scores: dict[Cell, dict[str, float]] = {cell: {} for cell in requests}
+    maps: dict[Cell, Outcome] = {}
+
+    def find(cell: Cell, run: bool) -> None:
+        request = requests[cell]
+        run = run and not (refusal and cell.method == plan.scheme)
+        if limits.is_slow(cell.method):
+            outcome = _slow_outcome(service, request, ticket, run and plan.presses > 0)
+        else:
+            outcome = service.outcome(request, ticket) if run else service.cached(request)
+        if outcome:
+            scores[cell] = outcome.scores
+            if cell.y == plan.row and cell.seed == 0:
+                maps[cell] = outcome
+
+    for cell in requests:
+        find(cell, run=False)
+    yield Swept(plan, dict(scores), dict(maps), refusal)
+    for cell in sorted(requests, key=lambda cell: limits.is_slow(cell.method)):
+        if not scores[cell]:
+            find(cell, run=True)
+            yield Swept(plan, dict(scores), dict(maps), refusal)
+
+
+def exact_errors(
+    service: Service, guidance: float, ticket: Ticket
+) -> Iterator[tuple[float, pd.DataFrame]]:
+    """λ, and the rows of `exact.exact_errors` so far."""
+
+    def errors(method: str, density: float, _: Progress) -> pd.Series:
+        return pd.Series(exact_case().errors(density, Settings(method, EXACT_MEMBERS, guidance)))
+
+    rows = []
+    for method in exact.METHODS:
+        for density in exact.DENSITIES:
+            work = functools.partial(errors, method, density)
+            found = service.get(("exact", method, density, guidance), work, "slow", ticket)
+            rows.append({"method": method, "density": density, **found})
+            yield guidance, pd.DataFrame(rows)

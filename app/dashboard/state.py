@@ -11,8 +11,10 @@ from finefield.app.dashboard import limits
 from finefield.app.dashboard.request import SAMPLER_OPTIONS, Request
 from finefield.app.dashboard.sources import ServedData
 from finefield.app.plots.layers import LAYERS, Display
+from finefield.experiments.sweep import AXES, SCORES
 from finefield.experiments.trial import Edits, Network, Table
 from finefield.methods import METHODS
+from finefield.methods.sda import SCHEMES
 from finefield.projections.sample import PERIODS, SCENARIOS
 from finefield.settings import SCHEDULES, Settings
 
@@ -33,11 +35,8 @@ NEEDING_COARSE = (
     "method_b",
     "film",
 )
-METRICS = {
-    "RMSE at hidden cells": "rmse",
-    "CRPS at hidden cells": "crps",
-    "Misfit at stations": "misfit",
-}
+METRICS = {label: name for name, label in SCORES.items()}
+AXIS_NAMES = {axis.label: name for name, axis in AXES.items()}
 
 
 def choice(objects: Any, label: str, doc: str, **options: Any) -> Any:
@@ -246,6 +245,14 @@ class State(Choices):
         {"This date": False, "The period": True}, "Dates", "What the ensemble's files hold."
     )
     metric = choice(METRICS, "Score", "The score that fills the tables; lower is better.")
+    scheme = choice(
+        [*SCHEMES, "kalman-flow"], "Scheme", "The guidance that is set beside kalman-sda."
+    )
+    across = choice(AXIS_NAMES, "Across", "The setting that changes along each row.")
+    up = choice(AXIS_NAMES, "Up", "The setting that changes from row to row.", default="density")
+    seeds = choice(
+        [1, 2, 4], "Seeds", "Each draws other stations and members; scores are averaged."
+    )
 
     def __init__(
         self, source: ServedData, tabs: Sequence[str] = ("Maps",), variables: Sequence[str] = ()

@@ -9,8 +9,8 @@ from finefield.app.plots.printing import print_graphs, print_maps
 from finefield.diagnostics.comparison import bootstrap_interval
 from finefield.experiments.measurements import WAVELENGTHS
 from finefield.experiments.study import Study, stored_arrays, stored_total
+from finefield.experiments.sweep import AXES, SCORES
 
-LABELS = {"rmse": "Hidden-cell RMSE", "crps": "Fair CRPS", "misfit": "RMSE at stations"}
 COLUMNS, SMALL = 5, (2.7, 2.6)  # of the panels by density; inches
 
 
@@ -23,10 +23,6 @@ def _variants(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {variant_name(*variant): own for variant, own in groups}
 
 
-def _score_label(study: Study, score: str) -> str:
-    return f"{LABELS[score]} ({study.testbed.variable.difference_units})"
-
-
 def _over_cases(rows: pd.DataFrame, x: str, score: str) -> pd.DataFrame:
     """At each x: the mean score over the cases, its 95% interval, and the runs that diverged."""
     cases = rows.groupby([x, "series", "date", "region"])[score].mean().groupby(x)
@@ -36,29 +32,12 @@ def _over_cases(rows: pd.DataFrame, x: str, score: str) -> pd.DataFrame:
 
 
 def density_figure(study: Study, table: pd.DataFrame) -> Figure:
-    panels = []
-    for score in ("rmse", "crps"):
+    panels, units = [], study.testbed.variable.difference_units
+    for score in ("crps", "fair_rmse" if "fair_rmse" in table else "rmse"):
         lines = {name: _over_cases(own, "density", score) for name, own in _variants(table).items()}
-        panels.append(sweep.score_curves(lines, "", sweep.DENSITY, _score_label(study, score)))
+        ylabel = f"{SCORES[score]} ({units})"
+        panels.append(sweep.score_curves(lines, "", AXES["density"].label, ylabel))
     return print_graphs(panels, size=(5.2, 3.8))
-
-
-def sweep_figure(study: Study, table: pd.DataFrame, score: str) -> Figure:
-    """A panel for each density. A method without a λ is a level line."""
-    strengths = pd.to_numeric(table["guidance"], errors="coerce")
-    ends = [strengths.min(), strengths.max()] if strengths.notna().any() else [0.5, 2.0]
-    panels = []
-    for density, rows in table.assign(strength=strengths).groupby("density"):
-        lines = {}
-        for method, own in rows.groupby("method", sort=False):
-            if own["strength"].notna().any():
-                lines[method] = _over_cases(own, "strength", score)
-            else:
-                level = {"score": own[score].mean(), "diverged": own["diverged"].sum()}
-                lines[method] = pd.DataFrame(level, ends)
-        title = f"{density:g}% observed"
-        panels.append(sweep.score_curves(lines, title, sweep.STRENGTH, _score_label(study, score)))
-    return print_graphs(panels)
 
 
 def _totals(table: pd.DataFrame, array: str) -> dict[str, ensemble.Sums]:

@@ -46,7 +46,8 @@ def macro_scores(table: pd.DataFrame, by: list[str] = VARIANT) -> pd.DataFrame:
     )
     means = groups.mean(numeric_only=True)
     means["spread_skill"] = np.sqrt(means.pop("spread") / means.pop("skill"))
-    return means.assign(diverged=groups["diverged"].sum(), runs=groups.size())
+    counts = {name: groups[name].sum() for name in table.filter(["diverged", "worse_than_prior"])}
+    return means.assign(**counts, runs=groups.size())
 
 
 def paired(table: pd.DataFrame, reference: str, score: str = "rmse") -> pd.DataFrame:
@@ -61,9 +62,3 @@ def paired(table: pd.DataFrame, reference: str, score: str = "rmse") -> pd.DataF
             rows.append((density, method, guidance, *figures, *bootstrap_interval(gain)))
     columns = [*VARIANT, "ratio", "wins", "cases", "gain", "gain_low", "gain_high"]
     return pd.DataFrame(rows, columns=columns).set_index(VARIANT)
-
-
-def best_guidance(table: pd.DataFrame, score: str) -> pd.DataFrame:
-    """For each method and density, the row with the lowest score of those that never diverged."""
-    stable = table[table["diverged"] == 0].sort_values(score, kind="stable")
-    return stable.drop_duplicates(["method", "density"]).sort_values(["method", "density"])

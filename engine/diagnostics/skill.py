@@ -68,4 +68,5 @@ def summarise(estimate: Estimate, truth: np.ndarray, observed: np.ndarray) -> di
         "hot_crps": fair_crps(members[:, hottest], values[hottest]),
         "misfit": rmse(estimate.mean.numpy()[observed] - truth[observed]),
         "diverged": float(estimate.diverged),
+        "worse_than_prior": float(estimate.worse_than_prior),
     }

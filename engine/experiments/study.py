@@ -29,10 +29,6 @@ from finefield.settings import Region, Settings
 
 FORMAT_VERSION = 1
 DENSITIES = (0.01, 0.1, 1.0, 5.0, 10.0)  # percent; those of Avireddy et al. (2026)
-SWEEP_METHODS = ("sda", "kalman-sda")
-SWEEP_BASELINES = ("drift-kriging", "nearest", "first-guess")
-SWEEP_DENSITIES = (0.01, 0.1, 0.5, 1.0, 5.0, 10.0)
-SWEEP_STRENGTHS = (0.2, 0.5, 1.0, 2.0, 4.0, 8.0, 20.0, 50.0)
 EXACT_OBS_ERROR = 0.05  # what the methods assume of observations without noise
 PAPER_OBS_ERROR = 0.5  # what sda and edm assume even then, as in Avireddy et al. (2026)
 
@@ -59,25 +55,53 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Run:
-    mask_seed: int
+    """Its `repr` and its `changes` name its file, so neither may change."""
+
+    mask_seed: int  # of the stations, and of the members
     density: float
     method: str
     guidance: float | Literal["auto"] = "auto"
+    # Fields of the protocol or settings of the sampler, with this run's own values.
+    changes: tuple[tuple[str, Any], ...] = dataclasses.field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         Network(self.density)  # these two raise if a value is out of range
-        Settings(guidance=self.guidance)
+        self.settings(Protocol())
+
+    @classmethod
+    def of(cls, method: str, seed: int, density: float = 1.0, **changes: Any) -> Run:
+        """Without the changes that the method ignores, so that they cannot repeat the run."""
+        own = method_named(method)
+        heeded = {"layout", "noise", "obs_error", *own.options}
+        if own.is_ensemble:
+            heeded.add("members")
+        guidance = changes.get("guidance", "auto") if own.guided else "auto"
+        kept = sorted((name, value) for name, value in changes.items() if name in heeded)
+        return cls(seed, density, method, guidance, tuple(kept))
+
+    def protocol(self, shared: Protocol) -> Protocol:
+        return dataclasses.replace(shared, **{n: v for n, v in self.changes if n in vars(shared)})
+
+    def settings(self, shared: Protocol) -> Settings:
+        sampler = {name: value for name, value in self.changes if name not in vars(shared)}
+        members = self.protocol(shared).members
+        return Settings(self.method, members, self.guidance, self.mask_seed, **sampler)
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        own = {name: value for name, value in vars(self).items() if name != "changes"}
+        return own | dict(self.changes)
 
 
 def plan(
-    methods: Sequence[str] = (*SWEEP_METHODS, *SWEEP_BASELINES),
-    densities: Sequence[float] = SWEEP_DENSITIES,
-    strengths: Sequence[float | Literal["auto"]] = SWEEP_STRENGTHS,
+    methods: Sequence[str],
+    densities: Sequence[float],
+    strengths: Sequence[float | Literal["auto"]],
     mask_seeds: Sequence[int] = (0,),
 ) -> list[Run]:
-    """Every combination, but one run only for a method that has no λ. By default, the sweep."""
+    """Every combination, but one run only for a method that has no λ."""
     runs = (
-        Run(seed, density, method, strength if method_named(method).guided else "auto")
+        Run.of(method, seed, density, guidance=strength)
         for seed in mask_seeds
         for density in densities
         for method in methods
@@ -124,13 +148,15 @@ class Study:
             with replacing(path) as draft:
                 draft.write_text(text)
         ours, stored = json.loads(text), json.loads(path.read_text())
-        # The first release stored neither the config nor the code.
-        if changed := [n for n in identity.differences(ours, ours | stored) if n != "release"]:
+        # Another release spells the same config in its own way, and the first stored none.
+        is_ours = stored.get("release") == ours["release"]
+        ignored = () if is_ours else ("release", "model config")
+        if changed := [n for n in identity.differences(ours, ours | stored) if n not in ignored]:
             raise InputError(
                 f"{self.folder} holds a study with other settings or weights "
                 f"({', '.join(changed)}; see {path.name}). Choose a new folder."
             )
-        if stored.get("release") != ours["release"]:
+        if not is_ours:
             tqdm.write(f"The runs in {self.folder} were made by another release.", sys.stderr)
         return stored
 
@@ -150,9 +176,8 @@ class Study:
         return identity.digest(facts, *(array.values.tobytes() for array in (*arrays, *axes)))
 
     def _compute(self, trial: Trial, pending: dict[Run, Path], bar: tqdm) -> None:
-        protocol = self.protocol
-
         def posed_by(run: Run) -> tuple[Network, float]:
+            protocol = run.protocol(self.protocol)
             # Each field gets its own stations, so that the cases are independent draws.
             seed = run.mask_seed * len(self.testbed.keys) + trial.index
             network = Network(run.density, protocol.layout, protocol.noise, seed)
@@ -161,14 +186,14 @@ class Study:
         for posed, runs in groupby(pending, posed_by):
             task = trial.task(*posed)
             for run in runs:
-                settings = Settings(run.method, protocol.members, run.guidance)
-                figures = measure(solve(task.problem, settings), task, protocol.thresholds)
+                estimate = solve(task.problem, run.settings(self.protocol))
+                figures = measure(estimate, task, self.protocol.thresholds)
                 with replacing(pending[run]) as draft:
                     np.savez_compressed(draft, **figures)
                 bar.update()
 
     def run(self, cases: Sequence[tuple[int, str, Region]], runs: Sequence[Run]) -> pd.DataFrame:
-        """A row per case and run. Its `part` is the file that holds the run's arrays."""
+        """A row per case and `run`. Its `part` is the file that holds the run's arrays."""
         if not cases:
             raise InputError("No case is left: every region has too many missing cells.")
         stored = self._claim_folder()
@@ -180,7 +205,8 @@ class Study:
             for index, name, region in cases:
                 key = self._digest(index, stored), index, len(self.testbed.keys), region
                 parts = {
-                    run: self.folder / "parts" / f"{seed_from(*key, run):x}.npz" for run in runs
+                    run: self.folder / "parts" / f"{seed_from(*key, run, *run.changes):x}.npz"
+                    for run in runs
                 }
                 pending = {run: path for run, path in parts.items() if not path.exists()}
                 if pending and stored.get("release") != identity.of_code():
@@ -197,7 +223,7 @@ class Study:
                     with np.load(path) as part:
                         scores = dict(zip(part["names"].tolist(), part["scores"], strict=True))
                     case = {"series": series, "date": date, "region": name}
-                    rows.append(case | dataclasses.asdict(run) | scores | {"part": str(path)})
+                    rows.append(case | run.columns | scores | {"run": run, "part": str(path)})
         table, model = pd.DataFrame(rows).astype({"guidance": str}), self.downscaler
         return table.assign(model=model.name, fingerprint=model.fingerprint)
 

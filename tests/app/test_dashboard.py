@@ -119,28 +119,6 @@ def test_a_large_region_is_rasterised_and_sharpens_on_zoom(visitor):
     )
 
 
-def test_the_sweep_fills_in_cancels_and_opens_a_cell(visitor):
-    visitor.open(wait=False, tab="λ × density", metric="crps")  # slow enough to cancel
-    visitor.until("heat-sda", "data.x.length == 48")
-    assert "✕" in visitor.column("heat-sda", "text")
-    visitor.press("Cancel")
-    visitor.settle()
-    visitor.until("heat-kalman-sda", "data.x.length < 48")
-
-    visitor.press("RMSE at hidden cells")
-    visitor.choose("region", "Puget Sound")
-    visitor.until("heat-sda", "data.x.length == 0")
-    visitor.until("heat-kalman-sda", "data.x.length == 48")
-    visitor.settle()
-    assert "✕" not in visitor.column("heat-kalman-sda", "text")
-    assert len(visitor.read("strip-error", "below[0].ticker.ticks")) == 8
-
-    visitor.click("heat-kalman-sda", 6, 4)
-    visitor.settle(re.compile("λ = 20.*4 members"))
-    expect(visitor.control("density")).to_contain_text("5%")
-    assert visitor.image("mean").shape == (73, 116)
-
-
 def test_the_rain_sample_has_its_own_model_units_and_dry_cells(small):
     visitor = small()
     visitor.choose("variable", "precipitation")

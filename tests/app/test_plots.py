@@ -21,13 +21,14 @@ from finefield.app.plots import drawing, ensemble, maps, palette, sweep
 from finefield.app.plots.printing import print_graphs, print_maps
 from finefield.app.plots.result import plot
 from finefield.errors import InputError
+from finefield.experiments.sweep import Sweep
 
 POWER = {"Truth": pd.Series([900.0, 30, 0.02], [1000.0, 100, 9])}
 SUMS = {"sda": np.array([[10.0, 10, 10], [1, 5, 9]])}
 DATES = pd.DataFrame({"Members": [2.0, 3], "Coarse": 1.0, "low": 1.0, "high": 4.0}, ["a", "b"])
 SCORES = pd.DataFrame({"score": [0.5, 0.4, 900], "diverged": [0, 0, 1]}, [0.2, 1, 50])
-CELLS = SCORES.assign(guidance=SCORES.index, density=1, best=[False, True, False])
-CELLS = CELLS.astype({"diverged": bool})
+SWEEP = Sweep({"guidance": SCORES.index, "density": [1]})
+CELLS = SWEEP.classify(SCORES.assign(method="sda", x=SCORES.index, y=1, crps=SCORES.score), "crps")
 COLOURING = palette.Colouring(palette.MAGNITUDE, 0, 1, "K")
 FIGURES = {
     "spectra": lambda: ensemble.spectra(POWER, "", "km", "Power"),
@@ -37,7 +38,7 @@ FIGURES = {
     "series": lambda: ensemble.cell_series(DATES[["Coarse"]], np.eye(2), ""),
     "hazard": lambda: ensemble.hazard_totals(DATES, ""),
     "scores": lambda: sweep.score_curves({"sda": SCORES}, "", "λ", "RMSE"),
-    "heat map": lambda: sweep.heat_map(CELLS, "", [0.2, 1, 50], [1], (0.4, 0.5)),
+    "regimes": lambda: sweep.regime_map(CELLS, "", SWEEP),
     "strip": lambda: maps.strip({"a": np.eye(4), "b": np.eye(4)}, "", COLOURING),
 }
 

@@ -12,7 +12,7 @@ from finefield.app.dashboard import hosting
 from finefield.app.dashboard import service as module
 from finefield.app.dashboard.disk_cache import DiskCache
 from finefield.app.dashboard.exposure import HazardRequest, exposure
-from finefield.app.dashboard.laboratory import Plan, shipped_scores, sweep
+from finefield.app.dashboard.laboratory import Plan, sweep
 from finefield.app.dashboard.runner import Runner, Ticket
 from finefield.app.dashboard.scenes import Lesson
 from finefield.app.dashboard.service import Service
@@ -91,8 +91,7 @@ def test_a_visitors_own_stations_are_neither_stored_nor_mixed_up(source, solved,
         ({"region": DRAWN, "box": (-120, 28, -75, 48)}, "maps", "takes 300,000"),
         ({"region": DRAWN, "box": (-110, 40, -109.9, 45)}, "maps", "each side needs 8"),
         ({"region": "Western states", "method": "sda", "members": 32}, "maps", "32 members of sda"),
-        ({"region": "Western states", "metric": "crps"}, "sweep", "× 48 runs of kalman-sda"),
-        ({"region": "Western states"}, "sda sweep", "× 48 runs of sda"),
+        ({"region": "Western states", "seeds": 2}, "sweep", "× 96 runs of kalman-sda"),
         ({"region": "Rockies", "method": "sda", "members": 16}, "period", "× 4 runs of sda"),
     ],
 )
@@ -103,21 +102,12 @@ def test_work_beyond_the_limits_is_refused_before_any_is_done(service, choices, 
     )
     steps = {
         "maps": service.refine(state.request, Ticket()),
-        "sweep": sweep(service, Plan.of(state, 0), Ticket()),
-        "sda sweep": sweep(service, Plan.of(state, 1), Ticket()),
+        "sweep": sweep(service, Plan.of(state), Ticket()),
         "period": exposure(service, hazard_request, Ticket()),
     }
     with pytest.raises(InputError, match=reason):
         next(steps[work])
     assert not service.runner.cache
-
-
-def test_a_shipped_sda_score_is_what_the_dashboard_computes(service):
-    shipped = shipped_scores(service.source)
-    assert len(shipped) == 48
-    (request,) = (r for r in shipped if (r.network.density, r.settings.guidance) == (1, 1))
-    computed = service.outcome(request, Ticket()).scores
-    assert computed["rmse"] == pytest.approx(shipped[request]["rmse"], rel=0.005)
 
 
 def hazards_of(service, **choices):

@@ -1,4 +1,4 @@
-"""The λ × density tab."""
+"""The tab of sweeps over two settings."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,124 +8,136 @@ import pandas as pd
 import panel as pn
 from panel import widgets
 
-from finefield.app.dashboard.laboratory import Plan, Sweep, sweep
+from finefield.app.dashboard import limits
+from finefield.app.dashboard.laboratory import MEMBERS, REFERENCE, Plan, Swept, sweep
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.tab import CONTROLS, DISPLAY, Tab
 from finefield.app.dashboard.views.widgets import button, control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots.layers import picture
 from finefield.app.plots.maps import strip
-from finefield.app.plots.sweep import DENSITY, heat_map, score_curves
-from finefield.diagnostics.comparison import best_guidance
-from finefield.experiments.study import SWEEP_DENSITIES, SWEEP_METHODS, SWEEP_STRENGTHS, Protocol
+from finefield.app.plots.sweep import basis_of, by_method, name_of, regime_map, score_curves
+from finefield.experiments.sweep import AXES, SCORES, Cell
 
-NOTE = f"""With {Protocol.members} members. Orange marks the best λ at each density,
-and ✕ a run that diverged. Click a cell to open its maps."""
+REDRAW_INTERVAL = 3.0  # seconds; drawing takes a core from the sampler
+KEY = "✕ diverged; ! is worse than no stations; a frame marks the best of a finished row."
+NOT_IN_SIDEBAR = {"noise", "obs_error", "layout"}  # it has no layout, and one control for both
 
 
 class SweepView(Tab):
-    """The quick methods run as soon as the tab is open, and `sda` when its button is pressed."""
+    """The quick methods run as soon as the tab is open, and a slow one when Run is pressed."""
 
-    controls = CONTROLS - {"guidance", "members", "threshold"}
+    controls = CONTROLS - {"members", "threshold"}
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.asked: tuple[object, int] = None, 0  # the view that sda was asked for, and how often
-        self.sweep = self.follow(
-            "Sweeping", self._plan, partial(sweep, self.service), plots.REDRAW_INTERVAL
-        )
-        self.heat_maps = {
-            method: plots.Canvas(f"heat-{method}", partial(self._open, method))
-            for method in SWEEP_METHODS
-        }
+        self.asked: tuple[object, int] = None, 0  # what Run was pressed for, and how often
+        steps = partial(sweep, self.service)
+        self.sweep = self.follow("Sweeping", self._plan, steps, REDRAW_INTERVAL)
+        self.heat_maps = [
+            plots.Canvas(f"heat-{name}", partial(self._open, place))
+            for place, name in enumerate(("scheme", "reference"))
+        ]
         self.curves = plots.Canvas("curves")
         self.strips = {name: plots.Canvas(f"strip-{name}") for name in ("mean", "error")}
+        self.note = small_print(css_classes=["sweep-note"])
         self.depends(*DISPLAY, "metric", on_result=False)
 
     def __panel__(self) -> pn.viewable.Viewable:
-        run = "Fill in the paper's sampler too. It takes several minutes."
+        choices = "scheme", "across", "up", "metric", "seeds"
+        run = "Fill in the scheme's map too. A small region takes half a minute."
         stop = "Stop the sweep. Finished cells are kept."
+        label, idle = "Run " + self.state.param.scheme.rx(), self.sweep.param.busy.rx.not_()
         bar = toolbar(
-            control(widgets.RadioButtonGroup, self.state.param.metric, width=400),
-            button("run", "Run sda", run, self._run_sda),
-            button(
-                "cancel", "Cancel", stop, self.sweep.stop, disabled=self.sweep.param.busy.rx.not_()
-            ),
-            small_print(NOTE),
+            *(control(widgets.Select, self.state.param[name]) for name in choices),
+            button("run", label, run, self._run),
+            button("cancel", "Cancel", stop, self.sweep.stop, disabled=idle),
         )
-        graphs = [*self.heat_maps.values(), self.curves]
+        graphs = [*self.heat_maps, self.curves]
         cells = [(canvas.box, 0, column, 2, 1) for column, canvas in enumerate(graphs)]
         cells += [(canvas.box, 2 + n, 0, 1, 3) for n, canvas in enumerate(self.strips.values())]
-        return pn.Column(bar, plots.grid(cells), sizing_mode="stretch_both")
+        return pn.Column(bar, self.note, plots.grid(cells), sizing_mode="stretch_both")
+
+    def methods(self) -> list[str]:
+        return [self.state.scheme]
 
     def _plan(self) -> Plan:
-        plan = Plan.of(self.state, 0)
-        return replace(plan, sda_presses=self.asked[1]) if self.asked[0] == plan.view else plan
+        plan, (asked, presses) = Plan.of(self.state), self.asked
+        return replace(plan, presses=presses) if asked == (plan.view, plan.sweep) else plan
 
-    def _run_sda(self) -> None:
-        if self.sweep.result:
-            self.asked = self.sweep.result.plan.view, self.asked[1] + 1
+    def _run(self) -> None:
+        if self.sweep.result and not self.sweep.stale:
+            plan = self.sweep.result.plan
+            self.asked = (plan.view, plan.sweep), self.asked[1] + 1
             self.sweep.follow()
 
-    def _open(self, method: str, x: float, y: float) -> None:
-        column, row = round(x), round(y)
-        if 0 <= column < len(SWEEP_STRENGTHS) and 0 <= row < len(SWEEP_DENSITIES):
-            self.state.param.update(
-                method=method,
-                density=SWEEP_DENSITIES[row],
-                guidance=SWEEP_STRENGTHS[column],
-                automatic=False,
-                members=Protocol.members,
-                tab="Maps",
-            )
-
-    def _draw_strip(self, result: Sweep, layer: str) -> None:
-        (method, density), display = result.plan.strip, replace(self.state.display, member=0)
-        title = f"{layer.capitalize()} of {method} at {density:g}%"
-        if not result.strip:
-            hint = ": press “Run sda” to compute these maps" if method == "sda" else "…"
-            self.strips[layer].say(title + hint)
+    def _open(self, place: int, x: float, y: float) -> None:
+        if self.sweep.stale or NOT_IN_SIDEBAR & set((plan := self.sweep.result.plan).sweep.names):
             return
-        first = next(iter(result.strip.values()))
+        choices = {}
+        for name, at in zip(plan.sweep.names, (round(x), round(y)), strict=True):
+            if not 0 <= at < len(values := plan.sweep.values(name)):
+                return
+            choices[name] = values[at]
+        if "guidance" in choices:
+            choices["automatic"] = False
+        method = plan.sweep.methods[place]
+        self.state.param.update({"method": method, "members": MEMBERS, "tab": "Maps"} | choices)
+
+    def _draw_strip(self, result: Swept, layer: str) -> None:
+        """The scheme's maps, or the reference's until it has some."""
+        plan, display = result.plan, replace(self.state.display, member=0)
+        method = plan.scheme if any(c.method == plan.scheme for c in result.maps) else REFERENCE
+        across, up = plan.sweep.names
+        title = f"{layer.capitalize()} of {method} by {AXES[across].label}, at "
+        title += f"{AXES[up].label} = {name_of(plan.row)}"
+        cells = [Cell(method, x, plan.row, 0) for x in plan.sweep.values(across)]
+        if not (first := next((result.maps[c] for c in cells if c in result.maps), None)):
+            self.strips[layer].say(title + "…")
+            return
         fields = {}
-        for strength in SWEEP_STRENGTHS:
-            label, values = f"λ = {strength:g}", np.full_like(first.reference.heights, np.nan)
-            if outcome := result.strip.get(strength):
+        for cell in cells:
+            label, values = name_of(cell.x), np.full_like(first.reference.heights, np.nan)
+            if outcome := result.maps.get(cell):
                 values = picture(layer, outcome, display).shown(display)
                 label += " ✕" if outcome.estimate.diverged else ""
+                label += " !" if outcome.estimate.worse_than_prior else ""
             fields[label] = values
         colouring = picture(layer, first, display).colouring(display)
         self.strips[layer].draw(strip, fields, title, colouring, first.reference.aspect)
 
-    def _table(self, result: Sweep) -> pd.DataFrame:
-        """A row for each finished cell, with its score in the units on show."""
-        metric, display = self.state.metric, self.state.display
-        lacks_metric = result.plan.quick and metric == "crps"
-        rows = [
-            (*cell, display.shown(scores[metric], "difference"), scores["diverged"])
-            for cell, scores in result.scores.items()
-            if cell[1] in SWEEP_DENSITIES and not lacks_metric
-        ]
-        table = pd.DataFrame(rows, columns=["method", "density", "guidance", "score", "diverged"])
-        table = table.astype({"score": float, "diverged": bool})
-        return table.assign(best=table.index.isin(best_guidance(table, "score").index))
+    def _regimes(self, result: Swept) -> pd.DataFrame:
+        """With scores in the units on show."""
+        runs = pd.DataFrame([cell._asdict() | scores for cell, scores in result.scores.items()])
+        table = result.plan.sweep.classify(runs, self.state.metric)
+        scores = table[["score", "low", "high"]]
+        return table.assign(**self.state.display.shown(scores, "difference"))
+
+    def _draw_curves(self, plan: Plan, table: pd.DataFrame, ylabel: str) -> None:
+        (across, up), best = plan.sweep.names, table[table["best"]]
+        if best.empty:
+            self.curves.say()
+            return
+        lines = by_method(best[["method", "y", "score", "diverged"]], "y", plan.sweep.values(up))
+        title = f"At the best {AXES[across].label}"
+        self.curves.draw(score_curves, lines, title, AXES[up].label, ylabel)
 
     def draw(self) -> None:
         if (result := self.sweep.result) is None:
             return
+        plan, table = result.plan, self._regimes(result)
+        label = f"{SCORES[self.state.metric]} ({self.state.display.units('difference')})"
+        clicks = "" if NOT_IN_SIDEBAR & set(plan.sweep.names) else " Click a cell for its maps."
+        self.note.object = f"{label}. {basis_of(plan.sweep, 1, MEMBERS)} {KEY}{clicks}"
+        for canvas, method in zip(self.heat_maps, plan.sweep.methods, strict=False):
+            rows = table[table["method"] == method]
+            is_empty = method == plan.scheme and rows["score"].isna().all()
+            if is_empty and result.refusal:
+                canvas.say(f"{method} cannot be swept here. {result.refusal}")
+            elif is_empty and limits.is_slow(method) and not plan.presses:
+                canvas.say(f"{method} is slow. Press “Run {method}” to fill in its map.")
+            else:
+                canvas.draw(regime_map, rows, method, plan.sweep)
+        self._draw_curves(plan, table, label)
         for layer in self.strips:
             self._draw_strip(result, layer)
-        table = self._table(result)
-        stable = table["score"][~table["diverged"] & table["method"].isin(SWEEP_METHODS)]
-        low = max(stable.min(), 1e-3) if len(stable) else 1.0
-        limits = low, max(1.1 * low, stable.quantile(0.95))
-        for method, canvas in self.heat_maps.items():
-            rows = table[table["method"] == method].reset_index(drop=True)
-            canvas.draw(heat_map, rows, method, SWEEP_STRENGTHS, SWEEP_DENSITIES, limits)
-        best = table[table["best"]].set_index("density").sort_index()
-        if best.empty:
-            self.curves.say()
-        else:
-            lines = {method: rows[["score", "diverged"]] for method, rows in best.groupby("method")}
-            ylabel = f"Score ({self.state.display.units('difference')})"
-            self.curves.draw(score_curves, lines, "At the best λ, with baselines", DENSITY, ylabel)
