@@ -2,11 +2,13 @@
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 
 from finefield.app.commands import inputs, station_flags, studies
 from finefield.app.commands.progress import progress_bar
 from finefield.app.commands.studies import SHOWN
 from finefield.app.reports import evaluation, withheld
+from finefield.data.record_file import open_record
 from finefield.diagnostics.comparison import macro_scores
 from finefield.errors import InputError
 from finefield.experiments.study import DENSITIES, plan
@@ -39,6 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ),
         add("--seed", type=int, default=Settings.seed, help=f"Of the folds and members. {SHOWN}"),
         add("--time-window", type=float, default=Settings.time_window, help=f"In minutes. {SHOWN}"),
+        add("--learn", action="store_true", help="Use the given stations' errors at other times."),
+        add("--record", type=Path, metavar="FILE", help="Or those that `finefield learn` saved."),
         add("--overwrite", action="store_true", help="Replace the files in --out."),
     ]
     only_on_grids = studies.add_grid_flags(parser, DENSITIES, noise=0.0)
@@ -75,7 +79,7 @@ def _settings(arguments: argparse.Namespace, variable: Variable) -> Settings:
     if len(regions) > 1 or len(arguments.guidance) > 1:
         raise InputError("Stations are scored in one region, at one λ. Run the others apart.")
     members = RAIN_MEMBERS if variable.accumulates else Settings.members
-    stated = ("seed", "obs_error", "coarse_error", "statistic", "time_window")
+    stated = ("seed", "obs_error", "coarse_error", "statistic", "time_window", "learn")
     return Settings(
         members=members if arguments.members is None else arguments.members,
         guidance=arguments.guidance[0],
@@ -98,9 +102,17 @@ def _at_stations(arguments: argparse.Namespace) -> None:
     assert stations is not None
     opened = studies.open_real_inputs(arguments, variable, stations, settings)
     methods = arguments.methods or METHODS_SCORED
+    record = open_record(arguments.record) if arguments.record else None
     with progress_bar() as progress:
         scores = score_at_stations(
-            models, opened, stations, settings, methods, withholding, progress=progress
+            models,
+            opened,
+            stations,
+            settings,
+            methods,
+            withholding,
+            record=record,
+            progress=progress,
         )
     pooled = pooled_scores(scores)
     studies.write_table(scores, predictions_file, digits=7)

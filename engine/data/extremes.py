@@ -17,7 +17,7 @@ OWN_ATTRIBUTES = ("settings", "inputs", "read_as", "notes", "leave_one_out")
 
 
 def is_pair(result: xr.Dataset) -> bool:
-    return all(name in result for name in NAMES.values())
+    return all(f"{name}_settings" in result.attrs for name in NAMES.values())
 
 
 def _renaming(name: str, own: list[str]) -> dict[str, str]:
@@ -32,7 +32,8 @@ def one_extreme(result: xr.Dataset, statistic: str) -> xr.Dataset:
     (other,) = set(NAMES.values()) - {name}
     part = result.drop_vars([key for key in map(str, result.variables) if key.startswith(other)])
     own = [key for key in map(str, {*part.variables, *part.dims}) if key.startswith(f"{name}_")]
-    part = part.rename({name: "ensemble"} | {key: key.removeprefix(f"{name}_") for key in own})
+    names = {key: key.removeprefix(f"{name}_") for key in own}
+    part = part.rename(names | {name: "ensemble"} if name in part else names)
     if "time_bounds" in part:
         part["time"].attrs = part["time"].attrs | {"bounds": "time_bounds"}
     attrs = {key: value for key, value in result.attrs.items() if not key.startswith(other)}
