@@ -15,7 +15,7 @@ if __name__ == "__main__":
         sync_playwright() as playwright,
     ):
         visitor = Visitor(playwright.chromium.launch(executable_path=CHROMIUM), server, (1600, 900))
-        for name, tab in {"maps": "Maps", "sweep": "λ × density"}.items():
+        for name, tab in {"maps": "Maps", "sweep": "Sweep"}.items():
             visitor.open(tab=tab).page.wait_for_timeout(1500)
             visitor.settle()
             visitor.page.screenshot(path=DOCS / f"{name}.png")

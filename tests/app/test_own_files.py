@@ -81,7 +81,7 @@ def test_without_a_truth_the_views_say_so_and_scores_leave_stations_out(arrive, 
     visitor.press("Scores and spectra")
     expect(page.locator(".scores tbody th")).to_have_count(8)
     expect(page.locator(".scores tbody th").last).to_have_text("bilinear")
-    visitor.press("λ × density")
+    visitor.press("Sweep")
     expect(page.locator(".failure")).to_contain_text("from a truth")
     visitor.press("Export")
     expect(page.locator(".snippet")).to_contain_text("dem.tif")

@@ -91,7 +91,7 @@ def test_no_tab_of_the_station_sample_shows_a_coarse_field(visitor):
         expect(page).to_have_url(re.compile(re.escape(urlencode({"tab": tab}))))
         visitor.settle()
         assert not page.get_by_role("option", name=re.compile("Coarse|bilinear|^sda")).count()
-        expect(page.locator(".failure")).to_have_count(int(tab == "λ × density"))
+        expect(page.locator(".failure")).to_have_count(int(tab == "Sweep"))
     visitor.press("Scores and spectra")
     expect(page.locator(".scores")).to_contain_text(re.compile(r"Coverage.*\d\d%", re.S))
     visitor.choose("stations", "Uploaded")
