@@ -8,16 +8,18 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
-from finefield.core.air import Air
+from finefield.core.air import STRUCTURE_CELLS, Air
 from finefield.core.checkpoint import Model
 from finefield.core.conditioning import Conditioning
 from finefield.core.covariance import GridCovariance, SiteCovariance, Source, Term, add_scaled
+from finefield.core.ground import Ground
 from finefield.core.kernels import Kernel
 from finefield.core.lattice import Lattice
 from finefield.core.networks.background import ERROR_TERMS, Prediction, predict
+from finefield.core.networks.stations import STANDARD_LAPSE, Response
 from finefield.core.noise import Noise
 from finefield.core.observations import Window, inside
-from finefield.core.regrid import CoarseMap, masked_like
+from finefield.core.regrid import CoarseMap, Lines, blur, masked_like
 from finefield.core.stations import USUAL_ERROR, Sites
 
 # The network's correction is too strong on some days and too weak on others, and most so on data
@@ -26,6 +28,7 @@ CORRECTION_SHARE, CORRECTION_LENGTH = 0.3, 25.0
 # A coarse model's rain may be in the wrong place. A term whose map is the first guess lets gauges
 # flatten or sharpen its pattern. This is its size per unit of coarse error.
 PATTERN_SHARE = 0.25
+EVERYWHERE = slice(None), slice(None)
 KEPT_DRAWS = 8  # of members that run side by side
 COAST_LENGTH = 2.0  # coarse cells
 # A user's raster has one effect over the whole domain and one that drifts, as from town to town.
@@ -125,12 +128,9 @@ class Case:
 
     def mean_given(self, added: list[Tensor]) -> Tensor:
         """The prior mean for members that vary by the network's terms and by these `added` maps."""
-        if self.air and self.level is not None:
-            own = self.level + self.air.mean + self.conditioning.departure
-            return masked_like(own, self.conditioning.guess)
+        if self.air:
+            return self._air_on_maps[0]
         mean = self.conditioning.base + self.prediction.correction[0]
-        if self.air and self._structure is not None:
-            return mean - self.air.distrust * self._structure
         if not self.has_uncertain_amount:
             return mean
         variance = self.prediction.deviation[0] ** 2 + sum(phi**2 for phi in added)
@@ -138,13 +138,29 @@ class Case:
         return self.model.config.space.unbiased(self.grid, *maps)
 
     @cached_property
-    def _structure(self) -> Tensor | None:
-        """The coarse field's own fine structure, which real air may not share."""
-        if self.air is None or not self.has_coarse:
-            return None
-        known = self.conditioning
-        maps = known.base - known.departure, self.prediction.correction[0], known.lapse
-        return self.air.structure(*maps)
+    def _broad_correction(self) -> Tensor:
+        """(coarse y, coarse x): the part of the network's correction that may be a learned bias."""
+        correction = masked_like(self.prediction.correction[0], self.conditioning.guess)
+        return blur(self.grid.block_mean(correction), STRUCTURE_CELLS)
+
+    def _as_air(
+        self, air: Air, ground: Ground, response: Response, at: Window | Lines
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The prior mean of real air and the maps of its terms, `at` cells of the maps."""
+        known, own = self.conditioning, STANDARD_LAPSE * ground.height + response.mean
+        if self.level is not None:
+            mean = masked_like(self.level + own + known.departure[at], known.guess[at])
+            return mean, air.amplitudes(ground, response, None)
+        mean = known.base[at] + self.prediction.correction[0][at]
+        background = mean - known.departure[at] - ground.grid.interpolate(self._broad_correction)
+        structure = air.structure(ground, own, background, known.lapse[at])
+        return mean - air.distrust(ground) * structure, air.amplitudes(ground, response, structure)
+
+    @cached_property
+    def _air_on_maps(self) -> tuple[Tensor, list[Tensor]]:
+        assert self.air
+        ground = self.air.land.on_maps
+        return self._as_air(self.air, ground, self.air.respond(ground), EVERYWHERE)
 
     @property
     def has_uncertain_amount(self) -> bool:
@@ -165,30 +181,38 @@ class Case:
         return [*terms, (CORRECTION_SHARE * self.prediction.correction[0], CORRECTION_LENGTH)]
 
     @cached_property
-    def covariance(self) -> GridCovariance:
-        """The air's terms, the added ones, the background network's, and last its nugget."""
+    def _gridded_terms(self) -> list[tuple[Term, Tensor]]:
+        """All but the air's, each with its map, (1, y, x)."""
         lengths, own = self.model.background.lengths.tolist(), self.prediction.amplitudes[0]
         error: Source = "coarse error" if self.coarse_error is None else "stated coarse error"
         found: list[tuple[Tensor, float, Source]] = [(*term, "added") for term in self.added_terms]
         for number, (phi, length) in enumerate(zip(own, lengths, strict=True)):
             found.append((phi, length, error if number >= len(own) - ERROR_TERMS else "background"))
-        terms = self.air.terms(self._structure) if self.air else []
+        terms = []
         # Counted from the correction's, so that a user's raster changes no other term's noise.
         for number, (phi, length, source) in enumerate(found, 1 - len(self.added_terms)):
             terms.append((Term(f"term {number}", Kernel(length, self.aspect), source), phi[None]))
         terms.append((Term("nugget", Kernel(0, self.aspect), "background"), self.prediction.nugget))
-        amplitudes = torch.cat([maps for _, maps in terms])
-        return GridCovariance(tuple(term for term, _ in terms), amplitudes, self.window)
+        return terms
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """The air's, the added ones, the background network's, and last its nugget."""
+        return *(self.air.terms if self.air else ()), *(term for term, _ in self._gridded_terms)
+
+    @cached_property
+    def covariance(self) -> GridCovariance:
+        maps = [*(self._air_on_maps[1] if self.air else ()), *(m for _, m in self._gridded_terms)]
+        return GridCovariance(self.terms, torch.cat(maps), self.window)
 
     @cached_property
     def _lattices(self) -> list[Lattice]:
-        terms = self.covariance.terms
-        return [Lattice.for_draws(term.kernel, self.window, self.device) for term in terms]
+        return [Lattice.for_draws(term.kernel, self.window, self.device) for term in self.terms]
 
     @cached_property
     def _air_nodes(self) -> Callable[[Noise], list[Tensor]]:
         """The latest draws are kept, as the maps, the stations and the points all need them."""
-        pairs = zip(self._lattices, self.covariance.terms, strict=True)
+        pairs = zip(self._lattices, self.terms, strict=True)
         air = [(lattice, term.purposes) for lattice, term in pairs if term.source == "air"]
         return lru_cache(KEPT_DRAWS)(lambda noise: [own.draw(noise, names) for own, names in air])
 
@@ -207,7 +231,7 @@ class Case:
         terms = zip(self._air_nodes(noise), self._lattices, covariance.by_term(), strict=False)
         for nodes, lattice, (_, maps) in terms:
             if isinstance(covariance, SiteCovariance):
-                add_scaled(total, maps, lattice.to_cells(nodes, lattice.stencils(covariance.cells)))
+                add_scaled(total, maps, covariance.sample(lattice, nodes))
             else:
                 add_scaled(total, maps, lattice.to_window(nodes, self.window))
         return total
@@ -230,11 +254,13 @@ class Case:
         climb = torch.zeros_like(self.heights[at])
         if self.model.config.space.is_linear:
             climb = (elevations - self.heights[at]).nan_to_num()
-        amplitudes, shift = self.covariance.at(cells).amplitudes, known.lapse[at] * climb
+        shift = known.lapse[at] * climb
         guess, noise = known.guess[at] + shift, torch.full_like(climb, USUAL_ERROR)
         if self.air and len(cells):
-            shift, noise, change = self.air.at(cells, climb)
-            amplitudes[: len(change)] += change
+            mean, shift, noise, of_air = self._air_above(self.air, cells, at, climb)
+            amplitudes = torch.cat([of_air, *(maps[:, *at] for _, maps in self._gridded_terms)])
+        else:
+            mean, amplitudes = self.mean[at], self.covariance.amplitudes[:, *at]
         return Sites(
             number=number,
             cells=cells.T,
@@ -245,11 +271,26 @@ class Case:
             guess=guess,
             bilinear=self.bilinear[at],
             covariates=self.rasters[:, *at],
-            mean=self.mean[at] + shift,
+            mean=mean + shift,
             shift=shift,
             amplitudes=amplitudes,
             noise=noise,
         )
+
+    def _air_above(
+        self, air: Air, cells: Tensor, at: tuple[Tensor, ...], climb: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The cells' prior mean; and `climb` km above them its shift, the noise, and the maps.
+
+        It needs none of the air's maps, so points alone do without them.
+        """
+        ground = air.land.above(cells, climb)
+        response = air.respond(ground)
+        mean, parts = self._as_air(air, ground, response, (at[0][None], at[1][None]))
+        maps = torch.cat(parts)[:, 0]
+        maps[: len(response.amplitudes)] += response.amplitudes.diff(dim=1)[:, 0]
+        shift = STANDARD_LAPSE * climb + response.mean[1] - response.mean[0]
+        return mean[0], shift, response.noise[1], maps
 
     def finish(self, field: Tensor) -> Tensor:
         """A map cut to the region, on the CPU, and missing where there is no output."""

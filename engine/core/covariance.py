@@ -66,6 +66,16 @@ class SiteCovariance(Covariance):
     def take(self, sites: Tensor) -> SiteCovariance:
         return SiteCovariance(self.terms, self.amplitudes[:, sites], self.cells[sites])
 
+    @cached_property
+    def _stencils(self) -> dict[Lattice, tuple[Tensor, Tensor]]:
+        return {}
+
+    def sample(self, lattice: Lattice, nodes: Tensor) -> Tensor:
+        """(..., y, x) on a lattice's nodes -> (..., site)."""
+        if lattice not in self._stencils:
+            self._stencils[lattice] = lattice.stencils(self.cells)
+        return lattice.to_cells(nodes, self._stencils[lattice])
+
     def terms_among(self, sites: Tensor) -> Iterator[Tensor]:
         """(..., n) indices -> each term's (..., n, n) matrix."""
         apart = distances(self.cells[sites], self.aspect)
@@ -140,7 +150,7 @@ class GridCovariance(Covariance):
         ):
             nodes = lattice.convolve(lattice.from_window(maps * fields[:, None], self.window))
             add_scaled(on_window, maps, lattice.to_window(nodes, self.window))
-            add_scaled(at_sites, theirs, lattice.to_cells(nodes, lattice.stencils(sites.cells)))
+            add_scaled(at_sites, theirs, sites.sample(lattice, nodes))
         return on_window, at_sites
 
     def from_sites(self, sites: SiteCovariance) -> Operator:

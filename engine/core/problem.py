@@ -84,7 +84,7 @@ class Posterior:
         return prior.scaled(self.scales) if self.strength else prior
 
     def covariance_at(self, sites: Sites) -> SiteCovariance:
-        return sites.covariance(self.covariance.terms).scaled(self.scales)
+        return sites.covariance(self.problem.case.terms).scaled(self.scales)
 
     @cached_property
     def solve(self) -> Operator:
@@ -139,11 +139,17 @@ class Posterior:
         predicted = members[:, rows, columns] + self.draw_shift(stations.sites, noise)
         return stations.modelled.values + error - predicted
 
+    @cached_property
+    def _departures(self) -> dict[Sites, SiteCovariance]:
+        return {}
+
     def departure_at(self, sites: Sites) -> SiteCovariance:
-        """The sites' amplitudes minus those of their cells."""
-        own = self.covariance_at(sites)
-        cells = self.covariance.at(own.cells)
-        return SiteCovariance(own.terms, own.amplitudes - cells.amplitudes, own.cells)
+        """The sites' amplitudes minus those of their cells. Every member needs them."""
+        if sites not in self._departures:
+            own = self.covariance_at(sites)
+            change = own.amplitudes - self.covariance.at(own.cells).amplitudes
+            self._departures[sites] = SiteCovariance(own.terms, change, own.cells)
+        return self._departures[sites]
 
     def draw_shift(self, sites: Sites, noise: Noise) -> Tensor:
         """(member, site) or (site,): how much a member of the prior at a site exceeds its cell."""

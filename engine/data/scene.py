@@ -14,9 +14,10 @@ from finefield.core.checkpoint import Model
 from finefield.core.coast import SHARE_DEVIATION, SHARE_OF_GAP, gap_to_land
 from finefield.core.conditioning import condition
 from finefield.core.geometry import PlaceAndTime
-from finefield.core.networks.stations import STANDARD_LAPSE, moment_of
+from finefield.core.ground import Land
+from finefield.core.networks.stations import STANDARD_LAPSE
 from finefield.core.observations import Window
-from finefield.core.regrid import CoarseMap, Lines
+from finefield.core.regrid import CoarseMap
 from finefield.core.runtime import CPU
 from finefield.data import fields, times
 from finefield.data.domain import Domain, shape_of, uncovered
@@ -201,10 +202,20 @@ class Scene(Domain):
         return [self._tensor(degrees).float() for degrees in (lat, near(lon, 0))]
 
     @cached_property
-    def _air_lines(self) -> tuple[Lines, Lines]:
-        held = self.held
+    def _land(self) -> Land:
+        held, (lat, lon) = self.held, self._places
         every = max(1, int(min(np.divide(self.factor, self.whole.skips)) / SAMPLES_PER_BLOCK))
-        return held.crossing(held.lines), held.sample(every)
+        return Land(
+            landform=self.whole.landform_on(held.device),
+            lines=held.crossing(held.lines),
+            sample=held.sample(every),
+            maps=held.part(self.maps),
+            grid=self.grid,
+            heights=self.heights / 1000,
+            lat=lat,
+            lon=lon,
+            cell_km=self.cell_km,
+        )
 
     def place(self, step: int) -> PlaceAndTime:
         stamp = _at(self.coarse["time"], step).values[()] if times.is_dated(self.coarse) else None
@@ -219,18 +230,11 @@ class Scene(Domain):
         has_coarse = self.inputs.has_coarse
         if model.stations is None or (has_coarse and settings.represents == "analysis"):
             return None
-        lines, sample = self._air_lines
         return Air(
             network=model.stations,
-            landform=self.whole.landform_on(self.held.device),
-            lines=lines,
-            sample=sample,
-            maps=self.held.part(self.maps),
-            grid=self.grid,
-            grid_of_maps=self.grid_of_maps,
-            heights=self.heights / 1000,
-            moment=moment_of(self.place(step), self.whole.moment(settings)),
-            cell_km=self.cell_km,
+            land=self._land,
+            place=self.place(step),
+            statistic=self.whole.moment(settings),
             coarse=coarse if has_coarse else None,
             coarse_error=settings.coarse_error,
         )

@@ -55,7 +55,7 @@ def _coarse_error(posterior: Posterior) -> float | None:
     if not case.has_coarse or case.coarse_error is not None:
         return case.coarse_error
     scales = {
-        source: posterior.scales[[term.source == source for term in case.covariance.terms]]
+        source: posterior.scales[[term.source == source for term in case.terms]]
         for source in ("coarse error", "air")
     }
     shares = case.prediction.amplitudes[0, -ERROR_TERMS:, 0, 0]
@@ -68,6 +68,23 @@ def _closed_form(posterior: Posterior) -> Estimate:
     """The posterior mean without members."""
     mean = restorer(posterior)(posterior.mean)
     return Estimate(mean, mean[None], posterior.strength, _coarse_error(posterior))
+
+
+def _deviation(posterior: Posterior, mean: Tensor) -> Tensor:
+    return masked_like(posterior.variance.sqrt().cpu(), mean)
+
+
+def without_members(problem: Problem, settings: Settings, *, maps: bool) -> Estimate:
+    """The mean and the spread of a Gaussian posterior: at the points, and perhaps as maps."""
+    posterior = posterior_of(problem, settings)
+    if not maps and problem.case.coarse_error != 0:  # or else the block means move the points
+        empty, at_points = torch.zeros(0, 0), points.without_maps(posterior)
+        error = _coarse_error(posterior)
+        return Estimate(empty, empty[None], posterior.strength, error, points=at_points)
+    found, weights = _closed_form(posterior), posterior.mean_weights
+    shift = torch.zeros(0) if problem.points is None else problem.points.shift
+    at_points = points.from_posterior(posterior, found.mean, found.members, weights, shift)
+    return replace(found, points=at_points, deviation=_deviation(posterior, found.mean))
 
 
 def ensemble(
@@ -93,8 +110,7 @@ def ensemble(
     batches = in_batches(updated, case, settings, progress)
     members, weights, departures = map(torch.cat, zip(*batches, strict=True))
     if case.model.config.space.is_linear:
-        mean = closed_form.mean
-        deviation = masked_like(posterior.variance.sqrt().cpu(), mean)
+        mean, deviation = closed_form.mean, _deviation(posterior, closed_form.mean)
     else:
         mean, deviation = members.mean(0), None
     at_points = points.from_posterior(posterior, mean, members, weights, departures)

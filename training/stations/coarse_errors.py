@@ -50,7 +50,7 @@ def _posed(model: Model, source: StationSource, refit: bool) -> Iterator[tuple[S
         stations = job.problem(case, table[table["step"] == step]).stations.sound
         if case.air and len(stations) >= FEWEST_READINGS:
             local = stations.sites.cells.cpu() - torch.tensor(case.origin)[:, None]
-            yield stations, case.air.resolved[:, *local].to(case.device)
+            yield stations, case.grid.interpolate(case.air.resolved)[:, *local].to(case.device)
 
 
 def _parts(stations: Stations, resolved: Tensor, rng: np.random.Generator) -> list[Tensor]:

@@ -84,6 +84,13 @@ def features(
     return torch.stack(maps).clamp_(-4, 4)
 
 
+def _along_first(layer: nn.Module, inputs: Tensor) -> Tensor:
+    """A linear layer on the first axis, so that each map stays contiguous."""
+    assert isinstance(layer, nn.Linear)
+    flat = torch.addmm(layer.bias[:, None], layer.weight, inputs.flatten(1))
+    return flat.unflatten(1, inputs.shape[1:])
+
+
 class StationNetwork(nn.Module):
     """Each term has `rank` maps. With a wave it has each twice: times cos and sin of height / wave.
 
@@ -112,8 +119,9 @@ class StationNetwork(nn.Module):
 
     def forward(self, inputs: Tensor, height: Tensor) -> Response:
         """(FEATURES, ...) and (...), in km."""
-        inputs = inputs.movedim(0, -1)
-        outputs = (self.hidden(inputs) + self.linear(inputs)).movedim(-1, 0)
+        first, activation, last = self.hidden
+        outputs = _along_first(last, activation(_along_first(first, inputs)))
+        outputs = outputs + _along_first(self.linear, inputs)
         maps = []
         own = outputs[2:].split([term.rank for term in self.shape.terms])
         for term, phi, wave in zip(self.shape.terms, own, self.log_waves.exp(), strict=True):
