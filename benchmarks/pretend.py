@@ -52,8 +52,10 @@ class PretendGPU(TorchFunctionMode):
         wanted = on_gpu(tensor) if device is None else device.type == "cuda"
         if crosses := wanted != on_gpu(tensor):
             self.values["to the GPU" if wanted else "to the host"] += tensor.numel()
-        layout = layout or torch.preserve_format
-        moved = tensor.to(dtype or tensor.dtype, copy=copy or crosses, memory_format=layout)
+        how = {"copy": copy or crosses, "memory_format": layout or torch.preserve_format}
+        moved, seconds = self._timed(tensor.to, [dtype or tensor.dtype], how)
+        if wanted and not crosses:
+            self.seconds += seconds
         return _marked(moved) if wanted else moved
 
     def _call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -101,7 +103,7 @@ class PretendGPU(TorchFunctionMode):
 
 
 @contextlib.contextmanager
-def pretend_gpu() -> Iterator[PretendGPU]:
+def pretend_gpu(memory: int = 8 << 30) -> Iterator[PretendGPU]:
     """In this block and this thread, models are loaded onto the pretend GPU."""
     real_load = torch.load
 
@@ -112,6 +114,7 @@ def pretend_gpu() -> Iterator[PretendGPU]:
         mock.patch("finefield.core.runtime.best_device", lambda: GPU),
         mock.patch("finefield.core.runtime.has_fast_bfloat16", lambda _: False),
         mock.patch("torch.load", load),
+        mock.patch("torch.cuda.get_device_properties", lambda _: mock.Mock(total_memory=memory)),
         PretendGPU() as gpu,
     ):
         yield gpu

@@ -18,6 +18,7 @@ import dask
 import distributed
 import pandas as pd
 import psutil
+import torch
 from dask.system import CPU_COUNT
 
 from finefield.data.input_files import InputFiles, located, open_files, open_inputs
@@ -47,23 +48,49 @@ _jobs: dict[str, Job] = {}  # a worker's one job, and so its one model
 _opening = threading.Lock()
 
 
+def _rank_on_machine() -> int:
+    """This worker's place among those of its machine. A local one keeps it when it restarts."""
+    own = distributed.get_worker()
+    workers = distributed.get_client().scheduler_info(n_workers=-1)["workers"]
+    host = workers[own.address]["host"]
+    names = sorted(str(worker["name"]) for worker in workers.values() if worker["host"] == host)
+    return names.index(str(own.name))
+
+
+def _gpus(device: str) -> int:
+    """How many a machine's workers may share out."""
+    return torch.cuda.device_count() if device in ("auto", "cuda") else 1
+
+
+def take_own_gpu(device: str) -> None:
+    """On a worker. With more workers than GPUs, they share them evenly."""
+    if (count := _gpus(device)) > 1:
+        torch.cuda.set_device(_rank_on_machine() % count)
+
+
 def _open_job(
-    model: str | Path, files: InputFiles, how: Preparation, timeline: Any, *options: Any
+    model: str | Path,
+    device: str,
+    files: InputFiles,
+    how: Preparation,
+    timeline: Any,
+    *options: Any,
 ) -> Job:
-    loaded = load_model(model)
+    take_own_gpu(device)
+    loaded = load_model(model, device)
     variable = loaded.model.variable
     if "coarse" in files:
         return Job(loaded, open_inputs(files, variable, how), *options)
     return Job(loaded, inputs_at(timeline, how, **open_files(files, variable)), *options)
 
 
-def _opener(job: Job, files: InputFiles) -> Opener:
+def _opener(job: Job, files: InputFiles, device: str) -> Opener:
     name = job.loaded.name
     model = Path(name).absolute() if model_path(name) == Path(name) else name
     timeline = None if job.inputs.has_coarse else timeline_of(job.inputs)
     inputs = located(files), job.inputs.preparation, timeline
     options = job.settings, job.tile, job.scores, job.points, job.record
-    return functools.partial(_open_job, model, *inputs, *options)
+    return functools.partial(_open_job, model, device, *inputs, *options)
 
 
 def _perform(opener: Opener, identity: dict[str, str], task: Work, arguments: Any) -> Any:
@@ -108,7 +135,8 @@ def _client(job: Job, scheduler: str | None, workers: int | None) -> Iterator[di
             yield client
         return
     room = psutil.virtual_memory().available // WORKER_MEMORY
-    most = 1 if job.model.device.type == "cuda" else min(CPU_COUNT, room)
+    on_gpu = job.model.device.type == "cuda"
+    most = min(_gpus(job.loaded.device_name) if on_gpu else CPU_COUNT, room)
     with dask.config.set(NO_PAGES), ExitStack() as stack:
         with _interrupts_deferred():  # or each worker would print a traceback
             cluster = distributed.LocalCluster(
@@ -210,6 +238,8 @@ def into_store(
         job, progress = with_record(job, table, progress, store.work / "record")
         if (done := sum(map(store.has, range(job.domain.steps)))) < job.domain.steps:
             with _client(job, scheduler, workers) as client:
-                cluster = _OnCluster(client, _opener(job, files), identity, done)
+                has_no_gpu = scheduler is None and job.model.device.type == "cpu"
+                opener = _opener(job, files, "cpu" if has_no_gpu else job.loaded.device_name)
+                cluster = _OnCluster(client, opener, identity, done)
                 _fill(job, store, table, cluster, progress)
         store.finish(job, table)

@@ -44,7 +44,7 @@ class LoadedModel:
 
     def __init__(self, model: Model, name: str = "", device: str = "auto") -> None:
         reuse_freed_memory()
-        self.name = name
+        self.name, self.device_name = name, device
         self.model = model.to(device_named(device)).eval().requires_grad_(False)
         self.stride = math.lcm(model.background.stride, model.denoiser.stride)
 

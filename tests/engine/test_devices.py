@@ -2,6 +2,8 @@
 
 import logging
 
+import dask
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ import finefield
 from finefield import InputError
 from finefield.core import runtime
 from finefield.data.grids import grid_of
+from finefield.runs.cluster import LOOPBACK, NO_PAGES, take_own_gpu
 
 
 @pytest.fixture
@@ -55,6 +58,31 @@ def test_a_date_gives_the_same_on_a_gpu_and_only_its_result_comes_back(
     for name in ("ensemble", "point_ensemble"):
         np.testing.assert_allclose(result[name], expected[name], atol=2e-3)
     assert gpu.values["to the host"] < 14 * terrain.size
+
+
+def test_tiles_that_find_no_room_on_a_gpu_are_made_again(on_cpu, coarse, terrain, stations):
+    given = coarse, terrain[:32], None, stations
+    expected = on_cpu.downscale(*given, members=2, tile=48)
+    with pretend_gpu(memory=10 << 20):  # enough for one of the three
+        result = finefield.load_model().downscale(*given, members=2, tile=48)
+    np.testing.assert_allclose(result.ensemble, expected.ensemble, atol=2e-3)
+
+
+def test_each_worker_of_a_machine_takes_its_own_gpu(monkeypatch):
+    taken = []
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "set_device", taken.append)
+    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": f"{LOOPBACK}:0"}}
+    small = {"n_workers": 3, "threads_per_worker": 1, "processes": False, "memory_limit": 0}
+    with (
+        dask.config.set(NO_PAGES),
+        distributed.LocalCluster(host=LOOPBACK, protocol="tcp", **small, **quiet) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        for name in range(3):
+            for device in ("auto", "cuda:1", "cpu"):
+                client.submit(take_own_gpu, device, workers=[name], pure=False).result()
+    assert taken == [0, 1, 0]
 
 
 @pytest.mark.parametrize("coarse_error", [None, 0])

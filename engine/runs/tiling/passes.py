@@ -26,6 +26,7 @@ from finefield.methods.base import in_batches
 from finefield.methods.kalman import ensemble, posterior_of
 from finefield.progress import Progress
 from finefield.runs.job import Job
+from finefield.runs.tiling import resident
 from finefield.runs.tiling.layout import Tile
 from finefield.runs.tiling.scratch import Scratch
 
@@ -39,8 +40,27 @@ class Passes:
     def _load(self, name: str) -> Any:
         return self.scratch.load(name, self.job.model.device)
 
+    def _key(self, tile: Tile) -> tuple[Scratch, int]:
+        return self.scratch, tile.number
+
+    def _keep(self, tile: Tile, case: Case, members: Tensor | None = None) -> None:
+        """What a later pass would otherwise compute again."""
+        if case.device.type == "cuda":
+            resident.keep(self.job, self._key(tile), resident.Resident(case, members))
+        elif members is None:
+            self.scratch[f"prediction-{tile.number}"] = tuple(case.prediction)
+        else:
+            self.scratch[f"members-{tile.number}"] = members
+
+    def _members(self, tile: Tile) -> Tensor | None:
+        if kept := resident.find(self.job, self._key(tile)):
+            return kept.members
+        return self._load(name) if (name := f"members-{tile.number}") in self.scratch else None
+
     def case(self, tile: Tile) -> Case | None:
         """None if the tile is all sea, or off the coarse grid."""
+        if kept := resident.find(self.job, self._key(tile)):
+            return kept.case
         try:
             case = self.job.case(self.step, tile)
         except EmptyError:
@@ -58,7 +78,7 @@ class Passes:
             count = int(case.conditioning.guess[relative(tile.core, case.window)].isfinite().sum())
             if tile.owns(cells).any():
                 found = vars(case.sites(cells, elevations, tile.owned)), case.covariance.terms
-                self.scratch[f"prediction-{tile.number}"] = tuple(case.prediction)
+                self._keep(tile, case)
         self.scratch[name] = count, found
 
     def fit(self, readings: Readings) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
@@ -111,7 +131,7 @@ class Passes:
             return (drawn := draw(noise)), posterior.misfit(drawn, noise)
 
         members, misfits = zip(*in_batches(with_misfits, problem.case, job.settings), strict=True)
-        self.scratch[f"members-{tile.number}"] = members
+        self._keep(tile, case, torch.cat(members))
         self.scratch[name] = torch.cat(misfits)
 
     def weigh(self) -> None:
@@ -142,14 +162,15 @@ class Passes:
             case = case.raised(stations.level)
             solved = self._load("solved") if "solved" in self.scratch else None
             problem = Problem(case, stations, job.points_in(case, tile.core), density, solved)
-        if (name := f"members-{tile.number}") not in self.scratch:
+        if (drawn := self._members(tile)) is None:
             return problem, solve(problem, job.settings, progress)
-        drawn, posterior = torch.cat(self._load(name)), posterior_of(problem, job.settings)
+        posterior = posterior_of(problem, job.settings)
         refine = job.method.refine(posterior, job.settings) if job.method.refine else None
         estimate = ensemble(posterior, lambda n: drawn[n.members], job.settings, progress, refine)
         return problem, estimate
 
     def release(self, tile: Tile) -> None:
-        """Frees a tile's disk space, once its maps are written."""
+        """Frees a tile's space, once its maps are written."""
+        resident.drop(self.job, self._key(tile))
         for name in ("prediction", "members"):
             self.scratch.discard(f"{name}-{tile.number}")
