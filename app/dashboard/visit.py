@@ -59,7 +59,8 @@ class Visit(param.Parameterized):
     @property
     def errors(self) -> list[InputError]:
         """The complaint, if it is one, and the failures of the work that is on show."""
-        found = [self.complaint, *(each.failure for each in self.followers if each.visible)]
+        on_show = [*self.tab.followers, self.suggestions] if self.tab else self.followers
+        found = [self.complaint, *(each.failure for each in on_show if each.visible)]
         return [error for error in found if isinstance(error, InputError)]
 
     def close(self, *_: object) -> None:

@@ -39,6 +39,7 @@ def test_a_lost_connection_is_announced_and_the_same_view_returns(small, server)
     with page.expect_event("requestfailed"):
         page.evaluate("socket.close()")
     visitor.sees("dialog", "The connection to the server is lost")
+    expect(page.locator(".activity")).to_be_hidden()
     assert "covered" in visitor.hindrance(visitor.control("density"))
     with page.expect_event("load"):
         page.unroute("**/*")

@@ -13,12 +13,18 @@ from finefield.app.dashboard.views.overview import OverviewView
 from finefield.app.dashboard.views.stations import station_controls
 from finefield.app.dashboard.views.tab import CONTROLS
 from finefield.app.dashboard.views.threshold import ThresholdView
-from finefield.app.dashboard.views.widgets import button, control, small_print, toolbar
+from finefield.app.dashboard.views.widgets import NARROW, button, control, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.methods import METHODS, Method
 
 UNUSED = "unused"  # the class of a fold that templates/page.css hides
 OWN_DATA = "Your data"  # the tab
+# Under the view, the controls fill as many columns as fit, and the five main ones come first.
+SHEET = f"""@media {NARROW} {{
+  :host {{ display: grid !important; grid-template-columns: repeat(auto-fit, minmax(240px, 1fr)) }}
+  :host > * {{ align-self: end !important }}
+  :host > .data, :host > .overview {{ order: 1 }}
+}}"""
 OTHER_SAMPLE = """const dark = location.search.includes('dark=true')
 location.search = `variable=${cb_obj.value}` + (dark ? '&dark=true' : '')"""
 
@@ -74,7 +80,7 @@ def _data(visit: Visit) -> pn.Row:
     if OWN_DATA in choice.tab.objects:
         line = "Downscale a coarse field, a terrain and stations of your own."
         parts.append(button("own", "Open your data", line, partial(choice.update, tab=OWN_DATA)))
-    return toolbar(*parts)
+    return toolbar(*parts, css_classes=["data"])
 
 
 def _dates(visit: Visit) -> pn.Row:
@@ -175,10 +181,11 @@ def sidebar(visit: Visit) -> tuple[pn.Column, dict[str, pn.Column]]:
     state, source = visit.state, visit.state.source
     main = {
         "day": _dates(visit),
-        "region": _column(control(widgets.Select, state.param.region), OverviewView(visit)),
+        "region": control(widgets.Select, state.param.region),
         "density": _density(visit),
         **_sliders(visit),
     }
+    overview = _column(OverviewView(visit), css_classes=["overview"])
     folds = {
         "Stations": _column(station_controls(visit), *_error_controls(visit)),
         "Method": _method(state),
@@ -194,10 +201,13 @@ def sidebar(visit: Visit) -> tuple[pn.Column, dict[str, pn.Column]]:
         applying = visit.tab.controls if visit.tab else CONTROLS
         for name, part in main.items():
             part.visible = name in applying
+        overview.visible = "region" in applying
         for heading in ("Stations", "Method", "Threshold", "Inputs"):
             folds[heading].css_classes = [] if heading.lower() in applying else [UNUSED]
 
     visit.param.watch(suit_tab, "tab")
     if not source.scenes:
         del folds["Lessons"]
-    return _column(_data(visit), *main.values(), margin=(0, 5)), folds
+    day, region, *sliders = main.values()
+    parts = _data(visit), day, region, overview, *sliders
+    return _column(*parts, margin=(0, 5), stylesheets=[SHEET]), folds

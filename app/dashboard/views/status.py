@@ -24,6 +24,7 @@ STYLE = """
 }
 .headline { font-size: 14px; line-height: 1.4 }
 .headline span, .activity { white-space: nowrap }
+.activity { visibility: var(--activity) }
 .headline.stale { color: var(--quiet); opacity: 0.6 }
 .read-as { margin-bottom: 4px; font-size: 11.5px; line-height: 1.3; color: var(--quiet) }
 progress { width: 90px; vertical-align: middle }
@@ -51,7 +52,7 @@ VEIL = """
 """
 WORKING = '<div class="veil working"><b>These are the earlier results. Updating…</b></div>'
 REFUSED = '<div class="veil"><b>These are earlier results, not those of your choices.</b></div>'
-NO_TABLE = "No table of stations is in use. Choose a file under “Stations”."
+NO_TABLE = "No table of stations is in use. Choose one among the controls, under “Stations”."
 
 
 def worded(error: InputError, state: State) -> str:
