@@ -10,8 +10,9 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from finefield.app.commands import flags, inputs, station_flags
+from finefield.app.commands import flags, inputs, station_flags, zone_flags
 from finefield.app.commands.progress import progress_bar
+from finefield.app.commands.work import work_folder
 from finefield.data.record_file import open_record
 from finefield.data.stored import open_result
 from finefield.data.writing import check_destination, write_points, write_result
@@ -24,6 +25,7 @@ from finefield.runs.job import Job
 from finefield.runs.memory import in_memory
 from finefield.runs.tiling.layout import TILE
 from finefield.settings import REPRESENTS, SCHEDULES, STATISTICS, Settings
+from finefield.zones.tables import check_table_path, write_table
 
 SPELLING: dict[str, dict[str, Any]] = {
     "method": {"choices": METHODS},
@@ -37,7 +39,7 @@ SPELLING: dict[str, dict[str, Any]] = {
 MEMBERS_FOR_INTERVAL = 19  # the fewest whose range holds 90% of the cases
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse.ArgumentParser) -> None:
     inputs.add_flags(parser, required=["terrain"])
     station_flags.add_flags(parser)
     station_flags.add_point_flags(parser)
@@ -62,6 +64,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--tile", type=int, default=TILE, help="Cells along a tile's side. Default: %(default)s.")
     add("--workers", type=int, help="Local processes, for .zarr. Default: one for each core.")
     add("--scheduler", metavar="ADDRESS", help="A Dask cluster's, for .zarr, in place of those.")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser)
+    zone_flags.add_zones(parser, "With these, --out is a .csv or .parquet table of their means.")
 
 
 def open_job(arguments: argparse.Namespace) -> tuple[Job, pd.DataFrame | None]:
@@ -140,6 +147,22 @@ def to_store(
     return open_result(arguments.out)
 
 
+def _to_table(
+    arguments: argparse.Namespace, job: Job, stations: pd.DataFrame | None, progress: Progress
+) -> xr.Dataset:
+    from finefield.zones.run import zones_only  # it imports Dask too
+
+    if arguments.scheduler is not None or arguments.workers is not None:
+        raise InputError("--scheduler and --workers fill a Zarr store, and --zones writes none.")
+    check_table_path(arguments.out, overwrite=arguments.overwrite)
+    zones = zone_flags.read_zones(arguments)
+    with work_folder(arguments) as work:
+        table, result = zones_only(job, zones, stations, work, progress)
+        write_table(table, arguments.out, overwrite=arguments.overwrite)
+    notes = [*result.attrs["notes"].splitlines(), *table.attrs["notes"]]
+    return result.assign_attrs(notes="\n".join(notes))
+
+
 def print_scores(result: xr.Dataset, units: str) -> None:
     scores = pd.DataFrame.from_dict(json.loads(result.attrs["leave_one_out"]), orient="index")
     scores["coverage"] = scores["coverage"].astype(float).map("{:.0%}".format, na_action="ignore")
@@ -155,6 +178,8 @@ def run(arguments: argparse.Namespace) -> None:
     if points_path and arguments.overwrite and is_store(arguments.out):
         points_path.unlink(missing_ok=True)  # with the old store, so that a rerun can resume
     write = to_store if is_store(arguments.out) else _to_file
+    if arguments.zones:
+        write = _to_table
     with progress_bar() as progress:
         result = write(arguments, job, stations, progress)
     if result.attrs["notes"]:

@@ -35,7 +35,7 @@ OWN: dict[str, dict[str, Any]] = {  # the flags that each extreme may have for i
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    downscale.configure(parser)
+    downscale.add_flags(parser)
     group = parser.add_argument_group("for one extreme", "Each replaces the flag that it ends in.")
     for statistic in NAMES:
         for name, how in OWN.items():

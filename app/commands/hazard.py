@@ -11,10 +11,11 @@ from finefield.app.commands import flags, inputs
 from finefield.data import fields, times
 from finefield.data.axes import layout_of
 from finefield.data.description import describe
+from finefield.data.extremes import NAMES
 from finefield.data.input_files import HAZARD_ROLES, open_files
 from finefield.data.stored import open_result
 from finefield.files import check_writable, replacing
-from finefield.hazards.results import hazard, variable_of
+from finefield.hazards.results import chosen_extreme, hazard, variable_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     level.add_argument("--threshold", type=float, help="In degC or mm.")
     level.add_argument("--percentile", type=float, help="Of each cell's own values in --archive.")
     parser.add_argument("--below", action="store_true", help="The hazard lies below the threshold.")
+    parser.add_argument("--extreme", choices=NAMES, help="Of a result that has both.")
     inputs.add_files(parser, [*HAZARD_ROLES, "archive"])
     flags.add_output_file(parser, "The NetCDF file to write.")
 
@@ -30,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     inputs.check_apart(arguments.out, arguments)
     check_writable(arguments.out, overwrite=arguments.overwrite)
-    result = open_result(arguments.result)
+    result = chosen_extreme(open_result(arguments.result), arguments.extreme)
     options = open_files(inputs.files(arguments), variable_of(result))
     ensemble = times.with_bounds(result["ensemble"], result)
     first_member = fields.canonical(ensemble.isel(member=0), "The result")

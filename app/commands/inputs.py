@@ -70,10 +70,11 @@ def files(arguments: argparse.Namespace) -> dict[str, GridFile]:
     return described
 
 
-def add_members(parser: argparse.ArgumentParser) -> None:
+def add_members(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
     parser.add_argument(
         "--coarse-members",
         metavar="DIMENSION",
+        required=required,
         help=f"Take an ensemble of coarse members: along this dimension, or with '{FILES}' one "
         "for each file or quoted pattern of --coarse.",
     )

@@ -7,8 +7,8 @@ from finefield.app.commands import inputs
 from finefield.zones import reading
 
 
-def add_zones(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
-    add = parser.add_argument_group("zones").add_argument
+def add_zones(parser: argparse.ArgumentParser, about: str = "", *, required: bool = False) -> None:
+    add = parser.add_argument_group("zones", about).add_argument
     add(
         "--zones",
         type=Path,

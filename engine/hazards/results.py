@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from finefield.data import daily, fields, times
+from finefield.data import daily, extremes, fields, times
 from finefield.data.axes import layout_of
 from finefield.data.inputs import Inputs
 from finefield.data.resampling import variable_onto
@@ -21,12 +21,29 @@ FORMAT_VERSION = 1
 INHERITED = ("Conventions", "model", "settings", "inputs")
 
 
+def check_converged(result: xr.Dataset) -> None:
+    if result.get("diverged", xr.DataArray(0)).any():
+        raise InputError("The sampler diverged in this result. Lower ", Option("guidance"), ".")
+    if result.get("worse_than_prior", xr.DataArray(0)).any():
+        raise InputError("This result is worse than no stations. Lower ", Option("guidance"), ".")
+
+
+def chosen_extreme(result: xr.Dataset, extreme: str | None) -> xr.Dataset:
+    """The minima or the maxima of a result that has both. Any other result is returned itself."""
+    if extreme is not None:
+        return extremes.one_extreme(result, extreme)
+    if isinstance(result, xr.Dataset) and extremes.is_pair(result):
+        choice = Option("extreme", value="minimum")
+        raise InputError("The result has minima and maxima. Choose one, as with ", choice, ".")
+    return result
+
+
 def variable_of(result: xr.Dataset) -> Variable:
     if isinstance(result, xr.Dataset) and {"ensemble", "posterior_mean"} <= result.keys():
         for variable in VARIABLES.values():
             if result["ensemble"].attrs.get("units") == variable.units:
                 return variable
-    raise InputError("Hazards need a result of `downscale`, with its ensemble and its units.")
+    raise InputError("This needs a result of `downscale`, with its ensemble and its units.")
 
 
 def _intervals(field: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
@@ -94,6 +111,7 @@ def hazard(
     below: bool = False,
     population: xr.DataArray | None = None,
     humidity: xr.DataArray | None = None,
+    extreme: str | None = None,
     chance_out: Any = None,
 ) -> xr.Dataset:
     """The `chance` of passing a threshold and the `area` that does, at each time of a result.
@@ -107,19 +125,18 @@ def hazard(
         percentile: in place of `threshold`, of each cell's own values in `archive`.
         population: counts per cell, or a density if its units say so. It adds `people`.
         humidity: relative humidity at the result's times. The threshold is then a heat index.
+        extreme: "minimum" or "maximum", of a result that has both.
         chance_out: a `netCDF4.Variable` of (time, y, x) to which `chance` is written, map by map,
             in place of being returned. Memory then does not grow with the period.
     """
+    result = chosen_extreme(result, extreme)
     variable = variable_of(result)
     if (threshold is None) == (percentile is None) or (percentile is None) != (archive is None):
         choices = Option("threshold"), ", or ", Option("percentile"), " with ", Option("archive")
         raise InputError("Give either ", *choices, ".")
     if humidity is not None and (variable is not TEMPERATURE or archive is not None):
         raise InputError("The heat index needs temperatures and a threshold, not a percentile.")
-    if result.get("diverged", xr.DataArray(0)).any():
-        raise InputError("The sampler diverged in this result. Lower ", Option("guidance"), ".")
-    if result.get("worse_than_prior", xr.DataArray(0)).any():
-        raise InputError("This result is worse than no stations. Lower ", Option("guidance"), ".")
+    check_converged(result)
     is_series = "time" in result["posterior_mean"].dims
     if is_series and (np.diff(times.seconds_of(result["posterior_mean"])) < 0).any():
         result = result.sortby("time")

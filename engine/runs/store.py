@@ -38,7 +38,7 @@ COMPRESSOR = numcodecs.Blosc("zstd", 1, numcodecs.Blosc.BITSHUFFLE)
 ROOT_FILES = (".zgroup", ".zmetadata", ".zattrs")
 
 
-def _unwritten(job: Job) -> Maps:
+def unwritten(job: Job) -> Maps:
     return {
         n: dask.array.empty(shape, dtype=np.float32, chunks=-1) for n, shape in job.shapes.items()
     }
@@ -47,7 +47,7 @@ def _unwritten(job: Job) -> Maps:
 def _write_template(job: Job, identity: dict[str, Any], path: Path) -> None:
     """A store with its coordinates, and maps that have no chunks yet."""
     blank = Record(dict.fromkeys(PER_TIME, 0.0), np.zeros(0), np.zeros(0), {}, [])
-    template = result_of(job, _unwritten(job), [blank] * job.domain.steps, job.table(None))
+    template = result_of(job, unwritten(job), [blank] * job.domain.steps, job.table(None))
     template = template.drop_vars(PER_TIME).drop_dims("point", errors="ignore")
     template.attrs |= {"finefield_run": json.dumps(identity), UNFINISHED: WARNING}
     for name in job.shapes:
@@ -149,14 +149,14 @@ class Store:
         rows = {"fates": torch.tensor(record.fates), "weights": torch.tensor(record.weights)}
         (self.work / "dates")[str(step)] = record._asdict() | rows
 
-    def _record(self, step: int) -> Record:
+    def record(self, step: int) -> Record:
         kept = (self.work / "dates")[str(step)]
         return Record(**kept | {name: kept[name].numpy() for name in ("fates", "weights")})
 
     def finish(self, job: Job, table: pd.DataFrame) -> None:
         """Adds the variables that need every date, and then drops the `unfinished` attribute."""
-        records = [self._record(step) for step in range(job.domain.steps)]
-        result = result_of(job, _unwritten(job), records, table)
+        records = [self.record(step) for step in range(job.domain.steps)]
+        result = result_of(job, unwritten(job), records, table)
         written = [name for name in result.coords if "point" not in result[name].dims]
         rest = result.drop_vars([*job.shapes, *written, "time_bounds"], errors="ignore")
         rest.attrs = self.attrs | rest.attrs

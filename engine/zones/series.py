@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from finefield.data import fields, times
+from finefield.data import extremes, fields, times
 from finefield.data.grids import grid_of
 from finefield.data.places import Grid
 from finefield.data.stored import open_result
 from finefield.errors import InputError, Option
-from finefield.variables import VARIABLES, Variable
+from finefield.hazards.results import check_converged, variable_of
+from finefield.variables import Variable
 
-NAMES = {"mean": "tas", "minimum": "tasmin", "maximum": "tasmax", "sum": "pr"}  # by statistic
+NAMES = {"mean": "tas", **extremes.NAMES, "sum": "pr"}  # by statistic
 Result = xr.Dataset | str | Path
 
 
@@ -52,22 +53,15 @@ class Series:
         return values.reshape(-1, field.shape[-2] * field.shape[-1])[:, cells]
 
 
-def _series(result: xr.Dataset) -> Series:
-    if not {"ensemble", "posterior_mean"} <= result.keys():
-        raise InputError("Zones and indices need a result of `downscale` that has its members.")
-    if result.get("diverged", xr.DataArray(0)).any():
-        raise InputError("The sampler diverged in this result. Lower ", Option("guidance"), ".")
-    for variable in VARIABLES.values():
-        if result["ensemble"].attrs.get("units") == variable.units:
-            return Series(result, variable)
-    raise InputError("The result's members have lost their units. Give it as it was written.")
-
-
 def series_of(result: Result, statistic: str | None = None) -> dict[str, Series]:
     """By name. `statistic` stands in where the result does not say what its values are."""
     dataset = result if isinstance(result, xr.Dataset) else open_result(result)
-    named = {}
-    for series in map(_series, [dataset]):
+    parts, named = [dataset], {}
+    if extremes.is_pair(dataset):
+        parts = [extremes.one_extreme(dataset, name) for name in extremes.NAMES]
+    for part in parts:
+        check_converged(part)
+        series = Series(part, variable_of(part))
         own = times.statistic_of(series.mean)
         if statistic and own not in ("point", statistic):
             raise InputError(f"Each value is a {own}. Leave out ", Option("statistic"), ".")
