@@ -1,11 +1,26 @@
-"""Time and memory against size: python benchmarks/scale.py [ratios dates sample seams continent]"""
+"""Time, memory and disk against size: python benchmarks/scale.py [PART ...]"""
 
 import argparse
+import os
 import sys
+import time
+from pathlib import Path
+from typing import Any
+from unittest import mock
 
+import numcodecs
 import numpy as np
-from cases import in_a_shell, in_python, mirrored, whole_sample
+import torch
+from cases import Given, in_a_shell, in_python, mirrored, whole_sample
+from pretend import pretend_gpu
 
+import finefield
+from finefield.core.variance import STATIONS
+from finefield.runs.precision import precision_of
+from finefield.runs.store import COMPRESSOR
+from finefield.variables import VARIABLES
+
+DATA = Path(os.environ.get("FINEFIELD_DATA", "../shared/data"))
 MOST_RATIO, MOST_DIFFERENCE, MOST_GROWTH = 12, 0.05, 1.1
 TENFOLD = {  # height, width, stations and dates
     "cells, 81² to 256²": ((81, 81, 65), (256, 256, 655)),
@@ -60,8 +75,93 @@ def seams() -> bool:
     return typical < MOST_DIFFERENCE
 
 
+def _alps() -> Any:
+    from thermometers import alps  # it needs gridpp, which the other parts do without
+
+    return alps(DATA)
+
+
+def _swiss_dem(side: int) -> Given:
+    """The Alps interpolated to 3 arc seconds, under one GFS forecast with its stations."""
+    swiss = _alps()
+    steps = (np.arange(side) - side / 2) / 1200
+    near = swiss.terrain.sel(lat=slice(42, 51), lon=slice(3, 13)).fillna(0)
+    terrain = near.interp(lat=46.6 + steps, lon=8.2 + steps).astype("f4")
+    first = swiss.table[swiss.table["time"] == swiss.table["time"].min()]
+    stations = first[["lon", "lat", "elevation", "value"]].drop_duplicates(["lon", "lat"])
+    coarse = (swiss.coarse[0] - 273.15).drop_attrs(deep=False).assign_attrs(units="degC")
+    return Given("temperature", coarse.drop_encoding(), terrain, stations, np.zeros((side, side)))
+
+
+def fine(side: int = 1500) -> bool:
+    """100 m cells against as many of 1 km, with as many stations."""
+    dem, met = _swiss_dem(side), True
+    both = dem, mirrored(side, side, len(dem.stations))
+    seconds = [in_python(given)[0] for given in both]
+    shell = [in_a_shell(given, "run.zarr") for given in both]
+    for name, (small, large) in {
+        "seconds in Python": seconds,
+        "seconds into Zarr": [found[0] for found in shell],
+        "GiB into Zarr": [found[1] for found in shell],
+    }.items():
+        print(f"{side}², {name}: {small:.2f} at 100 m, {large:.2f} at 1 km: {small / large:.2f}")
+        met &= small / large <= 2
+    return met
+
+
+def fine_in_full() -> bool:
+    return fine(4000)
+
+
+def host() -> bool:
+    """The share of a tiled run's CPU time that a GPU could not take over."""
+    given, threads = whole_sample(5000), torch.get_num_threads()
+    torch.set_num_threads(1)  # so that CPU time is time
+    # A GPU's spread takes more stations. That extra work would flatter its share.
+    with pretend_gpu() as gpu, mock.patch.dict(STATIONS, cuda=STATIONS["cpu"]):
+        model = finefield.load_model()
+        start = time.process_time() - gpu.overhead
+        model.downscale(given.coarse, given.terrain, observations=given.stations)
+        seconds = time.process_time() - gpu.overhead - start
+    torch.set_num_threads(threads)
+    share = 1 - gpu.seconds / seconds
+    print(f"621 x 1405, 5,000 stations: {share:.1%} of {seconds:.1f} s stays on the host")
+    print(f"  {gpu.calls:,} calls on the GPU; values copied: {dict(gpu.values)}")
+    return share < 0.1
+
+
+def stores() -> bool:
+    """Against float32 under Blosc's LZ4, as in result format 1. A chunk is one map here."""
+    swiss, met = _alps(), True
+    rain, summer = mirrored(256, 256, 655, variable="precipitation"), mirrored(256, 256, 655)
+    table = swiss.table[swiss.table["draw"] == 0].drop(columns="draw")
+    some = swiss.coarse[::8], swiss.terrain, swiss.settings.region, table
+    for name, given, result in (
+        ("Swiss series", None, finefield.load_model().downscale(*some)),
+        ("Rockies", summer, in_python(summer)[1]),
+        ("Rain", rain, in_python(rain)[1]),
+    ):
+        variable = VARIABLES[given.variable if given else "temperature"]
+        stored, before, after = result.copy(deep=True), 0, 0
+        for key in result.keys() & {"ensemble", "posterior_mean", "spread", "lapse_rate"}:
+            stored[key].values = precision_of(key, variable).rounded(result[key].values)
+            old, new = (r[key].values.reshape(-1, *r[key].shape[-2:]) for r in (result, stored))
+            before += sum(len(numcodecs.Blosc().encode(chunk.copy())) for chunk in old)
+            after += sum(len(COMPRESSOR.encode(chunk)) for chunk in new)
+        moved = (stored["ensemble"] - result["ensemble"]).std()
+        error = float(moved / (result["spread"] ** 2).mean() ** 0.5)
+        print(f"{name}: {after / before:.2f} of the size; rounding is {error:.2%} of the spread")
+        met &= after / before <= 0.5
+        if given:
+            change = given.crps(stored) / given.crps(result) - 1
+            print(f"  The CRPS moves by {change:.3%}")
+            met &= abs(change) < 0.01
+    return met
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ratios, dates, sample, seams, continent)}
+    every = ratios, dates, sample, seams, continent, fine, fine_in_full, host, stores
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     sys.exit(int(False in [parts[name]() for name in parser.parse_args().parts]))
