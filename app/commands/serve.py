@@ -4,13 +4,12 @@ import argparse
 import re
 import socket
 import sys
-import threading
-import time
 import webbrowser
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
+from tornado.ioloop import IOLoop
 
 from finefield.app.commands import inputs, own_files, station_flags
 from finefield.app.dashboard import hosting, launcher
@@ -85,15 +84,6 @@ def _launcher_links(arguments: argparse.Namespace, urls: list[str]) -> list[str]
     return [f"{url}/launch?token={launch.token}" for url in urls]
 
 
-def _show_when_listening(link: str, port: int) -> None:
-    while True:
-        with socket.socket() as probe:
-            if probe.connect_ex((LOOPBACK, port)) == 0:
-                break
-        time.sleep(0.2)
-    webbrowser.open(link)
-
-
 def run(arguments: argparse.Namespace) -> None:
     port, address = arguments.port, EVERYWHERE if arguments.room else LOOPBACK
     try:
@@ -110,7 +100,7 @@ def run(arguments: argparse.Namespace) -> None:
     for url in room:
         print(f"The room can open {url}", flush=True)
     if arguments.show:
-        threading.Thread(target=_show_when_listening, args=(links[0], port), daemon=True).start()
+        IOLoop.current().add_callback(webbrowser.open, links[0])  # it runs once the server listens
     from panel.command import main as panel
 
     flags = [f"--address={address}", f"--port={port}", f"--plugins={launcher.__name__}"]

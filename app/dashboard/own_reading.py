@@ -12,10 +12,14 @@ from finefield.app.cli import flag_of
 from finefield.app.commands import inputs, own_files, station_flags
 from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.service import Service
+from finefield.app.dashboard.sources import ServedData
 from finefield.app.dashboard.workspace import Workspace
 from finefield.data.description import describe
 from finefield.data.input_files import ROLES, open_files
+from finefield.data.station_report import describe_fates
 from finefield.errors import InputError, Option
+from finefield.runs.job import Job
+from finefield.settings import Settings
 from finefield.variables import VARIABLES
 
 MODEL = Option("model")
@@ -27,6 +31,7 @@ class Reading:
     read_as: dict[str, str] = field(default_factory=dict)  # by role
     errors: dict[str, InputError] = field(default_factory=dict)
     service: Service | None = None
+    summary: str = ""
 
 
 def _name(option: Option) -> str:
@@ -61,6 +66,16 @@ def _without_folder(error: InputError, workspace: Workspace) -> InputError:
     return InputError(*(re.sub(folder, "", p) if isinstance(p, str) else p for p in error.args))
 
 
+def _summary(source: ServedData) -> str:
+    (rows, columns), dates = source.grid.shape, source.dates
+    when = f"{len(dates):,} dates, {dates[0]} to {dates[-1]}" if len(dates) > 1 else dates[0]
+    sentences = [f"{rows:,} × {columns:,} cells; {when or 'undated'}.", source.about]
+    if source.stations:
+        checked = Job(source.downscaler, source.inputs, Settings()).table(source.stations.rows)
+        sentences.append(describe_fates(checked["fate"].to_numpy()))
+    return " ".join(filter(None, sentences))
+
+
 def read_form(
     workspace: Workspace, answers: Mapping[Option, Any], ticket: Ticket
 ) -> Iterator[Reading]:
@@ -87,4 +102,5 @@ def read_form(
         return
     # It has no disk cache, and its name in every key lets the workspace clear the shared memory.
     source = replace(source, identity=f"{workspace.name} {source.identity}")
-    yield Reading(read_as | source.inputs.read_as, service=Service(source, workspace.runner))
+    service = Service(source, workspace.runner)
+    yield Reading(read_as | source.inputs.read_as, {}, service, _summary(source))

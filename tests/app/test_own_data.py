@@ -105,7 +105,8 @@ def test_cornwall_reaches_a_map_in_nine_actions_and_stays_private(arrive, launch
         drop(visitor, f"own-{role}", path)
     visitor.sees(".note-coarse .read", re.compile("t2m.*in K"))
     visitor.sees(".note-terrain .problem", re.compile(r"^\w+ in dtmm.tif has no units"))
-    expect(page.locator("main select")).to_have_count(2)
+    visitor.sees(".note-stations .problem", "“Units”")
+    expect(page.locator("#view select, #view input[type=text]")).to_have_count(2)
     visitor.choose("own-terrain-units", "m")  # 5
     visitor.choose("own-stations-units", "degC")  # 6
     visitor.sees(".note-stations .problem", "“Date order”")
@@ -208,7 +209,7 @@ def test_the_launcher_fetches_from_behind_a_proxy(arrive, launched, relay, mirro
         ("end", "2020-01-02"),
     ):
         visitor.control(f"fetch-{name}", "input").fill(text)
-        visitor.control(f"fetch-{name}", "input").press("Enter")
+        visitor.control(f"fetch-{name}", "input").blur()
 
     mirror.fault = lambda key, attempt: gate.wait() and None
     visitor.press("Fetch")

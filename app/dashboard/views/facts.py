@@ -44,6 +44,7 @@ LABELS = {
 STYLE = """
 p { margin: 0; font-size: 12px; line-height: 1.35; overflow-wrap: anywhere }
 p.problem { padding: 5px 8px; background: var(--alert); border-left: 4px solid #d55e00 }
+p.meaning { color: var(--quiet) }
 p.ready { font-size: 13px }
 """
 

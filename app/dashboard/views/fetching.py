@@ -1,5 +1,6 @@
 """The launcher's way to have `fetch` bring ERA5, terrain and stations for a box and a period."""
 
+import datetime
 import glob
 import threading
 from collections.abc import Callable, Iterator
@@ -8,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import panel as pn
+import param
 from bokeh import events, models
 from bokeh.plotting import figure
 from panel import widgets
+from panel.custom import JSComponent
 
 from finefield.app.dashboard.launcher import Launch
 from finefield.app.dashboard.runner import StaleError, Ticket
@@ -27,7 +30,26 @@ EDGES = ("left", "bottom", "right", "top")
 WORLD = (-180.0, -90.0, 180.0, 90.0)
 FRAME = (720, 360)  # pixels, at most
 CONTROLS = {"region": "Box", "start": "First day", "end": "Last day"}
+HEADING = "<b>Or fetch ERA5, terrain and stations</b>"
+DAY_STYLE = """input {
+  box-sizing: border-box; width: 100%; height: 25px; padding: 0 7px; font: inherit; color: inherit;
+  background: var(--paper); border: 1px solid var(--edge); border-radius: 4px
+}"""
 _one_at_a_time = threading.Lock()  # a cancelled fetch may still be finishing a file
+
+
+class DayInput(JSComponent):
+    """The browser's own, in which a day of any year can be typed as well as picked."""
+
+    title = param.String("")
+    value = param.String("", doc="Like 2020-01-31, or empty.")
+
+    _esm = """export function render({model, el}) {
+      el.innerHTML = '<label><div></div><input type="date" max="9999-12-31"></label>'
+      el.querySelector("div").textContent = model.title
+      el.querySelector("input").onchange = event => model.value = event.target.value
+    }"""
+    _stylesheets = [DAY_STYLE]  # noqa: RUF012  # as Panel declares it
 
 
 class Product(NamedTuple):
@@ -91,7 +113,7 @@ class FetchView(pn.viewable.Viewer):
         self.launch, self.fill = launch, fill
         self._wanted: tuple[Product, Order] | None = None
         self.product = widgets.Select(
-            label="Fetch",
+            label="Quantity",
             options=list(PRODUCTS),
             **explained("fetch-product", "From ERA5, the Copernicus DEM and GHCN.", width=200),
         )
@@ -102,22 +124,15 @@ class FetchView(pn.viewable.Viewer):
         )
         self.box.param.watch(self._outline, "value")
         self.first, self.last = (
-            widgets.DatePicker(
-                label=CONTROLS[name],
-                allow_input=True,
-                **explained(f"fetch-{name}", line, width=110),
-            )
+            DayInput(title=CONTROLS[name], **explained(f"fetch-{name}", line, width=135))
             for name, line in (("start", "In UTC."), ("end", "Default: the first."))
         )
         self.start = button(
             "fetch", "Fetch", "What came earlier is not fetched again.", self._start
         )
         self.cancel = button("fetch-cancel", "Cancel", "Fetch again to go on.", self._cancel)
-        self.note, self.outline, self.coasts = (
-            note_pane("note-fetch"),
-            plots.source(*EDGES),
-            plots.source("x", "y"),
-        )
+        self.note = note_pane("note-fetch")
+        self.outline, self.coasts = plots.source(*EDGES), plots.source("x", "y")
         self.follower = visit.follower("Fetching", lambda: self._wanted, _bring)
         self.follower.param.watch(self._show_work, ["busy", "waiting"])
         self.follower.param.watch(self._finished, "result")
@@ -127,7 +142,7 @@ class FetchView(pn.viewable.Viewer):
         line = "Drag a box to fetch. The wheel zooms."
         world = pn.pane.Bokeh(self._world(), sizing_mode="stretch_width", margin=0)
         return pn.Column(
-            pn.layout.Divider(),
+            pn.pane.HTML(HEADING, margin=(14, 5, 0, 5), disable_math=True),
             toolbar(self.product, self.box, self.first, self.last, self.start, self.cancel),
             self.note,
             pn.Column(
@@ -140,7 +155,7 @@ class FetchView(pn.viewable.Viewer):
     def _world(self) -> Any:
         plot = figure(
             name="world",
-            title="Or drag a box to fetch ERA5, terrain and stations",
+            title="Drag a box; the wheel zooms",
             tools=[
                 select := models.BoxSelectTool(renderers=[]),
                 zoom := models.WheelZoomTool(zoom_on_axis=False),
@@ -186,9 +201,10 @@ class FetchView(pn.viewable.Viewer):
 
     def _order(self, product: Product) -> Order:
         box = self._region()
-        first, last = self.first.value, self.last.value or self.first.value
-        if first is None:
+        if not self.first.value:
             raise InputError("Pick the ", Option("start"), ".")
+        days = self.first.value, self.last.value or self.first.value
+        first, last = map(datetime.date.fromisoformat, days)
         folder = self.launch.folder / "_".join(map(str, (*box, first, last)))
         variables = (VARIABLES[product.variable],)
         return Order(folder, box, first, last, variables, mirror=self.launch.mirror)

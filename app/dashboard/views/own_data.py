@@ -8,7 +8,6 @@ from panel import widgets
 
 from finefield.app.dashboard import launcher
 from finefield.app.dashboard.own_reading import MODEL, WHOLE, Reading, read_form
-from finefield.app.dashboard.sources import ServedData
 from finefield.app.dashboard.views.facts import (
     FactBox,
     facts_of,
@@ -37,6 +36,7 @@ MAIN = {
 INTRODUCTION = """Give a terrain, with a coarse field, stations or both. Your files are for this
 browser alone, and are deleted when you close the page."""
 PATH_HELP = "A file or a pattern on the server. Only you, who launched it, can name one."
+FADED = ".bk-btn:disabled { filter: grayscale(1); opacity: 0.4 }"
 OPEN = """document.cookie = `${name}=${key}; max-age=86400; samesite=lax`
 const dark = location.search.includes('dark=true') ? '&dark=true' : ''
 location.search = `variable=${name}${dark}`"""
@@ -49,12 +49,12 @@ class _Card(pn.viewable.Viewer):
         super().__init__()
         self.form, self.role, self.answers = form, role, form.workspace.answers
         self.names = Option("names", role)  # of the dropped files
-        meaning = MAIN.get(role) or ROLES[role].meaning
+        self.meaning = MAIN.get(role) or ROLES[role].meaning
         grids: dict[str, Any] = {"largest": LARGEST_GRIDS, "multiple": True}
         self.uploader = Uploader(
             f"own-{role}",
             label_of(role),
-            meaning,
+            self.meaning,
             self._take,
             chosen=self.answers.get(self.names, ""),
             **({} if role == "stations" else grids),
@@ -128,7 +128,7 @@ class OwnDataView(Tab):
         self.open = widgets.Button(
             label="Show the maps",
             color="primary",
-            **explained("own-open", "Open these files in this page.", height=36, width=150),
+            **explained("own-open", "Open these files in this page.", FADED, height=36, width=150),
         )
         self.open.js_on_click({"name": self.workspace.name, "key": self.workspace.key}, OPEN)
         self.grid, self.note = pn.FlexBox(sizing_mode="stretch_width"), note_pane("note-all")
@@ -216,8 +216,10 @@ class OwnDataView(Tab):
             card.facts.ask(asked, self.more.value)
             if error := errors.get(card.role):
                 card.note.object = problem(error, card.role)
+            elif card.role in reading.read_as:
+                card.note.object = paragraph(reading.read_as[card.role], "read")
             else:
-                card.note.object = paragraph(reading.read_as.get(card.role, ""), "read")
+                card.note.object = paragraph(card.meaning, "meaning")
             card.note.styles = {"opacity": "1" if is_current else "0.4"}
         self.grid.objects = [card.layout for card in cards]
         self.shared.ask(asked, self.more.value)
@@ -225,14 +227,8 @@ class OwnDataView(Tab):
         self.open.disabled = service is None
         if service:
             self.workspace.service = service
-            self.note.object = paragraph(_summary(service.source), "ready")
+            self.note.object = paragraph(reading.summary, "ready")
         elif WHOLE in errors:
             self.note.object = problem(errors[WHOLE], WHOLE)
         else:
             self.note.object = ""
-
-
-def _summary(source: ServedData) -> str:
-    (rows, columns), dates = source.grid.shape, source.dates
-    when = f"{len(dates):,} dates, {dates[0]} to {dates[-1]}" if len(dates) > 1 else dates[0]
-    return f"{rows:,} × {columns:,} cells; {when or 'undated'}. {source.about}"

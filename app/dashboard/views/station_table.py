@@ -35,8 +35,11 @@ tbody tr { cursor: pointer }
 tbody tr:hover { background: var(--panel) }
 tbody tr.selected { background: var(--chosen); font-weight: bold }
 """
-HALF = {"flex": "1 1 380px", "min-width": "0", "min-height": "300px", "position": "relative"}
-BESIDE = ":host { flex-wrap: wrap }"
+BESIDE = """:host { flex-wrap: wrap }
+:host > * {
+  flex: 1 1 380px !important; align-self: stretch !important; position: relative;
+  width: auto !important; height: auto !important; min-width: 0; min-height: 300px !important
+}"""
 
 
 class RowTable(JSComponent):
@@ -55,7 +58,7 @@ class StationTableView(Tab):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.table = RowTable(css_classes=["station-table"], styles=HALF, margin=5)
+        self.table = RowTable(css_classes=["station-table"], margin=5)
         self.table.param.watch(self._row_chosen, "selected")
         self.maps = MapSet(self, (480, 480), on_tap=self._tapped)
         self.map = self.maps.add("stations-map", heading=self.state.source.quantity)
@@ -66,7 +69,7 @@ class StationTableView(Tab):
         self.depends(*DISPLAY, "cell")
 
     def __panel__(self) -> pn.viewable.Viewable:
-        plot = pn.Column(pn.pane.Bokeh(self.map.box, sizing_mode="stretch_both"), styles=HALF)
+        plot = pn.Column(pn.pane.Bokeh(self.map.box, sizing_mode="stretch_both"))
         halves = pn.Row(plot, self.table, sizing_mode="stretch_both", stylesheets=[BESIDE])
         return pn.Column(small_print(ABOUT), halves, sizing_mode="stretch_both")
 
