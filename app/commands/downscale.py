@@ -15,13 +15,13 @@ from finefield.app.commands.progress import progress_bar
 from finefield.app.commands.work import work_folder
 from finefield.data.record_file import open_record
 from finefield.data.stored import open_result
-from finefield.data.writing import check_destination, write_points, write_result
+from finefield.data.writing import GEOTIFF, check_destination, write_points, write_result
 from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.files import check_writable
 from finefield.methods import METHODS
 from finefield.progress import Progress
-from finefield.runs.job import Job
+from finefield.runs.job import ONLY, Job
 from finefield.runs.memory import in_memory
 from finefield.runs.tiling.layout import TILE
 from finefield.settings import REPRESENTS, SCHEDULES, STATISTICS, Settings
@@ -68,10 +68,17 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(parser)
+    parser.add_argument(
+        "--only",
+        choices=ONLY,
+        help="Keep less, which is quicker: the maps of the mean and the spread, or just --points.",
+    )
     zone_flags.add_zones(parser, "With these, --out is a .csv or .parquet table of their means.")
 
 
-def open_job(arguments: argparse.Namespace) -> tuple[Job, pd.DataFrame | None]:
+def open_job(
+    arguments: argparse.Namespace, only: str | None = None
+) -> tuple[Job, pd.DataFrame | None]:
     settings, downscaler = (
         flags.read_fields(arguments, Settings),
         load_model(arguments.model, arguments.device),
@@ -88,7 +95,8 @@ def open_job(arguments: argparse.Namespace) -> tuple[Job, pd.DataFrame | None]:
         station_flags.read_points(arguments),
     )
     record = open_record(arguments.record) if arguments.record else None
-    job = Job(downscaler, opened, settings, arguments.tile, not arguments.no_scores, points, record)
+    scores = not arguments.no_scores
+    job = Job(downscaler, opened, settings, arguments.tile, scores, points, record, only)
     if (places := job.checked_points) is not None:
         heights = f"{places['elevation'].count():,} with an elevation"
         inputs.print_read_as({"points": f"{arguments.points.name}: {len(places):,}, {heights}."})
@@ -120,7 +128,9 @@ def _to_file(
 ) -> xr.Dataset:
     if arguments.scheduler is not None or arguments.workers is not None:
         raise InputError("--scheduler and --workers fill a Zarr store. End --out in .zarr.")
-    maps = (job.settings.members + 2) * len(job.inputs.dates)
+    if job.only == "points" and arguments.out.suffix.lower() in GEOTIFF:
+        raise InputError("GeoTIFF holds only maps. With --only points, end --out in .nc or .zarr.")
+    maps = (2 if job.only else job.settings.members + 2) * len(job.inputs.dates)
     check_destination(arguments.out, job.inputs.grid, maps, overwrite=arguments.overwrite)
     result = in_memory(job, stations, progress)
     write_result(result, arguments.out, overwrite=arguments.overwrite)
@@ -174,7 +184,9 @@ def print_scores(result: xr.Dataset, units: str) -> None:
 def run(arguments: argparse.Namespace) -> None:
     inputs.check_apart(arguments.out, arguments)
     points_path = points_path_of(arguments)
-    job, stations = open_job(arguments)
+    if arguments.only and arguments.zones:
+        raise InputError("--zones needs the members, and keeps no maps anyway. Leave out --only.")
+    job, stations = open_job(arguments, arguments.only)
     if points_path and arguments.overwrite and is_store(arguments.out):
         points_path.unlink(missing_ok=True)  # with the old store, so that a rerun can resume
     write = to_store if is_store(arguments.out) else _to_file

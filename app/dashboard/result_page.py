@@ -29,7 +29,6 @@ from finefield.app.plots.layers import Display, Limits, Picture, widened
 from finefield.app.plots.naming import faults_of, mean_name, quantity_name
 from finefield.data import times
 from finefield.errors import InputError
-from finefield.hazards.results import variable_of
 
 LAYERS = {"Mean": "posterior_mean", "Spread": "spread", "Member": "ensemble"}
 NOTE = """Where cells outnumber pixels, the map skips some. Zoom in to see them all. Click or tap a
@@ -67,10 +66,12 @@ def serve_result(path: Path) -> None:
 
 class ResultPage:
     def __init__(self, run: StoredRun) -> None:
-        self.run, self.chart, self.variable = run, run.chart, variable_of(run.result)
+        self.run, self.chart, self.variable = run, run.chart, run.variable
         self.state = state = ResultState()
         state.set_dates(dates := times.dates_of(run.mean))
-        state.param.member.bounds = 1, run.result.sizes["member"]
+        self.members = run.result["ensemble"].sizes["member"] if "ensemble" in run.result else 1
+        state.param.member.bounds = 1, self.members
+        state.param.layer.objects = {k: name for k, name in LAYERS.items() if name in run.result}
         self.mean_name, self.faults = mean_name(run.result), faults_of(run.result, len(dates))
         self.complaint, self.status = page.begin(state), status_pane()
         self.viewport = Viewport(self.chart, state, (970, 650), self._moved)
@@ -99,7 +100,7 @@ class ResultPage:
             sizing_mode="stretch_width",
             margin=(0, 5),
         )
-        if result.sizes["member"] > 1:
+        if self.members > 1:
             controls.insert(2, control(widgets.IntSlider, choices.member))
         controls.extend([small_print(NOTE), small_print(result.attrs.get("notes", ""))])
         refit = button(

@@ -12,6 +12,7 @@ from finefield.data import fields, times
 from finefield.data.grids import grid_of
 from finefield.data.stored import open_result
 from finefield.errors import InputError
+from finefield.hazards.results import variable_of
 
 _opened: dict[Path, StoredRun] = {}
 _opening = threading.Lock()
@@ -32,6 +33,7 @@ class StoredRun:
     def __init__(self, path: Path) -> None:
         self.path, self.version = path, _version(path)
         self.result = open_result(path)
+        self.variable = variable_of(self.result, "posterior_mean")
         self.mean = times.with_bounds(self.field("posterior_mean"), self.result)
         self.chart = Chart.of(grid_of(self.mean))
 

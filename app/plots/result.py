@@ -23,10 +23,12 @@ def plot(result: xr.Dataset) -> hv.Layout:
     A result with several dates gets a menu, and only the date on show is read. Datashader
     averages a grid that has more cells than the map has pixels; zooming brings the detail back.
     """
-    if not isinstance(result, xr.Dataset) or not TITLES.keys() <= result.keys():
-        raise InputError(f"Only a result of `downscale` can be plotted, with {', '.join(TITLES)}.")
+    if not isinstance(result, xr.Dataset) or not {"posterior_mean", "spread"} <= result.keys():
+        raise InputError("Only a result of `downscale` can be plotted, with its mean and spread.")
     hv.extension(hv.Store.current_backend, logo=False)  # a notebook shows nothing without it
-    names = list(TITLES) if result.sizes.get("member", 1) > 1 else ["posterior_mean"]
+    names = [name for name in TITLES if name in result]
+    if "ensemble" in result and result.sizes.get("member", 1) == 1:
+        names = ["posterior_mean"]
     first = result.isel(member=0, missing_dims="ignore")
     series = {name: fields.canonical(first[name], name) for name in names}
     mean = series["posterior_mean"]

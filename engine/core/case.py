@@ -93,6 +93,12 @@ class Case:
         raised = {"conditioning": known, "bilinear": self.bilinear + level, "level": level}
         return replace(self, predicted=self.prediction, **raised)  # type: ignore[arg-type]
 
+    def reusing(self, other: Case) -> Case:
+        """With another date's prediction if its inputs are the same, as without a coarse field."""
+        ours, theirs = self.conditioning, other.conditioning
+        is_same = ours.channels.equal(theirs.channels) and ours.scalars.equal(theirs.scalars)
+        return replace(self, predicted=other.prediction) if is_same else self
+
     @property
     def rasters(self) -> Tensor:
         """(raster, y, x): the covariates, or none."""

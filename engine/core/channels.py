@@ -119,6 +119,8 @@ CHANNELS: dict[str, Callable[[ChannelInputs], Tensor | float]] = {
     "hour_sine": lambda c: math.sin(c.place.day_angle),
     "hour_cosine": lambda c: math.cos(c.place.day_angle),
 }
+# The costly ones that no date changes.
+OF_TERRAIN = {"gentle_relief", "near_position", "far_position", "sky_view"}
 
 _SHARED = (
     *("mask", "relief", "departure", "gentle_relief", "gentle_departure"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from finefield.core.channels import CHANNELS, ChannelInputs
+from finefield.core.channels import CHANNELS, OF_TERRAIN, ChannelInputs
 from finefield.core.config import KNOWN_STATISTICS, SCALARS, Design
 from finefield.core.geometry import PlaceAndTime
 from finefield.core.guess import first_guess
@@ -57,8 +57,12 @@ def condition(
     climatology: Tensor | None = None,
     climatology_spread: Tensor | None = None,
     coarse_terrain: Tensor | None = None,
+    kept: dict[str, Tensor | float] | None = None,
 ) -> Conditioning:
-    """Fields are in the variable's units, and heights in metres."""
+    """Fields are in the variable's units, and heights in metres.
+
+    `kept` holds the terrain's channels between calls whose coarse fields lack the same cells.
+    """
     orography = None if coarse_terrain is None else coarse_terrain / 1000
     guess = first_guess(grid, coarse, terrain / 1000, config.space, climatology, orography)
     inputs = ChannelInputs(
@@ -73,8 +77,11 @@ def condition(
     base = BASES[config.target](inputs)
     base = base.where(base.isfinite(), config.space.forward(guess.field))
     channels = terrain.new_empty(len(config.channels), *terrain.shape)
+    kept = {} if kept is None else kept
     for index, name in enumerate(config.channels):
-        channels[index] = CHANNELS[name](inputs)
+        channels[index] = values = kept[name] if name in kept else CHANNELS[name](inputs)
+        if name in OF_TERRAIN:
+            kept[name] = values
     scalars = {
         "coarse_error": coarse_error,
         "factor_y": math.log2(grid.factor[0] / 12),

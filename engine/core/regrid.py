@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 Lines = tuple[Tensor, Tensor]  # rows, (y, 1), and columns, (1, x): the cells where they cross
+MOST_SUMMED_ROWS = 64  # of the coarse grid, up to which a matrix product sums blocks quickest
 BLUR_RUN = 32  # cells that one matrix product gives
 
 
@@ -102,9 +103,31 @@ class CoarseMap:
         return torch.stack(unit, dim=-1)[None].float()
 
     @cached_property
+    def _is_aligned(self) -> bool:
+        return bool(((self.rows == self.rows[:, :1]) & (self.columns == self.columns[:1])).all())
+
+    @cached_property
+    def _summing_matrices(self) -> tuple[Tensor, Tensor]:
+        """(coarse y, y) and (x, coarse x), where the axes align: 1 if the cell is in the block."""
+        down, across = (
+            ((line[:, None] + 0.5).floor() == torch.arange(n, device=line.device)).float()
+            for line, n in zip((self.rows[:, 0], self.columns[0]), self.shape, strict=True)
+        )
+        return down.T, across
+
+    def _block_sums(self, fine: Tensor) -> Tensor:
+        if self._is_aligned and self.shape[0] <= MOST_SUMMED_ROWS:
+            down, across = self._summing_matrices
+            return (down @ fine.float()).double() @ across.double()
+        flat = fine.flatten(-2).double()
+        sums = flat.new_zeros(*flat.shape[:-1], math.prod(self.shape) + 1)
+        sums.scatter_add_(-1, self._owner.flatten().expand_as(flat), flat)
+        return sums[..., :-1].unflatten(-1, self.shape)
+
+    @cached_property
     def _bicubic_matrices(self) -> tuple[Tensor, Tensor] | None:
         """(y, coarse y) and (coarse x, x); None unless the axes align. Quicker than sampling."""
-        if (self.rows != self.rows[:, :1]).any() or (self.columns != self.columns[:1]).any():
+        if not self._is_aligned:
             return None
         down, across = (torch.eye(n, device=self.rows.device) for n in self.shape)
         return (
@@ -114,10 +137,8 @@ class CoarseMap:
 
     def block_mean(self, fine: Tensor) -> Tensor:
         """(..., y, x) -> (..., coarse y, coarse x)."""
-        both = torch.stack([fine.nan_to_num(0, 0, 0), fine.isfinite().to(fine.dtype)]).flatten(-2)
-        sums = both.new_zeros(*both.shape[:-1], math.prod(self.shape) + 1, dtype=torch.double)
-        total, count = sums.scatter_add_(-1, self._owner.flatten().expand_as(both), both.double())
-        means = (total / count)[..., :-1].unflatten(-1, self.shape).float()
+        values = fine.nan_to_num(0, 0, 0)
+        means = (self._block_sums(values) / self._block_sums(values == fine)).float()
         if self.sample is None:
             return means
         sampled = self._of_sample.block_mean(fine[..., *self.sample])

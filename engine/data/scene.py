@@ -1,7 +1,8 @@
 """A job's inputs cut to a region, ready to become a case for any date."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -239,6 +240,11 @@ class Scene(Domain):
             coarse_error=settings.coarse_error,
         )
 
+    @cached_property
+    def _terrain_channels(self) -> Callable[[bytes], dict[str, Tensor | float]]:
+        """Where they are kept, for as long as the same coarse cells are missing."""
+        return lru_cache(1)(lambda missing: {})
+
     def case(self, model: Model, settings: Settings, step: int = 0) -> Case:
         coarse, stated = self.coarse_at(step), settings.coarse_error
         climatology, spread = self.climatology_at(step)
@@ -254,6 +260,7 @@ class Scene(Domain):
             climatology=climatology,
             climatology_spread=spread,
             coarse_terrain=self.coarse_heights,
+            kept=self._terrain_channels(coarse.isnan().cpu().numpy().tobytes()),
         )
         maps, device = self.held.part(self.maps), self.held.device
         grid, (height, width) = self.grid_of_maps, self.cell_km

@@ -34,7 +34,7 @@ def _geotiff(result: xr.Dataset, path: Path) -> None:
     import rasterio
 
     layers = {name: result[name] for name in ("posterior_mean", "spread")}
-    layers |= {f"member {i}": member for i, member in enumerate(result["ensemble"])}
+    layers |= {f"member {i}": member for i, member in enumerate(result.get("ensemble", ()))}
     layers = {name: fields.canonical(layer, "The result") for name, layer in layers.items()}
     mean = layers["posterior_mean"]
     grid, dates = grid_of(mean), times.dates_of(mean)

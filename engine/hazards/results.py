@@ -38,12 +38,16 @@ def chosen_extreme(result: xr.Dataset, extreme: str | None) -> xr.Dataset:
     return result
 
 
-def variable_of(result: xr.Dataset) -> Variable:
-    if isinstance(result, xr.Dataset) and {"ensemble", "posterior_mean"} <= result.keys():
+def variable_of(result: xr.Dataset, needed: str = "ensemble") -> Variable:
+    if isinstance(result, xr.Dataset) and {needed, "posterior_mean"} <= result.keys():
         for variable in VARIABLES.values():
-            if result["ensemble"].attrs.get("units") == variable.units:
+            if result[needed].attrs.get("units") == variable.units:
                 return variable
-    raise InputError("This needs a result of `downscale`, with its ensemble and its units.")
+    raise InputError(
+        f"This needs a result of `downscale`, with its {needed} and its units. A run with ",
+        Option("only"),
+        " keeps less.",
+    )
 
 
 def _intervals(field: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:

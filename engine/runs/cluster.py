@@ -89,7 +89,7 @@ def _opener(job: Job, files: InputFiles, device: str) -> Opener:
     model = Path(name).absolute() if model_path(name) == Path(name) else name
     timeline = None if job.inputs.has_coarse else timeline_of(job.inputs)
     inputs = located(files), job.inputs.preparation, timeline
-    options = job.settings, job.tile, job.scores, job.points, job.record
+    options = job.settings, job.tile, job.scores, job.points, job.record, job.only
     return functools.partial(_open_job, model, device, *inputs, *options)
 
 

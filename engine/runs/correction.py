@@ -43,7 +43,7 @@ class Correction:
         return bias
 
     def applied(self, case: Case) -> Case:
-        terms = case.covariance.terms
+        terms = case.terms
         if (bias := self._bias(terms, case.step)) is None:
             return case
         own = None if self.keeps_persistence else self.record.persistence(self.config, terms)

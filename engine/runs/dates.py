@@ -10,7 +10,6 @@ import pandas as pd
 from finefield.core.observations import Window
 from finefield.data.readings import Readings
 from finefield.errors import InputError
-from finefield.methods import solve
 from finefield.progress import Progress, no_progress
 from finefield.runs.job import Job
 from finefield.runs.points import PointValues, point_values
@@ -29,7 +28,7 @@ SURVEY_SHARE, DRAW_SHARE = 0.25, 0.5
 
 def _one_piece(job: Job, progress: Progress, step: int, rows: pd.DataFrame, write: Write) -> Record:
     problem, region = job.problem(job.case(step), rows), job.domain.region
-    estimate = solve(problem, job.settings, progress)
+    estimate = job.solve(problem, progress)
     write(job, region, maps_of(job, problem.case, estimate, region))
     return Record.of(problem, estimate, job.leave_one_out(problem.stations, step))
 

@@ -15,6 +15,7 @@ from finefield.core.case import Case
 from finefield.core.checkpoint import Model
 from finefield.core.covariance import Term
 from finefield.core.observations import Window
+from finefield.core.problem import Problem
 from finefield.core.runtime import device_named, reuse_freed_memory
 from finefield.core.stations import Sites, Stations
 from finefield.data import times
@@ -26,8 +27,10 @@ from finefield.data.record_file import describe_record
 from finefield.data.scene import MOST_CELLS, Scene
 from finefield.data.stations import checked_table
 from finefield.errors import InputError, Option
-from finefield.methods import Method, method_named, validation
+from finefield.methods import Estimate, Method, method_named, solve, validation
 from finefield.methods.base import PosedProblem
+from finefield.methods.kalman import without_members
+from finefield.progress import Progress
 from finefield.runs import identity
 from finefield.runs.correction import Correction
 from finefield.runs.tiling.layout import LARGEST_TILE, SMALLEST_TILE, TILE, Tile, lay_out
@@ -35,6 +38,7 @@ from finefield.settings import Settings, check_number
 
 TOLERATED = 1.25  # how far outside a trained range, as a ratio, passes without a note
 MOST_POINT_VALUES = 500_000_000  # they are held in memory, even for a Zarr store
+ONLY = ("mean", "points")  # the maps of the mean and the spread; or no maps at all
 MOMENT = "The coarse values are taken as those of a moment"
 SEE_STATISTIC = "See the settings daily and statistic."
 
@@ -71,10 +75,15 @@ class Job:
     scores: bool = False  # whether to add leave-one-out scores
     points: pd.DataFrame | None = None  # lon, lat, and perhaps elevation and name
     record: xr.Dataset | None = None  # of past errors at stations, from `runs.learning`
+    only: str | None = None  # one of ONLY, if the result is to hold less
 
     def __post_init__(self) -> None:
         check_number("tile, in cells,", self.tile, SMALLEST_TILE, LARGEST_TILE, whole=True)
         method_named(self.settings.method)
+        if self.only not in (None, *ONLY):
+            raise InputError(Option("only"), f" must be {' or '.join(ONLY)}, not {self.only!r}.")
+        if self.only == "points" and self.points is None:
+            raise InputError("A result of points alone needs places. Give ", Option("points"), ".")
         if self.inputs.variable != self.model.variable:
             raise InputError(
                 f"The model is not one of {self.inputs.variable.name}. Choose another."
@@ -117,6 +126,18 @@ class Job:
         return self.method.mean_only is not None and self.model.config.space.is_linear
 
     @property
+    def skips_members(self) -> bool:
+        """Other methods need members for their mean and spread, even if none are kept."""
+        return self.only is not None and self.is_gaussian
+
+    @property
+    def members_kept(self) -> int:
+        """In the result: on the maps, or else at the points, whose interval may need them."""
+        if self.skips_members or (self.only and self.points is None):
+            return 0
+        return self.settings.members if self.method.is_ensemble else 1
+
+    @property
     def options(self) -> dict[str, Any]:
         """Every field of its `Settings` and its `Preparation`."""
         return asdict(self.settings) | asdict(self.inputs.preparation)
@@ -125,6 +146,8 @@ class Job:
     def identity(self) -> dict[str, str]:
         """All that its result depends on, apart from the inputs' values and the stations."""
         options = self.options | {"tile": self.tile, "scores": self.scores}
+        if self.only:
+            options["only"] = self.only
         if self.checked_points is not None:
             options["points"] = identity.of_table(self.checked_points)
         if self.record is not None and not self.settings.learn:  # or else the stations decide it
@@ -162,8 +185,10 @@ class Job:
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of the result's maps: ([member], time, y, x)."""
         maps = self.domain.steps, *shape_of(self.domain.region)
-        members = self.settings.members if self.method.is_ensemble else 1
-        shapes = {"ensemble": (members, *maps), "posterior_mean": maps, "spread": maps}
+        shapes = {"posterior_mean": maps, "spread": maps}
+        if self.only:
+            return shapes if self.only == "mean" else {}
+        shapes = {"ensemble": (self.members_kept, *maps), **shapes}
         return shapes if self.inputs.variable.accumulates else shapes | {"lapse_rate": maps}
 
     def with_(self, **settings: Any) -> Job:
@@ -187,10 +212,16 @@ class Job:
         model = self.model.config, self.loaded.fingerprint
         return Correction.of(self.record, self.domain, self.settings, *model)
 
+    @cached_property
+    def _first_case(self) -> Case:
+        return self.scene.case(self.model, self.settings, 0)
+
     def case(self, step: int = 0, tile: Tile | None = None) -> Case:
         """One date of a tile, or of the domain in one piece."""
         scene = self.scene if tile is None else self.scene_of(tile)
         case = scene.case(self.model, self.settings, step)
+        if not self.inputs.has_coarse and self.domain.steps > 1 and len(self.tiles) == 1:
+            case = case.reusing(self._first_case)
         return self.correction.applied(case) if self.correction else case
 
     def leave_one_out(self, stations: Stations, step: int) -> dict[Any, dict[Any, Any]]:
@@ -221,7 +252,7 @@ class Job:
         if self.points is None:
             return None
         table = checked_points(self.points, self.domain)
-        if (size := len(table) * self.domain.steps * self.settings.members) > MOST_POINT_VALUES:
+        if (size := len(table) * self.domain.steps * max(1, self.members_kept)) > MOST_POINT_VALUES:
             raise InputError(
                 f"Points times dates times members make {size:,} values, and the limit is "
                 f"{MOST_POINT_VALUES:,}. Choose fewer points, or a shorter period with ",
@@ -246,7 +277,7 @@ class Job:
         """A case with the date's `rows` of `table`, and with the points in its region or `core`."""
         readings = Readings.of(rows, self.domain, case.step, self.settings.obs_error)
         sites = case.sites(readings.cells, readings.elevations, case.window)
-        stations = self.stations(readings, sites, case.covariance.terms)
+        stations = self.stations(readings, sites, case.terms)
         fates, weights = readings.report(sites.number, stations.fit.weights)
 
         def pose_again(changes: dict[str, Any]) -> PosedProblem:
@@ -263,6 +294,12 @@ class Job:
             settings=self.settings,
             pose_again=pose_again,
         )
+
+    def solve(self, problem: Problem, progress: Progress) -> Estimate:
+        if not self.skips_members:
+            return solve(problem, self.settings, progress)
+        settings = self.settings if self.method.guided else replace(self.settings, guidance=0.0)
+        return without_members(problem, settings, maps=bool(self.shapes))
 
     @property
     def notes(self) -> list[str]:

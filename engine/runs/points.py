@@ -31,22 +31,24 @@ def with_points(
     result: xr.Dataset, job: Job, dates: Sequence[list[PointValues]], value: dict[str, str]
 ) -> xr.Dataset:
     """`value` has the attributes of the result's own values. A point with no output is missing."""
-    table, members = job.checked_points, result.sizes["member"]
+    table, members = job.checked_points, job.members_kept
     assert table is not None
     heights = table["elevation"].where(table["elevation"].between(*ELEVATIONS))
     heights = torch.tensor(heights.to_numpy(np.float32))
     values = torch.full((2 + members, len(dates), len(table)), torch.nan)
     for step, parts in enumerate(dates):
         for rows, height, mean, spread, ensemble in parts:
-            values[:, step, rows] = torch.cat([mean[None], spread[None], ensemble])
+            values[:, step, rows] = torch.cat([mean[None], spread[None], ensemble[:members]])
             heights[rows] = heights[rows].where(heights[rows].isfinite(), 1000 * height)
     dims, arrays = ("member", "point", "time"), values.transpose(1, 2).numpy()  # in CF's order
     spread_attrs = {"units": job.inputs.variable.difference_units}
     variables: dict[str, Any] = {
         "point_mean": (dims[1:], arrays[0], value | {"long_name": "expected reading"}),
         "point_spread": (dims[1:], arrays[1], spread_attrs | {"long_name": "its deviation"}),
-        "point_ensemble": (dims, arrays[2:], value | {"long_name": "members at the points"}),
     }
+    if members:
+        attrs = value | {"long_name": "members at the points"}
+        variables["point_ensemble"] = dims, arrays[2:], attrs
     if missing := table["name"][np.isnan(arrays[0]).all(1)].tolist():
         named = "".join(filter(str.isprintable, ", ".join(missing[:10])))
         note = f"{len(missing)} point(s) lie outside the region or on missing cells: {named}."

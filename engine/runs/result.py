@@ -60,17 +60,15 @@ def numbers_of(estimate: Estimate) -> dict[str, float]:
 
 def maps_of(job: Job, case: Case, estimate: Estimate, window: Window) -> Maps:
     """([member], y, x), on a window of the output grid that lies in the case's region."""
+    if not job.shapes:
+        return {}
     maps = {
         "ensemble": estimate.members,
         "posterior_mean": estimate.mean,
         "spread": estimate.spread,
         "lapse_rate": case.finish(case.conditioning.lapse),
     }
-    top, left = (start + axis.start for start, axis in zip(case.origin, case.region, strict=True))
-    part, inside = (
-        relative(window, (slice(top, None), slice(left, None))),
-        job.domain.within(window),
-    )
+    part, inside = relative(window, case.placed_region), job.domain.within(window)
     return {name: np.where(inside, maps[name][..., *part].numpy(), np.nan) for name in job.shapes}
 
 
@@ -195,10 +193,11 @@ def result_of(job: Job, maps: Maps, records: Sequence[Record], table: pd.DataFra
         notes += [describe_fates(fates), *describe_unused(unused)]
         notes += _describe_weights(table, weights, job)
     notes += [WARNINGS[fault] for flag, fault in FLAGS.items() if numbers[flag].any()]
-    members = np.arange(len(maps["ensemble"]), dtype=np.int32)
+    members = np.arange(job.members_kept, dtype=np.int32)
+    labels = "member", members, {"standard_name": "realization", "units": "1"}
     result = xr.Dataset(
         variables,
-        {"member": ("member", members, {"standard_name": "realization", "units": "1"})},
+        {"member": labels} if job.members_kept else {},
         {
             "Conventions": "CF-1.10",
             "title": f"Downscaled {variable.name}",

@@ -21,7 +21,7 @@ from finefield.core.problem import Problem
 from finefield.core.stations import Fit, Sites, Stations
 from finefield.data.readings import Readings
 from finefield.data.scene import EmptyError
-from finefield.methods import Estimate, solve
+from finefield.methods import Estimate
 from finefield.methods.base import in_batches
 from finefield.methods.kalman import ensemble, posterior_of
 from finefield.progress import Progress
@@ -77,7 +77,7 @@ class Passes:
         if case := self.case(tile):
             count = int(case.conditioning.guess[relative(tile.core, case.window)].isfinite().sum())
             if tile.owns(cells).any():
-                found = vars(case.sites(cells, elevations, tile.owned)), case.covariance.terms
+                found = vars(case.sites(cells, elevations, tile.owned)), case.terms
                 self._keep(tile, case)
         self.scratch[name] = count, found
 
@@ -113,7 +113,8 @@ class Passes:
     def updates_members(self) -> bool:
         """Whether the members need a pass of their own, as their misfits enter the weights."""
         guided = self.job.settings.guidance == "auto" or self.job.settings.guidance >= 1e-12
-        return bool(self.job.method.prior) and guided and "stations" in self.scratch
+        draws = self.job.method.prior is not None and not self.job.skips_members
+        return draws and guided and "stations" in self.scratch
 
     def draw(self, tile: Tile) -> None:
         """The members of the prior, and their misfits at the stations that the tile owns."""
@@ -163,7 +164,7 @@ class Passes:
             solved = self._load("solved") if "solved" in self.scratch else None
             problem = Problem(case, stations, job.points_in(case, tile.core), density, solved)
         if (drawn := self._members(tile)) is None:
-            return problem, solve(problem, job.settings, progress)
+            return problem, job.solve(problem, progress)
         posterior = posterior_of(problem, job.settings)
         refine = job.method.refine(posterior, job.settings) if job.method.refine else None
         estimate = ensemble(posterior, lambda n: drawn[n.members], job.settings, progress, refine)
