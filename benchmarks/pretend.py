@@ -108,7 +108,8 @@ def pretend_gpu(memory: int = 8 << 30) -> Iterator[PretendGPU]:
     real_load = torch.load
 
     def load(path: Any, device: torch.device, **options: Any) -> Any:
-        return tree_map_only(Tensor, lambda t: t.to(device), real_load(path, CPU, **options))
+        found = real_load(path, CPU, **options)
+        return tree_map_only(Tensor, lambda tensor: tensor.to(device), found)
 
     with (
         mock.patch("finefield.core.runtime.best_device", lambda: GPU),

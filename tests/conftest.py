@@ -15,6 +15,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _pretend_gpu():
+    """With $PRETEND_GPU, models load onto one, to find the tests that would fail on a real one."""
+    if not os.environ.get("PRETEND_GPU"):
+        yield
+        return
+    from pretend import pretend_gpu
+
+    with pretend_gpu():
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real files that are not distributed with the project."""

@@ -241,8 +241,7 @@ def test_the_stations_reveal_the_coarse_error(model, coarse, terrain, stations, 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("method", METHODS)
 def test_cuda_agrees_with_the_cpu(model, coarse, terrain, stations, method):
-    on_cpu = finefield.load_model()
-    on_cpu.model.cpu()
+    on_cpu = finefield.load_model(device="cpu")
     options = {"method": method, "members": 2, "guidance": 0.5}
     results = [m.downscale(coarse, terrain, SMALL, stations, **options) for m in (model, on_cpu)]
     assert rmse(results[0].ensemble, results[1].ensemble) < 0.1

@@ -24,8 +24,10 @@ def covariance(problem):
     inside = torch.zeros_like(case.mean, dtype=torch.bool)
     inside[case.region] = True
     stations = [inside.nonzero().tolist().index(cell) for cell in seen.cells.tolist()]
-    sites = problem.posterior(1.0).covariance.at(inside.nonzero() + torch.tensor(case.origin))
-    prior = sites.between(sites).double().numpy()
+    sites = problem.posterior(1.0).covariance.at(
+        inside.nonzero() + torch.tensor(case.origin, device=case.device)
+    )
+    prior = sites.between(sites).double().cpu().numpy()
     among = prior[np.ix_(stations, stations)] + ERROR**2 * np.eye(len(stations))
     return prior - prior[:, stations] @ np.linalg.solve(among, prior[stations])
 

@@ -70,3 +70,14 @@ def test_graphs_are_replayed_and_change_nothing(model, coarse, terrain, stations
     first, *_, last = (model.downscale(coarse, terrain, **options) for _ in range(3))
     assert any(getattr(run, "__name__", "") == "replay" for run in graphs._graphs.values())
     np.testing.assert_allclose(last.ensemble, first.ensemble, atol=0.1)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_work_that_no_graph_can_hold_still_runs():
+    def waits_for_the_host(values):
+        return values * values.max().item()
+
+    values = torch.arange(3.0, device="cuda")
+    for _ in range(3):
+        assert graphs.replayed(waits_for_the_host, values).tolist() == [0, 2, 4]
+    assert torch.rand(2, device="cuda").isfinite().all()

@@ -76,7 +76,7 @@ def test_the_weights_with_the_lowest_validation_crps_are_kept(folder, run, monke
     scores, seen = iter([1.0, 2.0, 1.0]), []
 
     def score(self, model, network):
-        seen.append(model.background.stem.weight.clone())
+        seen.append(model.background.stem.weight.detach().to("cpu", copy=True))
         return next(scores), []
 
     monkeypatch.setattr(validation.Validation, "score", score)
@@ -117,10 +117,10 @@ def test_fine_tuning_on_real_pairs_learns_the_coarse_models_bias(folder, fine, m
     assert abs(after) < 1
 
 
-def test_a_new_channel_starts_without_effect(model):
-    old = model.model
+def test_a_new_channel_starts_without_effect():
+    old = finefield.load_model(device="cpu").model
     new = Model(ModelConfig(channels=("sun", *reversed(old.config.channels))))
-    take_weights(new, old.cpu())
+    take_weights(new, old)
     channels, scalars = torch.randn(1, 12, 16, 16), torch.rand(1, 7)
     shuffled = torch.cat([torch.randn(1, 1, 16, 16), channels.flip(1)], dim=1)
     ours, theirs = new.background(shuffled, scalars), old.background(channels, scalars)
@@ -274,7 +274,7 @@ def test_a_model_that_is_too_sure_of_itself_is_widened(folder, run):
     recipe.write_text(re.sub(r"\[architecture\].*?\n\n", "", recipe.read_text(), flags=re.S))
     assert run("model", "--model", str(folder / "narrow.safetensors"), "--steps", "1") == 0
     tuned = load_checkpoint(folder / "model.safetensors")
-    shares = tuned.background.error_shares.detach() / narrow.background.error_shares
+    shares = tuned.background.error_shares.detach() / narrow.background.error_shares.cpu()
     assert shares.min() > 1.3
     assert f"multiplied by {shares.mean():.1f}" in (folder / "model.run/verdict.txt").read_text()
 
