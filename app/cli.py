@@ -13,6 +13,8 @@ from finefield.errors import InputError, Option
 COMMANDS = {
     "serve": "Open the dashboard.",
     "downscale": "Turn terrain, with a coarse field, stations or both, into a fine ensemble.",
+    "extremes": "Downscale each day's minimum and maximum together.",
+    "learn": "Record the errors at stations, to correct other periods by.",
     "ensemble": "Downscale each member of a coarse ensemble, and pool them in one result.",
     "hazard": "Map the chances, spells and exposure beyond a threshold in a result.",
     "zones": "Tabulate a result's means or indices over polygons, with intervals.",

@@ -1,6 +1,6 @@
 """Loading a model, and downscaling with it from Python."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -9,14 +9,18 @@ import pandas as pd
 import xarray as xr
 
 from finefield.core.checkpoint import load_checkpoint
+from finefield.data.extreme_inputs import arguments_for
 from finefield.data.grid_file import GridFile
-from finefield.data.input_files import OWN, ROLES, matched
+from finefield.data.input_files import DOWNSCALING_ROLES, OWN, ROLES, matched
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand, from_dataset, open_grid
+from finefield.data.record_file import open_record
 from finefield.data.tables import read_points, read_stations
 from finefield.errors import InputError
 from finefield.progress import Progress, no_progress
+from finefield.runs.extremes import both_in_memory
 from finefield.runs.job import Job, LoadedModel
+from finefield.runs.learning import learn
 from finefield.runs.memory import in_memory
 from finefield.runs.tiling.layout import TILE
 from finefield.settings import Preparation, Region, Settings
@@ -79,6 +83,7 @@ class Downscaler(LoadedModel):
         land: Field | None = None,
         coarse_land: Field | None = None,
         covariates: Sequence[Field] = (),
+        record: xr.Dataset | str | Path | None = None,
         scores: bool = False,
         tile: int = TILE,
         progress: Progress = no_progress,
@@ -110,6 +115,7 @@ class Downscaler(LoadedModel):
             land: 1 on land and 0 at sea, which is left out.
             coarse_land: the coarse model's own share of land.
             covariates: further rasters, whose effect is fitted to the stations.
+            record: past errors at stations, from `learn`, whose lasting part corrects this run.
             scores: whether to add leave-one-out scores at the stations, as an attribute.
             tile: the most cells along a side of the tiles that a large domain is computed in.
             progress: is called with the share of the work that is done.
@@ -118,39 +124,111 @@ class Downscaler(LoadedModel):
         Raises:
             InputError: with the cause and the remedy.
         """
+        job, table = self._job(
+            coarse=coarse,
+            terrain=terrain,
+            region=region,
+            observations=observations,
+            climatology=climatology,
+            coarse_terrain=coarse_terrain,
+            method=method,
+            members=members,
+            seed=seed,
+            obs_error=obs_error,
+            represents=represents,
+            points=points,
+            archive=archive,
+            land=land,
+            coarse_land=coarse_land,
+            covariates=covariates,
+            record=record,
+            scores=scores,
+            tile=tile,
+            **options,
+        )
+        return in_memory(job, table, progress)
+
+    def learn(
+        self,
+        coarse: Field | None,
+        terrain: Field,
+        *,
+        observations: pd.DataFrame | str | Path,
+        progress: Progress = no_progress,
+        **options: Any,
+    ) -> xr.Dataset:
+        """The errors at the stations over a period, for `downscale` to take as its `record`.
+
+        Save it with `to_netcdf`. The arguments are those of `downscale`, and the run that uses the
+        record must have the same statistic, cells and kinds of input.
+        """
+        job, table = self._job(coarse=coarse, terrain=terrain, observations=observations, **options)
+        return learn(job, job.table(table), progress)
+
+    def downscale_extremes(
+        self,
+        coarse: Field | None,
+        terrain: Field,
+        *,
+        minimum: Mapping[str, Any] | None = None,
+        maximum: Mapping[str, Any] | None = None,
+        progress: Progress = no_progress,
+        **options: Any,
+    ) -> xr.Dataset:
+        """Each day's minimum and maximum together, with the members as `tasmin` and `tasmax`.
+
+        Args:
+            coarse: hours, or days of both extremes, such as a file with tasmin and tasmax.
+            terrain: as for `downscale`, and so are the `options`. The `observations` are hourly,
+                or have a column for each extreme, such as tmin and tmax.
+            minimum: arguments of `downscale` for the minima alone, such as {"day_start": -15}.
+            maximum: the same for the maxima.
+            progress: is called with the share of the work that is done.
+        """
+        jobs, tables = {}, {}
+        for statistic, own in {"minimum": minimum or {}, "maximum": maximum or {}}.items():
+            given = {"coarse": coarse, "terrain": terrain} | options | dict(own)
+            job, tables[statistic] = self._job(**arguments_for(given, statistic, own.keys()))
+            jobs[statistic] = job
+        return both_in_memory(
+            jobs, lambda name, report: in_memory(jobs[name], tables[name], report), progress
+        )
+
+    def _job(
+        self,
+        *,
+        observations: pd.DataFrame | str | Path | None = None,
+        points: pd.DataFrame | str | Path | None = None,
+        covariates: Any = (),
+        record: xr.Dataset | str | Path | None = None,
+        scores: bool = False,
+        tile: int = TILE,
+        **options: Any,
+    ) -> tuple[Job, pd.DataFrame | None]:
+        """From the arguments of `downscale`, with its stations."""
+        variable = self.model.variable
+        given = {role: options.pop(role) for role in DOWNSCALING_ROLES if role in options}
         known = [*Settings.__dataclass_fields__, *Preparation.__dataclass_fields__]
         if unknown := options.keys() - known:
             raise InputError(
                 f"There is no setting {min(unknown)!r}. The settings are {', '.join(known)}."
             )
         steps = {n: options.pop(n) for n in Preparation.__dataclass_fields__ if n in options}
-        options |= {"method": method, "members": members, "seed": seed, "obs_error": obs_error}
-        settings = Settings(region=region, represents=represents, **options)
-        variable = self.model.variable
-        given = {
-            "coarse": coarse,
-            "terrain": terrain,
-            "climatology": climatology,
-            "archive": archive,
-            "coarse_terrain": coarse_terrain,
-            "coarse_land": coarse_land,
-            "land": land,
-        }
+        settings = Settings(**options)
         grids: dict[str, Any] = {
             role: as_field(field, role, variable)
             for role, field in given.items()
             if field is not None
         }
-        rasters: Sequence[Any] = (
-            covariates if isinstance(covariates, list | tuple) else [covariates]
-        )
+        rasters = covariates if isinstance(covariates, list | tuple) else [covariates]
         grids["covariates"] = [as_field(raster, "covariates", variable) for raster in rasters]
         if isinstance(observations, str | Path):
             observations = read_stations(Path(observations), variable=variable)
         if isinstance(points, str | Path):
             points = read_points(Path(points))
         inputs = matched(grids, variable, Preparation(**steps), observations, settings)
-        return in_memory(Job(self, inputs, settings, tile, scores, points), observations, progress)
+        past = None if record is None else open_record(record)
+        return Job(self, inputs, settings, tile, scores, points, past), observations
 
     def run(
         self,

@@ -21,6 +21,9 @@ def in_python(option: Option) -> str:
     argument = f"{option.name}={option.value!r}" if option.value else f"{option.name}="
     if not option.input:
         return argument
+    if option.input in ("minimum", "maximum"):
+        name = "observations" if option.name == "stations" else option.name
+        return f'{option.input}={{"{name}": ...}}'
     if option.input not in ("stations", "points"):
         return f"open_field(..., {argument})"
     return f"read_stations(..., {argument})" if option.name == "places" else f"Hints({argument})"

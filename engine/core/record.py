@@ -102,6 +102,7 @@ class ErrorRecord:
         level = np.nanmedian(errors, 1, keepdims=True) * (not self.has_coarse)
         usual = np.nanmedian(errors - level, 0)
         shared = np.nanmedian(errors - level - usual, 1)
+        usual = np.nanmedian(errors - level - shared[:, None], 0)
         rest = errors - level - usual - shared[:, None]
         limit = max(CLIPPED * np.nanmedian(np.abs(rest)), 1.0)
         means = usual + weights @ shared + np.nansum(own * rest.clip(-limit, limit), 0)

@@ -74,7 +74,10 @@ def as_dataset(record: ErrorRecord, domain: Domain, context: dict[str, Any]) -> 
         },
         {
             "time": stamps,
-            "name": ("station", places["name"].fillna("").to_numpy(str).astype(object)),
+            "name": (
+                "station",
+                places["name"].astype(object).fillna("").to_numpy(str).astype(object),
+            ),
             "lon": ("station", places["lon"].to_numpy(), {"units": "degrees_east"}),
             "lat": ("station", places["lat"].to_numpy(), {"units": "degrees_north"}),
             "elevation": ("station", places["elevation"].to_numpy(), {"units": "m"}),

@@ -27,7 +27,7 @@ def check_replaceable(
         return
     if not is_same_kind(open_result(path)):
         raise InputError(f"{path} exists, and is no run of {kind}. Choose another name.")
-    if not overwrite:
+    if not overwrite and not parts_of(path).exists():  # or else its replacement is under way
         raise InputError(
             f"{path} is finished. Choose another name, or start again with ",
             Option("overwrite"),
@@ -37,6 +37,10 @@ def check_replaceable(
 
 def _lazy(result: xr.Dataset) -> xr.Dataset:
     """With its maps in the store's own chunks."""
+    result = result.copy()
+    for variable in result.variables.values():
+        if variable.dtype.kind in "OUT":  # with the encoding that was read, Zarr cannot read it
+            variable.encoding = {}
     maps = {name: array for name, array in result.items() if "grid_mapping" in array.encoding}
     return result.assign({n: a.chunk(a.encoding["preferred_chunks"]) for n, a in maps.items()})
 

@@ -1,73 +1,85 @@
-"""`downscale --zones` and `ensemble`."""
-
-import json
-from pathlib import Path
+"""`finefield learn` and `finefield extremes`, from files to stores that resume."""
 
 import numpy as np
 import pandas as pd
 import pytest
-import shapely
 import xarray as xr
 
 import finefield
 from finefield.app.cli import main
-from finefield.zones import run
+from finefield.data.extremes import one_extreme
+from finefield.runs import learning, merging
 
-FILES = "--coarse coarse.nc --terrain terrain.nc --method kalman --members 3"
+FILES = "--coarse coarse.nc --terrain terrain.nc --stations stations.csv --station-units degC"
+QUICK = "--method kalman --members 2 --points points.csv"
 
 
-@pytest.fixture
-def days(sample, tmp_path, monkeypatch):
-    """Three days, on a terrain that runs from north to south, and two zones on it."""
+@pytest.fixture(autouse=True)
+def files(sample, tmp_path, monkeypatch):
+    """Three days of tasmin and tasmax, and stations that read 3 K warmer on the first two."""
     monkeypatch.chdir(tmp_path)
-    days = xr.concat(map(sample.coarse, range(3)), "time")[:, 17:24, 23:30].rename("tas")
-    days.to_netcdf("coarse.nc")
-    terrain = sample.terrain[304:336, 416:448]
-    terrain[::-1].to_netcdf("terrain.nc")
-    lon, lat = terrain["lon"].values, terrain["lat"].values
-    shapes = [shapely.Point(lon[n], lat[n]).buffer(0.2) for n in (6, 20)]
-    features = [{"geometry": shape.__geo_interface__} for shape in shapes]
-    Path("z.json").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
-    return days
+    terrain, fine = (field[304:336, 384:432] for field in (sample.terrain, sample.truth(0)))
+    high = fine.drop_vars("time").expand_dims(time=pd.date_range("2011-07-01", periods=3))
+    days = xr.Dataset({"tasmin": high.copy(data=high - 2), "tasmax": high})
+    days["tasmin"].attrs["cell_methods"] = "time: minimum"
+    days.coarsen(lat=8, lon=8).mean(keep_attrs=True).to_netcdf("coarse.nc")
+    terrain.to_netcdf("terrain.nc")
+    table = (
+        days.isel(time=[0, 1], lat=slice(3, None, 9), lon=slice(3, None, 9)) + 3
+    ).to_dataframe()
+    table.to_csv("stations.csv")
+    table.reset_index()[["lon", "lat"]][:3].to_csv("points.csv", index=False)
 
 
-def test_zones_without_the_grid_are_those_of_the_grid_and_resume(days, monkeypatch):
-    assert main(f"downscale {FILES} --out grid.nc".split()) == 0
-    fill_date, computed = run.fill_date, []
+def interrupted(monkeypatch, module, name, after):
+    """Ctrl-C comes at one call of a function. Gives the list of its calls."""
+    calls, function = [], getattr(module, name)
 
-    def interrupted(job, step, *rest):
-        computed.append(step)
-        if computed == [0, 1]:
+    def counted(*arguments):
+        calls.append(arguments)
+        if len(calls) == after + 1:
             raise KeyboardInterrupt
-        return fill_date(job, step, *rest)
+        return function(*arguments)
 
-    monkeypatch.setattr(run, "fill_date", interrupted)
-    line = f"downscale {FILES} --zones z.json --out z.parquet".split()
-    assert [main(line), main(line)] == [130, 0] and computed == [0, 1, 1, 2]
-    true = finefield.zone_table("grid.nc", "z.json")
-    pd.testing.assert_frame_equal(pd.read_parquet("z.parquet"), true, check_dtype=False)
-    assert true["spread"].min() > 0 and not list(Path().glob(".*"))
+    monkeypatch.setattr(module, name, counted)
+    return calls
 
 
-@pytest.mark.parametrize("out", ["both.nc", "both.zarr --workers 1"])
-def test_the_coarse_members_spread_adds_to_ours(days, out):
-    assert main(f"downscale {FILES} --out one.nc".split()) == 0
-    xr.concat([days, days.copy(data=days + 4)], pd.Index([0, 7], name="number")).to_netcdf("a.nc")
-    line = f"ensemble {FILES} --coarse a.nc --coarse-members number --out {out}"
-    assert main(line.split()) == 0
-    one, both = xr.load_dataset("one.nc"), finefield.open_result(out.split()[0])
-    assert both["coarse_member"].values.tolist() == ["0"] * 3 + ["7"] * 3
-    np.testing.assert_allclose(both["ensemble"][:3], one["ensemble"], atol=0.05)
-    assert abs(both["ensemble"].values[3:] - 4 - one["ensemble"].values).mean() > 0.2  # new noise
-    np.testing.assert_allclose(both["posterior_mean"], one["posterior_mean"] + 2, atol=0.1)
-    np.testing.assert_allclose(both["coarse_spread"], 2, atol=0.1)
-    np.testing.assert_allclose(both["spread"], np.hypot(one["spread"], 2), atol=0.1)
-    assert finefield.zone_table(both, "z.json")["spread"].min() > 1.5
-    assert finefield.hazard(both, 20)["duration"].attrs["units"] == "days"
+def test_learning_resumes_and_its_record_serves_downscale_and_evaluate(monkeypatch, tmp_path):
+    files = f"{FILES} --variable tasmax --station-value tasmax"
+    calls = interrupted(monkeypatch, learning, "_survey", after=1)
+    assert [main(f"learn {files} --out record.nc".split()) for _ in range(2)] == [130, 0]
+    assert [step for _, step, _ in calls] == [0, 1, 1]
+    assert not list(tmp_path.glob(".*"))
+    for name, flag in (("saved", "--record record.nc"), ("learned", "--learn"), ("plain", "")):
+        assert main(f"downscale {files} {QUICK} {flag} --out {name}.nc".split()) == 0
+    saved, learned, plain = (xr.load_dataset(f"{n}.nc") for n in ("saved", "learned", "plain"))
+    np.testing.assert_allclose(saved.ensemble, learned.ensemble, atol=1e-4)
+    assert (saved.posterior_mean - plain.posterior_mean)[2].mean() > 1
+
+    scores = f"evaluate {files} --methods kalman --folds 2 --dates 2011-07-01 2011-07-01 --out"
+    assert main(f"{scores} with --record record.nc".split()) == main(f"{scores} no".split()) == 0
+    with_it, without = (pd.read_csv(f"{name}/predictions.csv") for name in ("with", "no"))
+    assert not np.allclose(with_it["mean"], without["mean"], atol=0.01)
 
 
-def test_members_with_other_dates_are_refused(days, capsys):
-    days[:2].to_netcdf("short.nc")
-    line = f"ensemble {FILES} --coarse coarse.nc short.nc --coarse-members files --out a.nc"
-    assert main(line.split()) == 2
-    assert "coarse.nc and short.nc have different times" in capsys.readouterr().err
+def test_both_extremes_resume_to_the_store_that_a_file_holds(monkeypatch, tmp_path):
+    command = f"extremes {FILES} {QUICK} --learn --out"
+    assert main(f"{command} both.nc".split()) == 0
+    monkeypatch.setattr(merging, "DATES_AT_ONCE", 2)
+    interrupted(monkeypatch, merging, "_lazy", after=2)
+    line = f"{command} both.zarr --workers 1".split()
+    assert main(line) == 130
+    assert not (tmp_path / "both.zarr").exists()
+    assert [main(line), main(line)] == [0, 2]
+    assert not (tmp_path / "both.zarr.parts").exists()
+    file, store = map(finefield.open_result, ("both.nc", "both.zarr"))
+    assert file.keys() == store.keys()
+    for name in ("tasmin", "tasmax", "tasmax_point_ensemble", "tasmin_observation_fate"):
+        np.testing.assert_allclose(store[name], file[name], atol=0.05)
+    assert (store.tasmin <= store.tasmax).all()
+    assert store.tasmin.cell_methods == "time: minimum"
+    points = pd.read_csv("both.zarr.points.tasmin.csv")
+    np.testing.assert_allclose(points["mean"], file.tasmin_point_mean.values.ravel(), atol=0.05)
+    frost = finefield.hazard(one_extreme(store, "minimum"), 60, below=True)
+    assert (frost.chance == 1).all()
