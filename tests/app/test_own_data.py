@@ -106,7 +106,7 @@ def test_cornwall_reaches_a_map_in_nine_actions_and_stays_private(arrive, launch
     visitor.sees(".note-coarse .read", re.compile("t2m.*in K"))
     visitor.sees(".note-terrain .problem", re.compile(r"^\w+ in dtmm.tif has no units"))
     visitor.sees(".note-stations .problem", "“Units”")
-    expect(page.locator("#view select, #view input[type=text]")).to_have_count(2)
+    expect(page.locator("#view select:visible, #view input[type=text]:visible")).to_have_count(2)
     visitor.choose("own-terrain-units", "m")  # 5
     visitor.choose("own-stations-units", "degC")  # 6
     visitor.sees(".note-stations .problem", "“Date order”")
@@ -225,4 +225,6 @@ def test_the_launcher_fetches_from_behind_a_proxy(arrive, launched, relay, mirro
     visitor.sees(".note-all .ready", "2020-01-01 to 2020-01-02")
     visitor.press("Show the maps")
     visitor.settle("2020-01-01")
-    assert visitor.column("mean", "value", "stations") == pytest.approx([7.2, 7.2])
+    assert visitor.image("mean").shape == (120, 120)
+    visitor.tab("Stations")
+    visitor.sees(".station-table tbody tr", "UKM000000017.20")
