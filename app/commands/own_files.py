@@ -3,7 +3,6 @@
 import argparse
 import functools
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import pandas as pd
 from finefield.app.commands import flags, inputs, station_flags
 from finefield.app.dashboard import limits
 from finefield.app.dashboard.sources import ServedData, sample_source
+from finefield.app.plots.geography import Chart
 from finefield.data.description import describe
 from finefield.data.input_files import HAZARD_ROLES, ROLES, open_files
 from finefield.data.inputs import Inputs
@@ -26,7 +26,7 @@ from finefield.experiments.outcome import ReferenceMaps
 from finefield.experiments.trial import Network, Table, Trial
 from finefield.runs import identity
 from finefield.runs.job import Job
-from finefield.settings import Region, Settings
+from finefield.settings import Cells, Region, Settings
 
 OPENING_SIDE = 256  # cells
 CODE = """from finefield.app.commands.own_files import open_source
@@ -49,30 +49,18 @@ def defaults() -> dict[str, Any]:
     return vars(parser.parse_args([]))
 
 
-def _box(data: Inputs, centre: Sequence[int], side: int) -> Region:
-    """Of the cells around one, inside the grid, rounded outward to four decimals."""
-    starts = np.clip(np.subtract(centre, side // 2), 0, np.subtract(data.grid.shape, side).clip(0))
-    rows, columns = (
-        slice(a, min(a + side, n)) for a, n in zip(starts, data.grid.shape, strict=True)
-    )
-    lon, lat = data.grid.lonlat((rows, columns))
-    west, south = (math.floor(axis.min() * 1e4) / 1e4 for axis in (lon, lat))
-    east, north = (math.ceil(axis.max() * 1e4) / 1e4 for axis in (lon, lat))
-    return west, south, east, north
-
-
-def _regions(data: Inputs, centre: Sequence[int]) -> dict[str, Region]:
-    cells, regions = math.prod(data.grid.shape), {}
+def _regions(data: Inputs, centre: tuple[int, int]) -> dict[str, Region | Cells]:
+    chart, cells, regions = Chart.of(data.grid), math.prod(data.grid.shape), {}
     if cells > 2 * OPENING_SIDE**2:
-        regions["Middle"] = _box(data, centre, OPENING_SIDE)
+        regions["Middle"] = chart.region(chart.around(centre, OPENING_SIDE, chart.whole))
     if cells <= limits.MOST_CELLS:
-        regions["Whole grid"] = _box(data, centre, max(data.grid.shape))
+        regions["Whole grid"] = chart.region(chart.whole)
     return regions
 
 
-def _opening(job: Job, stations: pd.DataFrame | None) -> tuple[int, list[int]]:
+def _opening(job: Job, stations: pd.DataFrame | None) -> tuple[int, tuple[int, int]]:
     """A date that has readings, and a central cell. Without a coarse field, where most are."""
-    middle = [n // 2 for n in job.inputs.grid.shape]
+    middle = job.inputs.grid.shape[0] // 2, job.inputs.grid.shape[1] // 2
     if stations is None:
         return 0, middle
     rows = job.table(stations).query(f"fate == {Fate.USED:d}")
@@ -80,7 +68,8 @@ def _opening(job: Job, stations: pd.DataFrame | None) -> tuple[int, list[int]]:
         return int(rows["step"].min()) if len(rows) else 0, middle
     day = int(rows["step"].mode()[0])
     cells = rows.loc[rows["step"] == day, ["row", "column"]].to_numpy()
-    return day, cells[np.abs(cells - np.median(cells, axis=0)).sum(axis=1).argmin()].tolist()
+    row, column = cells[np.abs(cells - np.median(cells, axis=0)).sum(axis=1).argmin()].tolist()
+    return day, (row, column)
 
 
 def _spelled(value: Any) -> str:
