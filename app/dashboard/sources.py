@@ -18,7 +18,7 @@ from finefield.experiments.sample import REGIONS, load_sample
 from finefield.experiments.testbed import Testbed
 from finefield.experiments.trial import Table
 from finefield.methods import METHODS
-from finefield.settings import Region
+from finefield.settings import Cells, Region
 from finefield.variables import Variable
 
 CODE = "model, data = finefield.load_model({model!r}), finefield.load_sample({variable!r})"
@@ -64,7 +64,7 @@ class ServedData:
     code: str  # Python that sets `model` and `data`
     about: str
     dates: list[str]
-    regions: dict[str, Region]  # the first is the opening view's
+    regions: dict[str, Region | Cells]  # the first is the opening view's
     threshold: float
     threshold_range: tuple[float, float]
     name: str = ""  # of a shipped sample
