@@ -76,7 +76,10 @@ def _option(default: Any, meaning: str) -> Any:
 class Settings:
     """How a prepared coarse field is downscaled. The method's name is checked when it runs."""
 
-    method: str = _option("kalman-sda", "How the fine field is made.")
+    method: str = _option(
+        "auto",
+        "How the fine field is made. auto is kalman-sda for temperature and kalman-flow for rain.",
+    )
     members: int = _option(8, "How many equally likely fields to draw.")
     guidance: float | Literal["auto"] = _option(
         "auto",

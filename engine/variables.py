@@ -22,6 +22,7 @@ class Variable:
     believed: float  # a reading this near to the first guess and its neighbours is no outlier
     incredible: float  # one this far from the first guess is, whatever its neighbours read
     persistence: tuple[float, float]  # of errors from day to day, without and with a climatology
+    method: str  # the default, which had the lowest CRPS on the validation days
     cell_exponent: float = 0.0  # errors grow as this power of the cell's size, at the same factor
 
 
@@ -47,6 +48,7 @@ TEMPERATURE = Variable(
     believed=2.0,
     incredible=20.0,
     persistence=(0.90, 0.82),
+    method="kalman-sda",
     cell_exponent=0.11,  # benchmarks/cell_size.py
 )
 PRECIPITATION = Variable(
@@ -76,5 +78,6 @@ PRECIPITATION = Variable(
     believed=300.0,
     incredible=750.0,
     persistence=(0.27, 0.17),  # of the square root: benchmarks/protocols.py
+    method="kalman-flow",
 )
 VARIABLES = {variable.name: variable for variable in (TEMPERATURE, PRECIPITATION)}

@@ -115,7 +115,7 @@ class Validation:
     @torch.no_grad()
     def compare(self, model: Model, start: Model | None) -> pd.DataFrame:
         """The CRPS of the model, of the baselines, and of the model that it started from."""
-        own, rows = "kalman-sda" if model.config.has_background else "sda", []
+        own, rows = model.config.default_method, []
         for number, patch in enumerate(self.patches):
             for stations, baselines in BASELINES.items():
                 problem = _problem(model, patch, number, stations=stations)

@@ -28,7 +28,7 @@ from finefield.settings import REPRESENTS, SCHEDULES, STATISTICS, Settings
 from finefield.zones.tables import check_table_path, write_table
 
 SPELLING: dict[str, dict[str, Any]] = {
-    "method": {"choices": METHODS},
+    "method": {"choices": ["auto", *METHODS]},
     "guidance": {"type": flags.guidance},
     "statistic": {"choices": STATISTICS},
     "represents": {"choices": REPRESENTS},

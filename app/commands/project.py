@@ -28,7 +28,7 @@ from finefield.settings import STATISTICS
 from finefield.variables import Variable
 
 SETTINGS: dict[str, dict[str, Any]] = {
-    "method": {"choices": METHODS},
+    "method": {"choices": ["auto", *METHODS]},
     "members": {"type": int},
     "seed": {"type": int},
     "coarse_error": {"type": float},

@@ -107,6 +107,13 @@ class Design(Strict, frozen=True):
         return self.target == "regression"
 
     @property
+    def default_method(self) -> str:
+        """The variable's, if the model has the networks for it."""
+        if not self.has_background:
+            return "sda"
+        return VARIABLES[self.variable].method if self.flow_network else "kalman-sda"
+
+    @property
     def fewest_weights(self) -> int:
         """A lower bound: each block has a convolution from its width to its width."""
         shape = self.architecture

@@ -1,5 +1,8 @@
 """The table of methods."""
 
+from dataclasses import replace
+
+from finefield.core.config import Design
 from finefield.core.problem import Problem
 from finefield.errors import InputError
 from finefield.methods import baselines, flow, kalman, sda
@@ -81,6 +84,12 @@ def method_named(name: str) -> Method:
     return METHODS[name]
 
 
+def with_method(settings: Settings, config: Design) -> Settings:
+    """With the model's default method in place of "auto"."""
+    is_auto = settings.method == "auto"
+    return replace(settings, method=config.default_method) if is_auto else settings
+
+
 def solve(
     problem: Problem,
     settings: Settings,
@@ -94,6 +103,7 @@ def solve(
     """
     if isinstance(problem, PosedProblem):
         problem = problem.under(settings)
+    settings = with_method(settings, problem.case.model.config)
     method = method_named(settings.method)
     quick = quick and problem.case.model.config.space.is_linear
     run = (quick and method.mean_only) or method.run

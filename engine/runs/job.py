@@ -27,7 +27,7 @@ from finefield.data.record_file import describe_record
 from finefield.data.scene import MOST_CELLS, Scene
 from finefield.data.stations import checked_table
 from finefield.errors import InputError, Option
-from finefield.methods import Estimate, Method, method_named, solve, validation
+from finefield.methods import Estimate, Method, method_named, solve, validation, with_method
 from finefield.methods.base import PosedProblem
 from finefield.methods.kalman import without_members
 from finefield.progress import Progress
@@ -79,6 +79,7 @@ class Job:
 
     def __post_init__(self) -> None:
         check_number("tile, in cells,", self.tile, SMALLEST_TILE, LARGEST_TILE, whole=True)
+        object.__setattr__(self, "settings", with_method(self.settings, self.model.config))
         method_named(self.settings.method)
         if self.only not in (None, *ONLY):
             raise InputError(Option("only"), f" must be {' or '.join(ONLY)}, not {self.only!r}.")
