@@ -10,7 +10,7 @@ from finefield.downscaler import asset
 
 SHORTEST_LINE = 6  # pixels
 LETTER_WIDTH = 7  # pixels, in a town's label
-LABEL_GAP = 40, 45  # pixels left free beside a label, and above and below it
+LABEL_GAP = 22, 28  # pixels left free beside a label, and above and below it
 CANDIDATES = 400  # of the largest towns in view, among which labels are chosen
 LONGEST_NAME = 100
 PIXELS_PER_LABEL, SMALLEST_LABELLED = 18_000, 60_000  # of a map's area

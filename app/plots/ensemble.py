@@ -13,12 +13,23 @@ from finefield.diagnostics import calibration
 Sums = dict[str, np.ndarray]  # by the ensemble's label, from `diagnostics.calibration`
 
 
+def _all_at(power: Curves, units: str) -> hv.Curve:
+    """An unseen curve, which gives every spectrum's power at the wavelength under the pointer."""
+    table = pd.DataFrame({f"power{n}": series for n, series in enumerate(power.values())})
+    tooltips = [("Wavelength", f"@x{{0.0}} {units}")]
+    tooltips += [(label, f"@{column}") for label, column in zip(power, table, strict=True)]
+    data = table.assign(x=table.index, y=table.max(axis=1))
+    hover = {"hover_tooltips": tooltips, "hover_mode": "vline"}
+    return drawing.styled(hv.Curve(data, "x", ["y", *table]), hover, alpha=0)
+
+
 def spectra(
     power: Curves, title: str, wavelength_units: str, ylabel: str, *, is_ratio: bool = False
 ) -> hv.Overlay:
     """`power` is indexed by wavelength. A ratio to the truth's power gets a line at 1."""
     power = {label: series.where(series > 0) for label, series in power.items()}
-    layers, everything = drawing.curves(power, markers=False), pd.concat(power.values()).dropna()
+    layers = [*drawing.curves(power, markers=False, hover=False), _all_at(power, wavelength_units)]
+    everything = pd.concat(power.values()).dropna()
     heights = list(everything)
     if is_ratio:
         layers.append(drawing.line(everything.index, np.ones(len(everything)), palette.GUIDE))
@@ -63,24 +74,36 @@ def rank_histogram(counts: Sums, title: str) -> hv.Overlay:
     return graph(layers, title, "Rank of the truth", "Frequency / ideal", ylim=(0, top))
 
 
-def cell_values(values: dict[str, np.ndarray], title: str) -> hv.Overlay:
-    """A row of dots for each label: the members of one cell, and what they are compared with."""
+def cell_values(
+    values: dict[str, np.ndarray], title: str, bar: tuple[float, float] | None = None
+) -> hv.Overlay:
+    """A row of dots for each label: the members of one cell, and what they are compared with.
+
+    `bar` is the interval to draw through the row called Mean.
+    """
     layers = []
     for row, (label, own) in enumerate(values.items()):
         points = hv.Scatter((own, np.full(len(own), -row)), label=label)
         colour, marker = palette.line_colour(label), drawing.MARKERS[row]
         layers.append(drawing.dots(points, colour, marker, 11, hover_tooltips=[(label, "@x")]))
+        if bar and label == "Mean":
+            layers.append(drawing.line(bar, [-row, -row], colour, 2))
     rows = [(-row, label) for row, label in enumerate(values)]
     return graph(layers, title, "", "", yticks=rows, ylim=(0.5 - len(rows), 0.5), show_legend=False)
 
 
 def cell_series(table: pd.DataFrame, members: np.ndarray, title: str) -> hv.Overlay:
-    """`table` has a row for each date and a column for each curve; `members` are (date, member)."""
-    places = np.arange(len(table))
+    """`table` has a row for each date and a column for each curve; `members` are (date, member).
+
+    Its columns low and high are the edges of a band.
+    """
+    places, edges = np.arange(len(table)), table.reindex(columns=["low", "high"])
     threads = hv.Path([(places, member) for member in members.T], label="Members")
     colour = palette.line_colour("Members")
     layers = [drawing.styled(threads, color=colour, alpha=0.5, show_legend=True)]
-    layers += drawing.curves(dict(table.dropna(axis=1, how="all").items()))
+    layers.append(drawing.band(places, *edges.to_numpy().T, palette.line_colour("Mean")))
+    lines = table.drop(columns=edges.columns, errors="ignore").dropna(axis=1, how="all")
+    layers += drawing.curves(dict(lines.items()))
     return graph(layers, title, "", "", **drawing.named_places(list(table.index)))
 
 

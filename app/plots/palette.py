@@ -16,6 +16,7 @@ PROBABILITY = palettes.interp_palette(palettes.YlOrRd9[:1:-1], 256)
 MISSING = "#8c949c66"  # a translucent grey that is in no scale, and suits both themes
 MARK = "#00d5ff"
 TOWN = "#101820b0"  # behind the white name of a town
+COAST = "#2a3036"  # for coasts and borders that have a pale casing
 OUTLINE = "#5c656e"  # coasts and borders
 GUIDE = "#888888"  # lines of reference, such as a diagonal
 CHOSEN = "#ff7a33"

@@ -34,8 +34,8 @@ FIGURES = {
     "spectra": lambda: ensemble.spectra(POWER, "", "km", "Power"),
     "reliability": lambda: ensemble.reliability(SUMS, ""),
     "ranks": lambda: ensemble.rank_histogram({"sda": np.array([3.0, 4, 5])}, ""),
-    "cell": lambda: ensemble.cell_values({"Members": np.ones(3), "Mean": np.ones(1)}, ""),
-    "series": lambda: ensemble.cell_series(DATES[["Coarse"]], np.eye(2), ""),
+    "cell": lambda: ensemble.cell_values({"Members": np.ones(3), "Mean": np.ones(1)}, "", (0, 2)),
+    "series": lambda: ensemble.cell_series(DATES[["Coarse", "low", "high"]], np.eye(2), ""),
     "hazard": lambda: ensemble.hazard_totals(DATES, ""),
     "scores": lambda: sweep.score_curves({"sda": SCORES}, "", "λ", "RMSE"),
     "regimes": lambda: sweep.regime_map(CELLS, "", SWEEP),
@@ -72,7 +72,11 @@ def test_both_backends_draw_every_layer_on_the_same_axes(name, caplog):
 def test_spectra_label_short_wavelengths_and_have_hover():
     page = to_bokeh(FIGURES["spectra"]())
     assert {"10", "20", "50", "1000"} <= set(page.xaxis[0].major_label_overrides.values())
-    assert page.select_one(models.HoverTool).renderers == page.renderers
+    hover = page.select_one(models.HoverTool)
+    assert (hover.mode, [label for label, _ in hover.tooltips]) == (
+        "vline",
+        ["Wavelength", "Truth"],
+    )
 
 
 def test_equal_curves_differ_in_dashes_or_markers():

@@ -28,16 +28,19 @@ INFLUENCE = "Influence is the share of a new station's surprise that each cell w
 class CellValues(NamedTuple):
     members: np.ndarray
     marked: dict[str, float]  # the mean, and any truth and coarse value
+    bar: tuple[float, float]  # the mean, less and plus the mapped spread; NaN if there is none
 
 
-def _values(outcome: Outcome, cell: Cell | None) -> CellValues | None:
+def _values(outcome: Outcome, cell: Cell | None, least: float) -> CellValues | None:
+    """`least` is the lowest value that the variable can have."""
     reference, estimate = outcome.reference, outcome.estimate
     if (place := reference.place(cell)) is None:
         return None
     maps = {"Mean": estimate.mean, "Truth": reference.truth, "Coarse": reference.coarse}
     marked = {name: float(own[place]) for name, own in maps.items() if own is not None}
     members = estimate.members[:, *place].numpy() if outcome.has_members else np.zeros(0)
-    return CellValues(members, marked)
+    mean, spread = marked["Mean"], float(outcome.spread[place])
+    return CellValues(members, marked, (max(mean - spread, least), mean + spread))
 
 
 class CellView(Tab):
@@ -54,6 +57,7 @@ class CellView(Tab):
             interval=plots.REDRAW_INTERVAL,
         )
         self.maps, self.where = MapSet(self, (440, 330)), small_print(css_classes=["cell"])
+        self.least = state.source.variable.plausible[0]
         self.now, self.through = plots.Canvas("cell-members"), plots.Canvas("cell-series")
         self.top = [self.maps.add(name).box for name in ("cell-map", "influence")]
         self.depends(*DISPLAY, "cell", "cell_layer", "member", "threshold", "below")
@@ -79,7 +83,9 @@ class CellView(Tab):
     def _series(self, inputs: tuple[list[Request], Cell], ticket: Ticket) -> Iterator[dict]:
         requests, cell = inputs
         self.service.check(requests[0], runs=len(requests))
-        return self.service.each(requests, lambda outcome: _values(outcome, cell), ticket)
+        return self.service.each(
+            requests, lambda outcome: _values(outcome, cell, self.least), ticket
+        )
 
     def _influence(self, request: Request, inside: bool) -> Picture:
         title, found = "Influence of a station at the star", self.reach.result
@@ -88,12 +94,13 @@ class CellView(Tab):
         peak = max(float(f"{np.nanmax(found[1]):.1g}"), 1.0)
         return Picture(title, found[1], "influence", (-peak, peak))
 
-    def _draw_members(self, values: CellValues) -> None:
+    def _draw_members(self, values: CellValues, day: int) -> None:
         state, display = self.state, self.state.display
         rows = {"Members": values.members} | {k: np.array([v]) for k, v in values.marked.items()}
         shown = {label: display.shown(row, "value") for label, row in rows.items()}
-        title = f"The ensemble on {state.source.dates[state.day]} ({display.units('value')})"
-        self.now.draw(ensemble.cell_values, shown, title)
+        title = f"Members and mean ± spread, {state.source.dates[day]} ({display.units('value')})"
+        bar = tuple(display.shown(end, "value") for end in values.bar)
+        self.now.draw(ensemble.cell_values, shown, title, bar)
 
     def _draw_series(self) -> None:
         state, display = self.state, self.state.display
@@ -101,6 +108,7 @@ class CellView(Tab):
         if not days:
             return
         table = pd.DataFrame({day: own.marked for day, own in days.items()}).T
+        table[["low", "high"]] = [own.bar for own in days.values()]
         members = pd.DataFrame({day: own.members for day, own in days.items()}).T
         dates = [state.source.dates[day] for day in state.period]
         self.through.draw(
@@ -117,7 +125,7 @@ class CellView(Tab):
         if state.cell is None and request == state.request:
             state.cell = outcome.reference.middle  # and that draws again
             return
-        values = _values(outcome, state.cell)
+        values = _values(outcome, state.cell, self.least)
         layer = picture(state.cell_layer, outcome, state.display, request.settings.method)
         self.maps.show(outcome, [layer, self._influence(request, bool(values))])
         if values is None:
@@ -125,6 +133,6 @@ class CellView(Tab):
             self.through.say()
             self.where.object = ""
             return
-        self._draw_members(values)
+        self._draw_members(values, request.day)
         self._draw_series()
         self.where.object = f"{cell_summary(state, self.visit.shown)}. {INFLUENCE}"

@@ -80,9 +80,13 @@ class Shared:
             padding=(3, 1),
             border_radius=3,
         )
+        self.thin_outlines = self.outlines, models.Line(line_color=palette.OUTLINE, line_width=0.6)
+        # A dark line in a pale casing shows on every colour, and in both themes.
+        casing = models.Line(line_color="white", line_alpha=0.4, line_width=2.2)
         self.ground = {
             "shadows": (self.shadows, models.Image(color_mapper=darkness, **IMAGE)),
-            "outlines": (self.outlines, models.Line(line_color=palette.OUTLINE, line_width=0.7)),
+            "casing": (self.outlines, casing),
+            "outlines": (self.outlines, models.Line(line_color=palette.COAST, line_width=0.7)),
             "contour": (self.contour, models.Line(line_color="#101820", line_width=0.7)),
         }
         self.pins = {
@@ -145,7 +149,7 @@ class BareMap:
         )
 
     def _overlays(self, shared: Shared) -> dict[str, tuple]:
-        return {"outlines": shared.ground["outlines"]}
+        return {"outlines": shared.thin_outlines}
 
     def show(self, picture: Picture, display: Display, raster: dict[str, list]) -> None:
         colours, low, high, units = picture.colouring(display)

@@ -35,6 +35,10 @@ STAGE = """:host {
     height: min(78cqh, (100cqw - var(--across)) / var(--aspect) + var(--up)) !important
   }
   .thumbnails { grid-area: 2 / 1 / 3 / 3 }
+}
+@container (width < 500px) and (height < 400px) {
+  .large { height: 100cqh !important }
+  .thumbnails { display: none !important }
 }"""
 STACKED = f"@media {PHONE} {{ :host {{ min-height: 2100px }} }}"
 

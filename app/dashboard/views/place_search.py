@@ -19,7 +19,7 @@ HELP = "Go to any town of 1,000 people or more on this terrain."
 REFILL = """const input = Bokeh.index.find_one(cb_obj)?.input_el
 if (input?.matches(':focus')) input.dispatchEvent(new Event('focusin'))"""
 MENU = """.bk-menu { color: var(--ink); background: var(--paper); width: max-content }
-.bk-menu > .bk-active { color: var(--ink); background: var(--chosen) }"""
+.bk-menu > .bk-active { color: var(--ink); background: var(--chosen) !important }"""
 
 
 def close_up(chart: Chart, cell: Cell, window: Window) -> Extent | None:
@@ -49,7 +49,7 @@ def place_search(
             complain(f"This terrain has no town called “{event.new[:40]}”.")
         else:
             go_to(chart.cell_at(*found[["x", "y"]].iloc[0]))
-            box.value = ""  # or the same town could not be chosen again
+            box.param.update(value="", options=[])  # so that the same town can be chosen again
 
     box.param.watch(suggest, "value_input")
     box.param.watch(go, "value")

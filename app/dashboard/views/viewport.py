@@ -55,6 +55,8 @@ class Viewport:
         self.frame = self.frame[0], round(self.frame[0] / self._aspect)
         for each in self._maps:
             each.box.styles = each.box.styles | {"--aspect": f"{self._aspect:.4f}"}
+        # Bokeh can miss a change of size that a style causes, but a new class has it lay all out.
+        self._maps[-1].plot.css_classes = [f"aspect-{1000 * self._aspect:.0f}"]
         if not self.chart.in_degrees:
             self.shared.lattice.update(data=self.chart.lattice(extent), tags=list(extent))
 
