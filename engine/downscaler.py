@@ -84,6 +84,7 @@ class Downscaler(LoadedModel):
         coarse_land: Field | None = None,
         covariates: Sequence[Field] = (),
         record: xr.Dataset | str | Path | None = None,
+        only: str | None = None,
         scores: bool = False,
         tile: int = TILE,
         progress: Progress = no_progress,
@@ -116,6 +117,8 @@ class Downscaler(LoadedModel):
             coarse_land: the coarse model's own share of land.
             covariates: further rasters, whose effect is fitted to the stations.
             record: past errors at stations, from `learn`, whose lasting part corrects this run.
+            only: keeps less, which is quicker: "mean" for the maps of the mean and the spread,
+                or "points" for no maps at all.
             scores: whether to add leave-one-out scores at the stations, as an attribute.
             tile: the most cells along a side of the tiles that a large domain is computed in.
             progress: is called with the share of the work that is done.
@@ -142,6 +145,7 @@ class Downscaler(LoadedModel):
             coarse_land=coarse_land,
             covariates=covariates,
             record=record,
+            only=only,
             scores=scores,
             tile=tile,
             **options,
@@ -201,6 +205,7 @@ class Downscaler(LoadedModel):
         points: pd.DataFrame | str | Path | None = None,
         covariates: Any = (),
         record: xr.Dataset | str | Path | None = None,
+        only: str | None = None,
         scores: bool = False,
         tile: int = TILE,
         **options: Any,
@@ -228,7 +233,7 @@ class Downscaler(LoadedModel):
             points = read_points(Path(points))
         inputs = matched(grids, variable, Preparation(**steps), observations, settings)
         past = None if record is None else open_record(record)
-        return Job(self, inputs, settings, tile, scores, points, past), observations
+        return Job(self, inputs, settings, tile, scores, points, past, only), observations
 
     def run(
         self,

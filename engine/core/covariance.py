@@ -66,6 +66,10 @@ class SiteCovariance(Covariance):
     def take(self, sites: Tensor) -> SiteCovariance:
         return SiteCovariance(self.terms, self.amplitudes[:, sites], self.cells[sites])
 
+    def joined(self, others: SiteCovariance) -> SiteCovariance:
+        amplitudes = torch.cat([self.amplitudes, others.amplitudes], 1)
+        return SiteCovariance(self.terms, amplitudes, torch.cat([self.cells, others.cells]))
+
     @cached_property
     def _stencils(self) -> dict[Lattice, tuple[Tensor, Tensor]]:
         return {}

@@ -27,9 +27,10 @@ def distances(places: Tensor, aspect: float, others: Tensor | None = None) -> Te
 
 def matern(apart: Tensor, length: Tensor | float) -> Tensor:
     """The Matérn correlation of order 3/2."""
-    exponent = (apart * (-math.sqrt(3) / length)).clamp(min=-30)  # `exp` underflows slowly
-    decay = exponent.exp()
-    return decay.addcmul(decay, exponent, value=-1)
+    # In powers of two, which are quicker. The limit avoids their slow underflow.
+    exponent = (apart * (-math.sqrt(3) / math.log(2) / length)).clamp_(min=-44)
+    decay = exponent.exp2()
+    return decay.addcmul(decay, exponent, value=-math.log(2))
 
 
 def fast_size(cells: float) -> int:

@@ -68,7 +68,7 @@ def _variance(posterior: Posterior, points: Sites) -> Tensor:
             (shared * posterior.solve(shared)).sum(1) for shared in _with_stations(posterior, own)
         )
         return (own.amplitudes.square().sum(0) - torch.cat([*explained])).clamp(min=0)
-    both = posterior.covariance_at(Sites.joined([stations.sites, points]))
+    both = posterior.covariance_at(stations.sites).joined(posterior.covariance_at(points))
     others = nearest(stations.covariance.cells, both.aspect, points.cells.T, NEIGHBOURS)
     numbers = len(stations) + torch.arange(len(points), device=others.device)
     noise, parts = stations.noise(posterior.strength), []

@@ -5,7 +5,7 @@ stalls them all whenever another program, such as a browser, takes one core.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
@@ -40,3 +40,12 @@ def parallel_map[Item, Result](
     if getattr(_own, "count", 0) != count:
         _own.count, _own.pool = count, _workers(count)
     return _own.pool.map(torch.no_grad()(work), items)
+
+
+def side_by_side[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], device: torch.device
+) -> Iterator[Result]:
+    """`parallel_map` for several pieces of work on a CPU, and a plain `map` otherwise."""
+    return (
+        parallel_map(work, items) if device.type == "cpu" and len(items) > 1 else map(work, items)
+    )

@@ -18,6 +18,7 @@ from finefield.core.covariance import GridCovariance, SiteCovariance
 from finefield.core.kernels import Kernel, distances
 from finefield.core.kriging import cholesky
 from finefield.core.observations import Window, inside
+from finefield.core.threads import side_by_side
 
 STATIONS = {"cpu": 128, "cuda": 2048}  # that a patch is conditioned on
 BLOCKS_AT_ONCE = {"cpu": 32, "cuda": 256}
@@ -35,21 +36,23 @@ def posterior_variance(
 ) -> Tensor:
     """(y, x) on a window of the whole grid that lies in the prior's. `noise` is R's diagonal."""
     variance = prior.amplitudes.new_empty(prior.amplitudes.shape[1:])
-    for patch, block, near in _patches(stations, window):
+
+    def fill(patch: Window, block: int, near: Tensor) -> None:
         own = stations.take(near)
-        factor = cholesky(own.between(own), noise[near])
-        identity = torch.eye(len(near)).to(factor)
-        whitening = torch.linalg.solve_triangular(factor, identity, upper=False).float()
-        part = relative(patch, prior.window)
-        variance[part] = _on_patch(prior.amplitudes[:, *part], patch, block, own, whitening)
-        # An exact station leaves less variance in its cell than the modes miss.
         observed = prior.at(own.cells[inside(own.cells, patch)])
-        explained = torch.linalg.solve_triangular(
-            factor, own.between(observed).double(), upper=False
-        )
-        exact = observed.amplitudes.square().sum(0) - explained.square().sum(0).float()
+        among, shared = own.between(own.joined(observed)).tensor_split([len(near)], 1)
+        factor = cholesky(among, noise[near])
+        identity = torch.eye(len(near), dtype=factor.dtype, device=factor.device)
+        whitening = torch.linalg.solve_triangular(factor, identity, upper=False)
+        part = relative(patch, prior.window)
+        variance[part] = _on_patch(prior.amplitudes[:, *part], patch, block, own, whitening.float())
+        # An exact station leaves less variance in its cell than the modes miss.
+        explained = (whitening @ shared.double()).square().sum(0).float()
         at = tuple((observed.cells - own.cells.new_tensor([a.start for a in prior.window])).T)
-        variance[at] = variance[at].minimum(exact)
+        variance[at] = variance[at].minimum(observed.amplitudes.square().sum(0) - explained)
+
+    patches = list(_patches(stations, window))
+    list(side_by_side(lambda patch: fill(*patch), patches, variance.device))
     return variance[relative(window, prior.window)].clamp_(min=0)
 
 
@@ -95,7 +98,10 @@ def _on_patch(
     parts = zip(
         blocks.flatten(1, 2).split(size, 1), torch.cartesian_prod(*starts).split(size), strict=True
     )
-    found = torch.cat([_on_blocks(*part, side, stations, whitening) for part in parts])
+    each = side_by_side(
+        lambda part: _on_blocks(*part, side, stations, whitening), list(parts), maps.device
+    )
+    found = torch.cat([*each])
     whole = found.view(down, across, side, side).transpose(1, 2).reshape(padded.shape[1:])
     return whole[top : top + maps.shape[1], left : left + maps.shape[2]]
 
