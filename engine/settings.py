@@ -90,7 +90,7 @@ class Settings:
     obs_error: float | None = _option(
         None,
         "The standard deviation of a station's own error, in K or mm. Default: estimated for "
-        "temperature, and 0.5 for rain.",
+        "temperature, and for rain 0.8 at 1 mm, growing with the total.",
     )
     coarse_error: float | None = _option(
         None, "The coarse field's error, as a standard deviation: 0 is exact. Default: estimated."

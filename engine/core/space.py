@@ -49,6 +49,9 @@ SHALLOWEST = 0.15  # of DEPTH: a dry cell amid rain
 LEAST_SHARE = 0.5  # of a block's rain, before a member is scaled; chosen on the validation days
 # A dry gauge says only that the field is below zero there. It is put at least this deep.
 DRY_GAUGE, DRY_GAUGE_ERROR = -0.4, 0.15
+# A gauge's square root strays from its surroundings' by this many √mm, plus this share of itself.
+# Measured between Alpine gauges by benchmarks/gauge_error.py, for totals from 0.25 mm up.
+GAUGE_ERROR, GAUGE_ERROR_GROWTH, LEAST_ROOT = 0.38, 0.04, 0.5
 FADE_IN = 0.2  # in the model's space: members' rain fades in as the first guess rises to this
 DEEPEST, BISECTIONS = 4.0, 16  # the lowest prior mean, in deviations, and the rounds to find it
 
@@ -84,6 +87,13 @@ class Space:
         if not self.is_amount:
             return TRANSFORMS[self.transform].inverse(modelled)
         return TRANSFORMS[self.transform].inverse(modelled.relu()).clamp(max=1e9)  # sda may diverge
+
+    def usual_error(self, values: Tensor, otherwise: Tensor) -> Tensor:
+        """Of readings whose error is not stated, in their units: a gauge's grows with its total."""
+        if not self.is_amount:
+            return otherwise
+        root = values.relu().sqrt().clamp(min=LEAST_ROOT)
+        return 2 * root * (GAUGE_ERROR + GAUGE_ERROR_GROWTH * root)
 
     def observations(self, seen: Observations, prior: Tensor) -> Observations:
         """Transform observations and their errors into this space. `prior` is the mean at each."""

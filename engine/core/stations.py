@@ -129,7 +129,8 @@ class Stations:
     @cached_property
     def modelled(self) -> Observations:
         """The readings in the model's space, with the stated errors or else the usual ones."""
-        errors = self.errors.where(self.errors.isfinite(), self.sites.noise)
+        usual = self.config.space.usual_error(self.values, self.sites.noise)
+        errors = self.errors.where(self.errors.isfinite(), usual)
         readings = Observations(self.covariance.cells, self.values, errors**2)
         return self.config.space.observations(readings, self.sites.mean)
 
