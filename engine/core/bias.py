@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from finefield.core.case import Case
@@ -82,17 +83,43 @@ class Bias:
         ranks = torch.tensor([term.rank for term in sites.terms])
         return (self.total[:-1, None] - removed).sqrt_().repeat_interleave(ranks, 0)
 
-    def at(self, sites: Sites) -> tuple[Tensor, Tensor]:
-        """(site,) each: the bias at the sites' own heights, and the factor on their own errors."""
-        shifts, factors = [], []
-        for part in torch.arange(len(sites)).split(GROUPS_AT_ONCE):
-            cells, maps = sites.cells[:, part].T.cpu(), sites.amplitudes[:, part].cpu()
-            shift = self.weights @ self.sites.between(SiteCovariance(self.sites.terms, maps, cells))
-            same = (cells[:, None] == self.sites.cells).all(-1)
-            same &= (sites.height[part, None].cpu() - self.height).abs() < SAME_HEIGHT
-            shifts.append(shift + same.float() @ self.own / same.sum(1).clamp(min=1))
-            factors.append((self.total[-1] - same.any(1) * self.explained[-1]).sqrt())
-        return torch.cat(shifts).to(sites.mean), torch.cat(factors).to(sites.mean)
+    def _kriged(self, sites: Sites) -> Tensor:
+        """(site,): what the air has at them."""
+        parts = (
+            sites.amplitudes.cpu().split(GROUPS_AT_ONCE, 1),
+            sites.cells.T.cpu().split(GROUPS_AT_ONCE),
+        )
+        wanted = (SiteCovariance(self.sites.terms, *part) for part in zip(*parts, strict=True))
+        return torch.cat([self.weights @ self.sites.between(part) for part in wanted]).to(
+            sites.mean
+        )
+
+    def _own(self, sites: Sites) -> tuple[Tensor, Tensor]:
+        """(site,) each: a thermometer's own bias, and the factor on its own error."""
+        stations = KDTree(torch.column_stack([self.sites.cells, self.height / SAME_HEIGHT]).numpy())
+        places = torch.column_stack([sites.cells.T, sites.height / SAME_HEIGHT]).cpu().numpy()
+        apart, station = map(torch.from_numpy, stations.query(places))
+        is_same = apart < 1
+        factor = (self.total[-1] - is_same * self.explained[-1]).sqrt()
+        return (self.own[station] * is_same).to(sites.mean), factor.to(sites.mean)
+
+    def applied(self, sites: Sites, cells: Sites) -> Sites:
+        """`cells` are the same sites at their cells' own heights."""
+        own, factor = self._own(sites)
+        bias = self._kriged(sites) + own
+        return replace(
+            sites,
+            mean=sites.mean + bias,
+            shift=sites.shift + bias - self._kriged(cells),
+            amplitudes=sites.amplitudes * self.gains(sites.cells.T).to(sites.mean),
+            noise=sites.noise * factor,
+        )
+
+    def undone(self, sites: Sites) -> Sites:
+        """With the mean and the variances that they had before, as leave-one-out scores need."""
+        gains, (own, factor) = self.gains(sites.cells.T).to(sites.mean), self._own(sites)
+        sites = replace(sites, amplitudes=sites.amplitudes / gains, noise=sites.noise / factor)
+        return replace(sites, mean=sites.mean - self._kriged(sites) - own)
 
 
 def _nearness(covariance: SiteCovariance, cells: Tensor, others: Tensor) -> Tensor:
@@ -140,15 +167,8 @@ class CorrectedCase(Case):
         sites = self.plain.sites(cells, elevations, window)
         if not sites:
             return sites
-        bias, factor = self.bias.at(sites)
-        local = sites.cells - sites.cells.new_tensor(self.origin)[:, None]
-        return replace(
-            sites,
-            mean=sites.mean + bias,
-            shift=sites.mean + bias - self.mean[*local],
-            amplitudes=sites.amplitudes * self.bias.gains(sites.cells.T).to(self.device),
-            noise=sites.noise * factor,
-        )
+        unknown = torch.full_like(sites.height, torch.nan)
+        return self.bias.applied(sites, self.plain.sites(sites.cells.T, unknown, window))
 
 
 def _fields(case: Case) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from finefield.variables import TEMPERATURE
 
 # Of the noise of a day's minimum and maximum, by what the field represents. Measured on training
 # days by `benchmarks/extremes.py DATA constants`.
-CORRELATIONS = {"air": 0.1, "analysis": 0.1}
+CORRELATIONS = {"air": 0.25, "analysis": 0.12}
 
 
 def _only(names: Iterable[str], statistic: str) -> str | None:

@@ -53,11 +53,5 @@ class Correction:
         """Under the prior without the record, in which no station's own past predicts it."""
         if not stations or (bias := self._bias(stations.terms, step)) is None:
             return stations
-        sites = stations.sites
-        sites = replace(
-            sites, amplitudes=sites.amplitudes / bias.gains(sites.cells.T).to(sites.mean)
-        )
-        shift, factor = bias.at(sites)
-        sites = replace(sites, mean=sites.mean - shift, noise=sites.noise / factor)
-        plain = replace(stations, sites=sites, known_fit=None)
+        plain = replace(stations, sites=bias.undone(stations.sites), known_fit=None)
         return plain if stations.level is None else plain.levelled()
