@@ -41,7 +41,7 @@ class Answer(NamedTuple):
     outcome: Outcome
 
 
-def _lane(request: Request) -> Lane:
+def lane_of(request: Request) -> Lane:
     return "slow" if limits.is_slow(request.settings.method) else "ensemble"
 
 
@@ -141,7 +141,7 @@ class Service:
                     store.put(name, estimate)
             return Outcome.of(reference, task, estimate, complete=not quick)
 
-        return self.get(key, work, "quick" if quick or stored else _lane(request), ticket)
+        return self.get(key, work, "quick" if quick or stored else lane_of(request), ticket)
 
     def refine(self, request: Request, ticket: Ticket) -> Iterator[Answer]:
         """The closed form first, and the members when they are ready."""
@@ -217,7 +217,7 @@ class Service:
         return self.get(
             ("film", request),
             lambda progress: filmstrip(problem, request.settings, progress),
-            _lane(request),
+            lane_of(request),
             ticket,
         )
 

@@ -59,6 +59,7 @@ SCALES = {
     "contrast-height": Scale("A − B", "m", lambda _: (-1, 1), palette.DIVERGING),
     "influence": Scale("Influence", "%", lambda _: (-50, 50), palette.DIVERGING),
     "duration": Scale("Duration", "", lambda _: (0, 1), palette.PROBABILITY),
+    "range": Scale("Daily range", "difference", lambda _: (0, 1), palette.MAGNITUDE),
     "excess": Scale("Degree-days", "difference", lambda _: (0, 1), palette.MAGNITUDE),
 }
 # The scale of a difference of two maps, by their measure. Limits in K mean nothing in %.

@@ -105,13 +105,17 @@ def open_record(source: xr.Dataset | str | Path) -> xr.Dataset:
             raise InputError(f"Cannot read {label} as a record: {error}") from None
     with source:
         version = source.attrs.get("finefield_record_format")
-        if version is None or not {"error", "period_of_time", "amplitude"} <= source.keys():
+        if version is None:
             raise InputError(f"{label} is not a record of `finefield learn`.")
         if version != FORMAT_VERSION:
             raise InputError(
                 f"{label} is in record format {version}, and this release reads format "
                 f"{FORMAT_VERSION}. Upgrade Finefield."
             )
+        if not {"error", "period_of_time", "amplitude", "time", *PLACE} <= set(source.variables):
+            raise InputError(f"{label} lacks part of a record. Learn it again.")
+        if source["error"].ndim < 2 or not source["error"].size:
+            raise InputError(f"{label} must keep a dimension of times and one of stations.")
         return source.compute()
 
 
