@@ -1,6 +1,7 @@
 """`finefield adjust`: a climate model and a reference in, the model without its bias out."""
 
 import argparse
+import dataclasses
 import sys
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def years_of(arguments: argparse.Namespace) -> tuple[int, int] | None:
 def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_flags(parser, required=ROLES[:3], roles=ROLES)
     parser.add_argument("--quantity", choices=VARIABLES, default="temperature")
+    flags.add_statistic(parser)
     add_years(parser)
     flags.add_output_file(parser, "The NetCDF file to write, which is then given as --coarse.")
 
@@ -52,6 +54,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"{arguments.out} must end in .nc.")
     opened = inputs.open_inputs(arguments, VARIABLES[arguments.quantity])
     assert opened is not None
+    if arguments.statistic:
+        coarse = opened.coarse.assign_attrs(cell_methods=f"time: {arguments.statistic}")
+        opened = dataclasses.replace(opened, coarse=coarse)
     inputs.print_read_as(opened.read_as)
     with work_folder(arguments) as work:
         found = adjusted(arguments, opened, work)

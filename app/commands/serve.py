@@ -1,6 +1,7 @@
 """`finefield serve`: `panel serve app/`, on loopback unless it is opened to a room."""
 
 import argparse
+import dataclasses
 import re
 import socket
 import sys
@@ -11,7 +12,7 @@ from urllib.parse import urlsplit
 import psutil
 from tornado.ioloop import IOLoop
 
-from finefield.app.commands import inputs, own_files, station_flags
+from finefield.app.commands import inputs, own_files, served_impacts, station_flags, zone_flags
 from finefield.app.dashboard import hosting, launcher
 from finefield.errors import InputError
 
@@ -40,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cache", type=Path, metavar="FOLDER", help="For slow results. Default: the user's cache.")
     add("--result", type=Path, metavar="FILE", help="Browse what `finefield downscale` wrote.")
     own_files.add_flags(parser)
+    served_impacts.add_flags(parser)
 
 
 def room_names() -> list[str]:
@@ -52,11 +54,15 @@ def room_names() -> list[str]:
 
 def _prepare(arguments: argparse.Namespace) -> None:
     if arguments.result:
-        if arguments.coarse or arguments.terrain or arguments.stations:
+        if any(vars(arguments)[name] for name in ("coarse", "terrain", "stations", "zones")):
             raise InputError("--result shows a finished run by itself. Leave the other files out.")
         hosting.host_result(arguments.result)
         return
-    source = own_files.open_source(**vars(arguments))
+    source = dataclasses.replace(
+        own_files.open_source(**served_impacts.for_the_maps(arguments)),
+        projection=served_impacts.open_projection(arguments),
+        zones=zone_flags.read_zones(arguments) if arguments.zones else None,
+    )
     if not source.name:
         inputs.print_read_as(source.inputs.read_as)
     if source.stations:

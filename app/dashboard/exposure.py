@@ -10,6 +10,8 @@ import xarray as xr
 from finefield.app.dashboard.request import Request
 from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.service import Service
+from finefield.app.dashboard.sources import ServedData
+from finefield.data import times
 from finefield.data.lazy import derived
 from finefield.errors import InputError, Option
 from finefield.experiments.outcome import Outcome
@@ -38,6 +40,25 @@ class Exposure:
         return self.outcome.nbytes + sum(found.nbytes for found in self.found.values())
 
 
+def as_result(
+    source: ServedData,
+    days: list[int],
+    outcomes: list[Outcome],
+    maps: list[np.ndarray] | None = None,
+) -> xr.Dataset:
+    """The outcomes of some dates, as `downscale` would give them; or other `maps` of each."""
+    means = maps or [outcome.estimate.mean.numpy() for outcome in outcomes]
+    members = [m[None] for m in maps] if maps else [o.estimate.members.numpy() for o in outcomes]
+    timeline, ground = source.times(days), source.terrain[outcomes[0].reference.window]
+    statistic = f"time: {times.statistic_of(timeline)}"
+    ground = ground.assign_attrs(units=source.variable.units, cell_methods=statistic)
+    mean = derived(lambda step, cells: means[step][cells], ground, timeline, ground)
+    mean = mean if "time" in mean.dims else mean.expand_dims("time")
+    ensemble = ("time", "member", *ground.dims), np.stack(members), mean.attrs
+    diverged = any(outcome.estimate.diverged for outcome in outcomes)
+    return xr.Dataset({"posterior_mean": mean, "ensemble": ensemble, "diverged": diverged})
+
+
 def exposure(service: Service, hazard_request: HazardRequest, ticket: Ticket) -> Iterator[Exposure]:
     source, requests = service.source, hazard_request.requests
     service.check(requests[0], runs=len(requests))
@@ -51,19 +72,8 @@ def exposure(service: Service, hazard_request: HazardRequest, ticket: Ticket) ->
     if hazard_request.heat_index and source.humidity is not None:
         options["humidity"] = source.humidity.isel(time=days, missing_dims="ignore")
 
-    def as_result(means: list[np.ndarray], members: list[np.ndarray]) -> xr.Dataset:
-        ground = source.terrain[first.window].assign_attrs(units=source.variable.units)
-        mean = derived(lambda step, cells: means[step][cells], ground, source.times(days), ground)
-        mean = mean if "time" in mean.dims else mean.expand_dims("time")
-        ensemble = ("time", "member", *ground.dims), np.stack(members), mean.attrs
-        diverged = any(outcome.estimate.diverged for outcome in outcomes)
-        return xr.Dataset({"posterior_mean": mean, "ensemble": ensemble, "diverged": diverged})
-
     def work(_: Progress) -> Exposure:
-        result = as_result(
-            [outcome.estimate.mean.numpy() for outcome in outcomes],
-            [outcome.estimate.members.numpy() for outcome in outcomes],
-        )
+        result = as_result(source, days, outcomes)
         threshold: Any = hazard_request.threshold
         if hazard_request.local:
             found = hazard(result, percentile=threshold, archive=source.archive, **options)
@@ -79,7 +89,7 @@ def exposure(service: Service, hazard_request: HazardRequest, ticket: Ticket) ->
             others["Truth"] = truths
         hazards = {"Members": found}
         for name, maps in others.items():
-            hazards[name] = hazard(as_result(maps, [m[None] for m in maps]), threshold, **options)
+            hazards[name] = hazard(as_result(source, days, outcomes, maps), threshold, **options)
         warnings = (outcome.estimate.warning for outcome in outcomes)
         return Exposure(hazard_request, outcomes[0], hazards, next(filter(None, warnings), ""))
 

@@ -21,7 +21,11 @@ from finefield.app.plots.theme import plot_theme
 # Each tab's module in `views`, and its class. Some take a second to import.
 GROUPS = {
     "Explore": {"Maps": "maps:MapsView", "Compare": "compare:CompareView", "Cell": "cell:CellView"},
-    "Impacts": {"Hazard": "hazard:HazardView", "Projections": "projections:ProjectionsView"},
+    "Impacts": {
+        "Hazard": "hazard:HazardView",
+        "Zones": "zones:ZonesView",
+        "Projections": "projections:ProjectionsView",
+    },
     "Skill": {
         "Scores and spectra": "scores:ScoresView",
         "Calibration": "calibration:CalibrationView",

@@ -7,6 +7,7 @@ from typing import Any
 
 import xarray as xr
 
+from finefield.app.dashboard.projection import SAMPLE, ServedProjection
 from finefield.app.dashboard.scenes import SCENES, Lesson
 from finefield.app.plots.geography import Chart
 from finefield.app.plots.layers import overview
@@ -20,6 +21,7 @@ from finefield.experiments.trial import Table
 from finefield.methods import METHODS
 from finefield.settings import Cells, Region
 from finefield.variables import Variable
+from finefield.zones.reading import Zones
 
 CODE = "model, data = finefield.load_model({model!r}), finefield.load_sample({variable!r})"
 SAMPLES: dict[str, dict[str, Any]] = {
@@ -74,6 +76,8 @@ class ServedData:
     stations: Table | None = None
     population: xr.DataArray | None = None  # people per cell
     humidity: xr.DataArray | None = None
+    projection: ServedProjection = SAMPLE
+    zones: Zones | None = None
     scenes: dict[str, Lesson] = field(default_factory=dict)
 
     @property

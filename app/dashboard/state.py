@@ -8,6 +8,7 @@ import panel as pn
 import param
 
 from finefield.app.dashboard import limits
+from finefield.app.dashboard.index_menu import index_menu
 from finefield.app.dashboard.request import SAMPLER_OPTIONS, Request
 from finefield.app.dashboard.sources import ServedData
 from finefield.app.plots.layers import LAYERS, Display
@@ -15,7 +16,6 @@ from finefield.experiments.sweep import AXES, SCORES
 from finefield.experiments.trial import Edits, Network, Table
 from finefield.methods import METHODS
 from finefield.methods.sda import SCHEMES
-from finefield.projections.sample import PERIODS, SCENARIOS
 from finefield.settings import SCHEDULES, Settings
 
 DENSITIES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
@@ -230,17 +230,13 @@ class State(Choices):
         default="sda",
     )
     scenario = choice(
-        list(SCENARIOS), "Scenario", "A1B has high emissions, and E1 strong mitigation."
+        [""], "Scenario", "The run to downscale. A1B has high emissions, and E1 strong mitigation."
     )
     projected = choice(
-        [period.name for period in PERIODS[1:]],
-        "Period",
-        f"The years that the maps compare with {PERIODS[0].name}.",
-        default=PERIODS[-1].name,
+        [""], "Period", "The years, or the level of global warming, to compare with the reference."
     )
-    diagnostic = choice(
-        ["Change signal", "Hottest year", "Mean correction"], "Maps", "What the three maps show."
-    )
+    diagnostic = choice([""], "Maps", "What the three maps show.")
+    index = choice([""], "Quantity", "Each date's mean, or one of xclim's indices of the period.")
     whole_period = choice(
         {"This date": False, "The period": True}, "Dates", "What the ensemble's files hold."
     )
@@ -262,12 +258,16 @@ class State(Choices):
         self.set_dates(source.dates)
         available = {"From the file": source.stations, "Synthetic": source.has_truth}
         kinds = [kind for kind, present in available.items() if present] or ["None"]
-        objects = {
+        objects: dict[str, Any] = {
             "variable": list(variables or [source.name]),
             "region": [*source.regions, DRAWN],
             "stations": [*kinds, "Uploaded"],
             "tab": list(tabs),
             "scene": ["", *source.scenes],
+            "scenario": list(source.projection.scenarios),
+            "projected": source.projection.choices,
+            "diagnostic": source.projection.diagnostics,
+            "index": index_menu(source),
         }
         for name, choices in objects.items():
             self.param[name].objects = choices
@@ -283,6 +283,7 @@ class State(Choices):
         self.param.span.bounds = 1, min(len(source.dates), limits.MOST_DATES)
         self.param.update(
             day=source.opening_day,
+            projected=source.projection.opening_choice,
             method=self.method if source.downscaler.model.config.has_background else "sda",
             add_noise=not source.variable.accumulates,  # it would turn dry gauges wet
             box=source.regions[self.region],

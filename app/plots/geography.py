@@ -149,7 +149,7 @@ class Chart:
         found[found] = np.abs(near(lon[found], middle) - middle) < reach
         return found
 
-    def _placed(self, lon: np.ndarray, lat: np.ndarray) -> Lines:
+    def placed(self, lon: np.ndarray, lat: np.ndarray) -> Lines:
         """Longitudes and latitudes as this chart's coordinates."""
         if self.in_degrees:
             return {"x": near(lon, float(self.x.mean())), "y": lat}
@@ -159,7 +159,7 @@ class Chart:
     @functools.cached_property
     def _outlines(self) -> Lines:
         lon, lat = atlas.outlines()
-        return self._placed(*_lines(lon, lat, self._around(lon, lat, 0.25)).values())
+        return self.placed(*_lines(lon, lat, self._around(lon, lat, 0.25)).values())
 
     def outlines(self, extent: Extent, pixels: int = 2000) -> Lines:
         """Coasts and borders in and around an extent, thinned to what `pixels` can show."""
@@ -174,7 +174,7 @@ class Chart:
         """Those on the grid, the most populous first: name, area, x and y."""
         towns = atlas.towns()
         towns = towns[self._around(towns["lon"].to_numpy(), towns["lat"].to_numpy(), 0.1)]
-        placed = self._placed(towns["lon"].to_numpy(), towns["lat"].to_numpy())
+        placed = self.placed(towns["lon"].to_numpy(), towns["lat"].to_numpy())
         towns = towns[["name", "area"]].assign(**placed)
         left, bottom, right, top = self.extent(self.whole)
         return towns[towns["x"].between(left, right) & towns["y"].between(bottom, top)]

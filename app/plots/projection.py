@@ -29,6 +29,7 @@ def _chart(lon: np.ndarray, lat: np.ndarray) -> Chart:
 class ProjectionFigures:
     assessment: Assessment
     fahrenheit: bool = False
+    prefix: str = ""  # of every map's title
 
     @property
     def colours(self) -> dict[str, str]:
@@ -66,7 +67,7 @@ class ProjectionFigures:
             colouring = palette.spanning(shown, colours, self._units("value"))
         chart = _chart(self.assessment.lon, self.assessment.lat)
         return [
-            field_map(chart, values, title, colouring)
+            field_map(chart, values, self.prefix + title, colouring)
             for title, values in zip(fields, shown, strict=True)
         ]
 

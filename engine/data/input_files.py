@@ -31,6 +31,7 @@ ROLES = {
     "truth": Role(OWN, "Fine fields, to score against or to train on."),
     "climatology": Role(OWN, "The usual fine field: one map, 12 months, or one per time."),
     "archive": Role(OWN, "Fine fields of other dates, to build a climatology from."),
+    "projection": Role(OWN, "A climate model's run, for the dashboard's Projections tab."),
     "reference": Role(OWN, "A fine archive, or a result, against which to adjust a model's bias."),
     "land": Role("land", "1 on land and 0 at sea, which is left out."),
     "coarse_terrain": Role("height", "The coarse model's own orography or geopotential."),
@@ -40,7 +41,8 @@ ROLES = {
     "humidity": Role("humidity", "Relative humidity at the same times, for the heat index."),
 }
 HAZARD_ROLES = ("population", "humidity")
-APART = ("reference", *HAZARD_ROLES)  # those that are no part of `Inputs`
+PROJECTION_ROLES = ("projection", "reference")
+APART = (*PROJECTION_ROLES, *HAZARD_ROLES)  # those that are no part of `Inputs`
 DOWNSCALING_ROLES = tuple(role for role in ROLES if role not in ("truth", *APART))
 
 
@@ -83,7 +85,7 @@ def open_inputs(
     observations: pd.DataFrame | None = None,
     settings: Settings | None = None,
 ) -> Inputs:
-    """`matched`, from files. Those that only hazards or bias adjustment need are left out."""
+    """`matched`, from files. Those that only hazards or projections need are left out."""
     needed = {role: file for role, file in files.items() if role not in APART}
     return matched(open_files(needed, variable), variable, preparation, observations, settings)
 

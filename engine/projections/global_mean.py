@@ -9,7 +9,7 @@ import xarray as xr
 
 from finefield.data.tables.cells import numbers
 from finefield.data.tables.headings import patterns, stated_units
-from finefield.data.tables.sheet import listed, read_sheet
+from finefield.data.tables.sheet import Upload, listed, read_sheet
 from finefield.data.units import convert
 from finefield.errors import InputError, Option
 from finefield.variables import TEMPERATURE
@@ -22,7 +22,7 @@ def _select(choice: str) -> Option:
     return Option("select", "global_mean", choice)
 
 
-def _from_table(path: Path, choices: Choices) -> tuple[pd.Series, str | None]:
+def _from_table(path: Path | Upload, choices: Choices) -> tuple[pd.Series, str | None]:
     sheet = read_sheet(path, patterns(TEMPERATURE), {})
     years = sheet.find("year")
     skipped = ("", None if years is None else years.name)
@@ -31,7 +31,7 @@ def _from_table(path: Path, choices: Choices) -> tuple[pd.Series, str | None]:
         others = sheet.called(choices["column"][0])
     if years is None or len(others) != 1:
         raise InputError(
-            f"{path} must have a column called year and one of values, or ",
+            f"{sheet.label} must have a column called year and one of values, or ",
             _select("column=HEADING"),
             f". It has {listed(sheet.headings)}.",
         )
@@ -82,11 +82,14 @@ def _from_netcdf(path: Path, choices: Choices) -> tuple[pd.Series, str | None]:
 
 
 def read_global_mean(
-    path: Path, units: str | None = None, choices: Choices | None = None
+    source: Path | Upload, units: str | None = None, choices: Choices | None = None
 ) -> pd.Series:
     """Annual means in degC, indexed by year. A year that lacks some of its months is left out."""
-    read = _from_netcdf if path.suffix.lower() in (".nc", ".nc4") else _from_table
-    series, stated = read(path, choices or {})
+    if isinstance(source, Path) and source.suffix.lower() in (".nc", ".nc4"):
+        series, stated = _from_netcdf(source, choices or {})
+    else:
+        series, stated = _from_table(source, choices or {})
+    path = source if isinstance(source, Path) else source.name
     if not (units or stated):
         raise InputError(
             f"{path} states no units. Pass ", Option("units", "global_mean"), ": K, degC or degF."

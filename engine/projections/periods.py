@@ -37,6 +37,18 @@ class Period:
     def years(self) -> str:
         return f"{self.first}–{self.last}"
 
+    @property
+    def description(self) -> str:
+        """Such as "+2 K (2031–2050)", or "now (2001–2020, +0.8 K)"."""
+        facts = [] if self.years == self.name else [self.years]
+        if self.warming is not None and not self.name.endswith(" K"):
+            facts.append(f"{self.warming:+.1f} K")
+        return f"{self.name} ({', '.join(facts)})" if facts else self.name
+
+
+def level_name(level: float) -> str:
+    return f"{level:+g} K"
+
 
 def parse_years(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"\s*(\d{1,4})\s*[-–]\s*(\d{1,4})\s*", text)
@@ -67,7 +79,7 @@ def at_level(anomalies: pd.Series, level: float) -> Period:
             f"its most is {running.max():+.2f} K. Choose a lower level."
         )
     last = int((running >= level).idxmax())
-    return Period(f"{level:+g} K", last - WINDOW + 1, last, float(running[last]))
+    return Period(level_name(level), last - WINDOW + 1, last, float(running[last]))
 
 
 def with_warming(period: Period, anomalies: pd.Series) -> Period:

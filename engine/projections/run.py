@@ -38,7 +38,7 @@ SAVE_EVERY = 10.0  # seconds
 STEP_NAMES = {"hour": (1, 1), "day": (24, 24), "month": (28 * 24, 31 * 24), "year": (8640, 8784)}
 
 
-def _step_name(coarse: xr.DataArray) -> str:
+def step_name(coarse: xr.DataArray) -> str:
     seconds = coarse["period"].values.min() if "period" in coarse.coords else times.step_of(coarse)
     hours = (seconds or 0) / times.HOUR
     return next((name for name, (low, high) in STEP_NAMES.items() if low <= hours <= high), "step")
@@ -96,7 +96,7 @@ def check_members(members: Sequence[Inputs], periods: Sequence[Period], every: i
     """Refuse what cannot be compared, before any of it has taken its hours."""
     for inputs in members:
         steps_of(periods, inputs.coarse, every)
-    kinds = {(_step_name(one.coarse), times.statistic_of(one.coarse)) for one in members}
+    kinds = {(step_name(one.coarse), times.statistic_of(one.coarse)) for one in members}
     if len(kinds) > 1:
         found = " and ".join(f"each {step}'s {statistic}" for step, statistic in sorted(kinds))
         raise InputError(f"The coarse members hold {found}. Give them all the same.")
@@ -139,7 +139,7 @@ def project(
         own.variable,
         settings,
         downscaler.fingerprint,
-        _step_name(own.coarse),
+        step_name(own.coarse),
         *own.grid.lonlat(job.domain.region),
         pooled[periods[0]].area,
         pooled,

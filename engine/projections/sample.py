@@ -12,7 +12,7 @@ PERIODS = tuple(
     Period(f"{first}–{first + 19}", first, first + 19) for first in range(2001, 2062, 20)
 )
 NOTE = (
-    "The sample is a Met Office projection of annual means, without bias correction, taken from "
+    "The sample is a Met Office projection of annual means, taken from "
     "about 150 km to 6 km. A1B is a scenario of high emissions, and E1 one of strong mitigation."
 )
 

@@ -16,6 +16,7 @@ from finefield.extras import impact_library
 from finefield.zones.formats import LONLAT, read_features
 
 MOST_ZONES = 100_000
+MOST_POINTS = 50_000_000  # on all outlines
 EDGE_DEGREES = 0.01  # an edge this short is straight in any projection, to about a metre
 # Headings of names, from the surest to the least sure. Of NAME_0 to NAME_3, the last is the zone's.
 NAME_HEADINGS = ("name|zone", "nom|nombre|naam|nome|label", r".*name.*|.*nm", r".*id|.*code")
@@ -107,9 +108,17 @@ def _in_degrees(shapes: np.ndarray, crs: str | None, label: str) -> tuple[np.nda
     if system.is_projected:
         edge = 1000 * EARTH_RADIUS * np.radians(EDGE_DEGREES)
         edge /= system.axis_info[0].unit_conversion_factor
-        shapes = shapely.segmentize(shapes, np.fmax(edge, shapely.length(shapes) / 10_000))
+        shapes = shapely.segmentize(shapes, max(edge, np.nansum(shapely.length(shapes)) / 1e6))
     moved = np.array([shapely.transform(shape, degrees) for shape in shapes], object)
     return _valid(moved), system.name
+
+
+def _check_detail(points: float, most: int, label: str) -> None:
+    if points > most:
+        raise InputError(
+            f"The outlines of {label} take {points:,.0f} points, and the limit is {most:,}. Keep "
+            "only the zones that you need, or simplify them."
+        )
 
 
 def read_zones(
@@ -134,7 +143,10 @@ def read_zones(
     label, features = source.name, read_features(source, layer)
     if (count := len(features.shapes)) > MOST_ZONES:
         raise InputError(f"{label} has {count:,} features, and the limit is {MOST_ZONES:,}.")
+    most = MOST_POINTS // 20 if isinstance(source, Upload) else MOST_POINTS
+    _check_detail(shapely.get_num_coordinates(features.shapes).sum(), most, label)
     shapes, system = _in_degrees(features.shapes, crs or features.crs, label)
+    _check_detail(shapely.length(shapes).sum() / EDGE_DEGREES, most, label)
     if shapely.is_empty(shapes).all():
         raise InputError(f"{label} has no polygons. Points and lines have no area to average.")
     numbers = pd.Series(range(1, count + 1)).astype(str)

@@ -22,7 +22,7 @@ from finefield.app.dashboard.views.uploader import Uploader
 from finefield.app.dashboard.views.widgets import explained, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.dashboard.workspace import Workspace, named_workspace
-from finefield.data.input_files import ROLES
+from finefield.data.input_files import PROJECTION_ROLES, ROLES
 from finefield.data.tables import Upload
 from finefield.errors import InputError, Option
 from finefield.variables import VARIABLES, Variable
@@ -166,7 +166,7 @@ class OwnDataView(Tab):
     def _roles(self, asked: list[Option]) -> list[str]:
         """The main inputs, and any other that has a file or that a message names."""
         named = {word for o in (*asked, *self.workspace.answers) for word in (o.name, o.input)}
-        others = (role for role in ROLES if role not in MAIN)
+        others = (role for role in ROLES if role not in (*MAIN, *PROJECTION_ROLES))
         return [*MAIN, *(role for role in others if self.more.value or role in named)]
 
     def _answers(self) -> dict[Option, Any] | None:

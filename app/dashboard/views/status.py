@@ -8,6 +8,7 @@ import panel as pn
 
 from finefield.app.dashboard.caption import Caption
 from finefield.app.dashboard.follower import Follower
+from finefield.app.dashboard.index_menu import ZONE_FACTS
 from finefield.app.dashboard.state import State
 from finefield.app.dashboard.views.facts import label_of
 from finefield.app.dashboard.visit import Visit
@@ -62,6 +63,8 @@ def worded(error: InputError, state: State) -> str:
     def spell(option: Option) -> str:
         if option.input == "stations" and state.stations == "Uploaded":
             label = label_of(option.name)
+        elif option.input == "zones":
+            label = ZONE_FACTS[option.name][0]
         elif not option.input and option.name in CONTROLS:
             label = str(state.param[option.name].label)
         else:
