@@ -1,5 +1,6 @@
 """Loading a model, and downscaling with it from Python."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
@@ -13,11 +14,13 @@ from finefield.data.extreme_inputs import arguments_for
 from finefield.data.grid_file import GridFile
 from finefield.data.input_files import DOWNSCALING_ROLES, OWN, ROLES, matched
 from finefield.data.inputs import Inputs
+from finefield.data.members import members_of
 from finefield.data.reading import expand, from_dataset, open_grid
 from finefield.data.record_file import open_record
 from finefield.data.tables import read_points, read_stations
 from finefield.errors import InputError
-from finefield.progress import Progress, no_progress
+from finefield.progress import Progress, no_progress, part_of
+from finefield.runs import pooling
 from finefield.runs.extremes import both_in_memory
 from finefield.runs.job import Job, LoadedModel
 from finefield.runs.learning import learn
@@ -25,6 +28,7 @@ from finefield.runs.memory import in_memory
 from finefield.runs.tiling.layout import TILE
 from finefield.settings import Preparation, Region, Settings
 from finefield.variables import Variable
+from finefield.zones.reading import Zones, read_zones
 
 Field = xr.DataArray | xr.Dataset | str | Path | list[str | Path]
 
@@ -197,6 +201,55 @@ class Downscaler(LoadedModel):
         return both_in_memory(
             jobs, lambda name, report: in_memory(jobs[name], tables[name], report), progress
         )
+
+    def downscale_ensemble(
+        self,
+        coarse: Mapping[str, Field] | Field,
+        terrain: Field,
+        coarse_members: str | None = None,
+        *,
+        progress: Progress = no_progress,
+        **options: Any,
+    ) -> xr.Dataset:
+        """Each member of a coarse ensemble downscaled, and pooled: their spread adds to ours.
+
+        The coordinate `coarse_member` says where each member came from, and `coarse_spread` is
+        the coarse members' part of `spread`.
+
+        Args:
+            coarse: each member's field by its name, or one field that holds them all.
+            coarse_members: the dimension of that one field along which the members lie.
+            options: as for `downscale`. `members` are drawn for each coarse member.
+        """
+        jobs = {}
+        for number, (label, field) in enumerate(members_of(coarse, coarse_members).items()):
+            if isinstance(field, GridFile):
+                field = open_grid(field, self.model.variable.name, "coarse")
+            job, table = self._job(coarse=field, terrain=terrain, **options)
+            jobs[label] = pooling.member_job(job, number)
+        pooling.check_poolable(jobs, in_memory=True)
+        results = [
+            in_memory(job, table, part_of(progress, number / len(jobs), 1 / len(jobs)))
+            for number, job in enumerate(jobs.values())
+        ]
+        return pooling.pooled(list(jobs), results)
+
+    def downscale_zones(
+        self,
+        coarse: Field | None,
+        terrain: Field,
+        zones: Zones | str | Path,
+        *,
+        progress: Progress = no_progress,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """The `zone_table` of what `downscale` would give, without ever holding its maps."""
+        from finefield.zones.run import zones_only  # Zarr and Dask are slow to import
+
+        zones = zones if isinstance(zones, Zones) else read_zones(zones)
+        job, table = self._job(coarse=coarse, terrain=terrain, **options)
+        with tempfile.TemporaryDirectory(prefix="finefield-") as folder:
+            return zones_only(job, zones, table, Path(folder), progress)[0]
 
     def _job(
         self,

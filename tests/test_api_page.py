@@ -29,7 +29,9 @@ def entry(name, thing):
 
 def page():
     public = {name: getattr(finefield, name) for name in finefield.__all__}
-    public["Downscaler.downscale"] = finefield.Downscaler.downscale
+    for name in vars(finefield.Downscaler):
+        if name.startswith(("downscale", "learn")):
+            public[f"Downscaler.{name}"] = getattr(finefield.Downscaler, name)
     return "\n".join([INTRODUCTION, *(entry(name, public[name]) for name in sorted(public))])
 
 

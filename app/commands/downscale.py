@@ -169,8 +169,7 @@ def _to_table(
     with work_folder(arguments) as work:
         table, result = zones_only(job, zones, stations, work, progress)
         write_table(table, arguments.out, overwrite=arguments.overwrite)
-    notes = [*result.attrs["notes"].splitlines(), *table.attrs["notes"]]
-    return result.assign_attrs(notes="\n".join(notes))
+    return result.assign_attrs(notes="\n".join(table.attrs["notes"]))
 
 
 def print_scores(result: xr.Dataset, units: str) -> None:
@@ -184,8 +183,6 @@ def print_scores(result: xr.Dataset, units: str) -> None:
 def run(arguments: argparse.Namespace) -> None:
     inputs.check_apart(arguments.out, arguments)
     points_path = points_path_of(arguments)
-    if arguments.only and arguments.zones:
-        raise InputError("--zones needs the members, and keeps no maps anyway. Leave out --only.")
     job, stations = open_job(arguments, arguments.only)
     if points_path and arguments.overwrite and is_store(arguments.out):
         points_path.unlink(missing_ok=True)  # with the old store, so that a rerun can resume

@@ -2,9 +2,7 @@
 
 import argparse
 import functools
-import math
 import sys
-from dataclasses import replace
 
 from finefield.app.commands import downscale, inputs
 from finefield.app.commands.progress import progress_bar
@@ -34,10 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
     for number, (label, own) in enumerate(members.items()):
         own.out = merging.parts_of(out) / f"{number}.zarr"
         job, stations = downscale.open_job(own)
-        jobs[label] = replace(job, settings=pooling.of_member(job.settings, number), scores=False)
-    pooling.check_alike({label: job.inputs.coarse for label, job in jobs.items()})
-    if not downscale.is_store(out):
-        pooling.check_fits(len(jobs) * math.prod(job.shapes["ensemble"]))
+        jobs[label] = pooling.member_job(job, number)
+    pooling.check_poolable(jobs, in_memory=not downscale.is_store(out))
     results = []
     with progress_bar() as progress:
         for number, (label, job) in enumerate(jobs.items()):

@@ -1,8 +1,9 @@
 """The members of a coarse ensemble, each as a coarse field of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -24,7 +25,7 @@ def _counted[Member](members: Mapping[str, Member], count: int) -> Mapping[str, 
     return members
 
 
-def _labels(sources: list[xr.Dataset] | list[xr.DataArray], along: str) -> list[str]:
+def _labels(sources: Sequence[xr.Dataset | xr.DataArray], along: str) -> list[str]:
     for source in sources:
         if along in source.dims:
             return source[along].values.astype(str).tolist()
@@ -50,10 +51,15 @@ def member_files(coarse: GridFile, along: str) -> Mapping[str, GridFile]:
     return _counted(members, len(labels))
 
 
-def member_fields[Field: (xr.Dataset, xr.DataArray)](
-    coarse: Field, along: str
-) -> Mapping[str, Field]:
-    """The same, of a field that is open."""
+def members_of(coarse: Any, along: str | None) -> Mapping[str, Any]:
+    """From what Python is given: fields by name, or one field and its dimension."""
+    if isinstance(coarse, dict):
+        return _counted({str(label): field for label, field in coarse.items()}, len(coarse))
+    if along is None:
+        raise InputError("Give the members as a dict, or name ", Option("coarse_members"), ".")
+    if not isinstance(coarse, xr.Dataset | xr.DataArray):
+        paths = [coarse] if isinstance(coarse, str | Path) else coarse
+        return member_files(GridFile(tuple(map(Path, paths))), along)
     labels = _labels([coarse], along)
     members = {label: coarse.isel({along: index}, drop=True) for index, label in enumerate(labels)}
     return _counted(members, len(labels))

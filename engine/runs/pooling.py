@@ -1,5 +1,6 @@
 """The results of a coarse ensemble's members as one result, whose spread is theirs and ours."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -8,7 +9,8 @@ import xarray as xr
 
 from finefield.core.noise import seed_from
 from finefield.data import times
-from finefield.errors import InputError
+from finefield.errors import InputError, Option
+from finefield.runs.job import Job
 from finefield.runs.memory import MOST_VALUES
 from finefield.runs.result import FLAGS
 from finefield.settings import Settings
@@ -27,17 +29,21 @@ def is_pooled(result: xr.Dataset) -> bool:
     return "coarse_member" in result.coords
 
 
-def check_fits(values: int) -> None:
-    if 2 * values > MOST_VALUES:  # the parts, and the whole
+def member_job(job: Job, number: int) -> Job:
+    """Leave-one-out scores of one coarse member would not be those of the mixture."""
+    if job.only:
+        raise InputError("An ensemble pools its members. Leave out ", Option("only"), ".")
+    return replace(job, settings=of_member(job.settings, number), scores=False)
+
+
+def check_poolable(jobs: Mapping[str, Job], *, in_memory: bool) -> None:
+    values = sum(math.prod(job.shapes["ensemble"]) for job in jobs.values())
+    if in_memory and 2 * values > MOST_VALUES:  # the parts, and the whole
         raise InputError(
             f"The pooled members would hold {values:,} values, and the limit in memory is "
             f"{MOST_VALUES // 2:,}. `finefield ensemble` writes any size to a .zarr store."
         )
-
-
-def check_alike(members: Mapping[str, xr.DataArray]) -> None:
-    """Of the coarse fields, or of their results' means."""
-    (first, ours), *others = members.items()
+    (first, ours), *others = ((label, job.inputs.coarse) for label, job in jobs.items())
     for label, theirs in others:
         if times.statistic_of(ours) != times.statistic_of(theirs):
             raise InputError(f"The coarse members {first} and {label} hold different statistics.")

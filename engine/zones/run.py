@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from finefield.data import blocks
+from finefield.errors import InputError, Option
 from finefield.hazards.results import check_converged
 from finefield.progress import Progress, no_progress, part_of
 from finefield.runs.job import Job
@@ -32,6 +33,10 @@ def zones_only(
 
     Each date waits in the folder `work`, from which the same call resumes.
     """
+    if job.only:
+        raise InputError(
+            "Zones need the members, and keep no maps. Leave out ", Option("only"), "."
+        )
     members, steps, *shape = job.shapes["ensemble"]
     check_size(zones, steps, members)
     weights = Weights.of(zones, job.inputs.grid, job.domain.region)
@@ -56,4 +61,4 @@ def zones_only(
     variable = job.inputs.variable
     name = name_of(variable, job.domain.statistic(job.settings))
     rows = rows_of_means(zones, name, variable, job.domain.coarse, means)
-    return joined([rows]), result.drop_vars(list(job.shapes))
+    return joined([rows], result.attrs["notes"].splitlines()), result.drop_vars(list(job.shapes))

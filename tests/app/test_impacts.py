@@ -67,7 +67,8 @@ def test_zones_are_uploaded_tabulated_and_downloaded(small, folder):
 
 def test_a_served_projection_has_warming_levels_and_an_adjusted_run(arrive, folder):
     flags = "--projection model.nc --terrain terrain.nc --reference reference.nc --global-mean "
-    flags += "global.csv --zones zones.geojson --levels 2 3 9 --periods then=1991-2010 later=2071-2090 --every 2"
+    flags += "global.csv --zones zones.geojson --levels 2 3 9 "
+    flags += "--periods then=1991-2010 later=2071-2090 --every 2"
     words = [str(folder / word) if "." in word else word for word in flags.split()]
     with serving(folder, "finefield.app", "serve", *words) as server:
         visitor = arrive(server).open(wait=False, tab="Projections", diagnostic="Hottest year")
