@@ -56,6 +56,7 @@ def test_one_large_map_is_titled_truthfully_and_the_others_are_a_click_away(smal
     visitor.until("coarse", "plot.below.length == 1 && data.image.length")
     widths = [assert_fills_its_frame(visitor, name, 44.25) for name in ("coarse", "exceedance")]
     assert widths[0] == pytest.approx(widths[1], abs=1)
+    expect(visitor.page.locator(".large")).to_be_hidden()
 
 
 @pytest.mark.parametrize("size", [PHONE, TABLET])

@@ -43,10 +43,10 @@ STAGE = """:host {
 STACKED = f"@media {PHONE} {{ :host {{ min-height: 2100px }} }}"
 
 
-def _tiles(boxes: list[models.Column], css: str = "") -> models.Row:
+def _tiles(boxes: list[models.Column], most_columns: int, css: str = "") -> models.Row:
     """Five or six maps in as many columns as suit the shape of the room that they are given."""
     rules = [":host { container-type: size; flex-wrap: wrap }", css]
-    for least_aspect, columns in ((0, 1), (0.4, 2), (0.95, 3), (2.4, len(boxes))):
+    for least_aspect, columns in ((0, 1), (0.4, 2), (0.95, 3), (2.4, most_columns)):
         rules.append(f"""@container (aspect-ratio > {least_aspect}) {{ .bk-Column {{
           flex: none !important; width: {99.9 / columns}% !important;
           height: {99.9 / math.ceil(len(boxes) / columns)}cqh !important
@@ -58,7 +58,7 @@ class MapsView(Tab):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         state = self.state
-        self.layouts: dict[bool, tuple[MapSet, pn.pane.Bokeh]] = {}  # by whether it has six maps
+        self.layouts: dict[bool, tuple[MapSet, pn.Column]] = {}  # by whether it has six maps
         self.switch = button(
             "six-maps", "", "Show six maps of one size, or one large.", self._switch, width=80
         )
@@ -105,7 +105,7 @@ class MapsView(Tab):
 
     def _six(self) -> tuple[MapSet, models.Row]:
         maps = MapSet(self, (260, 250))
-        return maps, _tiles([maps.add(key).box for key in self.keys], STACKED)
+        return maps, _tiles([maps.add(key).box for key in self.keys], 3, STACKED)
 
     def _stage(self) -> tuple[MapSet, models.Row]:
         maps, (first, *others) = MapSet(self, (450, 570)), self.keys
@@ -114,7 +114,7 @@ class MapsView(Tab):
         for place, key in enumerate(others, start=1):
             thumbnail = maps.add_thumbnail(key)
             thumbnail.plot.on_event(events.Tap, partial(self._enlarge, place))
-        thumbnails = _tiles([each.box for each in maps.maps[1:]])
+        thumbnails = _tiles([each.box for each in maps.maps[1:]], 5)
         thumbnails.css_classes = ["thumbnails"]
         return maps, models.Row(large, thumbnails, stylesheets=[STAGE])
 
@@ -122,12 +122,14 @@ class MapsView(Tab):
         if six not in self.layouts:
             maps, row = self._six() if six else self._stage()
             row.sizing_mode = "stretch_both"
-            self.layouts[six] = maps, pn.pane.Bokeh(row, sizing_mode="stretch_both", margin=0)
+            pane = pn.pane.Bokeh(row, sizing_mode="stretch_both", margin=0)
+            # It is hidden through a holder, as its own style overrides Bokeh's way of hiding it.
+            self.layouts[six] = maps, pn.Column(pane, sizing_mode="stretch_both")
             self.page.append(self.layouts[six][1])
-        for kind, (maps, pane) in self.layouts.items():
-            pane.visible = maps.visible = kind == six
+        for kind, (maps, holder) in self.layouts.items():
+            holder.visible = maps.visible = kind == six
             for each, key in zip(maps.maps, self.keys, strict=True):
-                each.plot.name = key if pane.visible else ""
+                each.plot.name = key if holder.visible else ""
         self.switch.label = "One map" if six else "Six maps"
         return self.layouts[six][0]
 
