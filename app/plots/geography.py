@@ -166,7 +166,8 @@ class Chart:
         left, bottom, right, top = extent
         x, y = self._outlines.values()
         side = max(right - left, top - bottom)
-        around = (abs(x - (left + right) / 2) < side) & (abs(y - (bottom + top) / 2) < side)
+        reach = 0.75 * side
+        around = (abs(x - (left + right) / 2) < reach) & (abs(y - (bottom + top) / 2) < reach)
         return atlas.thinned(_lines(x, y, around), side / pixels)
 
     @functools.cached_property

@@ -80,7 +80,7 @@ class Shared:
             padding=(3, 1),
             border_radius=3,
         )
-        self.thin_outlines = self.outlines, models.Line(line_color=palette.OUTLINE, line_width=0.6)
+        self.rough_outlines = plots.source("x", "y")  # for thumbnails
         # A dark line in a pale casing shows on every colour, and in both themes.
         casing = models.Line(line_color="white", line_alpha=0.4, line_width=2.2)
         self.ground = {
@@ -149,7 +149,12 @@ class BareMap:
         )
 
     def _overlays(self, shared: Shared) -> dict[str, tuple]:
-        return {"outlines": shared.thin_outlines}
+        return {
+            "outlines": (
+                shared.rough_outlines,
+                models.Line(line_color=palette.OUTLINE, line_width=0.6),
+            )
+        }
 
     def show(self, picture: Picture, display: Display, raster: dict[str, list]) -> None:
         colours, low, high, units = picture.colouring(display)

@@ -7,10 +7,11 @@ import numpy as np
 from bokeh import events
 
 from finefield.app.dashboard.views import plots
-from finefield.app.dashboard.views.map_plot import BareMap, MapPlot, Shared
+from finefield.app.dashboard.views.map_plot import BareMap, MapPlot, Shared, Thumbnail
 from finefield.app.plots import atlas
 from finefield.app.plots.geography import Chart, Extent
 
+THUMBNAIL_PIXELS = 120  # to which their outlines are thinned
 ASPECTS = 0.5, 2.5  # a frame's width over its height; a narrower strip is shown with a margin
 
 
@@ -75,6 +76,8 @@ class Viewport:
         if view != self._outlined:
             self._outlined = view
             shared.outlines.data = self.chart.outlines(view, self._outline_pixels)
+            if any(isinstance(each, Thumbnail) for each in self._maps):
+                shared.rough_outlines.data = self.chart.outlines(view, THUMBNAIL_PIXELS)
         towns = self.chart.towns
         plots.send(
             shared.towns, atlas.labelled(towns if self.state.towns else towns[:0], view, self.frame)
