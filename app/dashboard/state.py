@@ -284,7 +284,7 @@ class State(Choices):
         self.param.update(
             day=source.opening_day,
             projected=source.projection.opening_choice,
-            method=self.method if source.downscaler.model.config.has_background else "sda",
+            method=source.downscaler.model.config.default_method,
             add_noise=not source.variable.accumulates,  # it would turn dry gauges wet
             box=source.regions[self.region],
             threshold=source.threshold,
