@@ -23,8 +23,12 @@ BOOKKEEPING = {"_has_compatible_shallow_copy_type", "__set__", "_parse_to"}
 READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__"}
 
 
+def _storage(tensor: Tensor) -> torch.UntypedStorage:
+    return (tensor.values() if tensor.is_sparse_csr else tensor).untyped_storage()
+
+
 def on_gpu(tensor: Tensor) -> bool:
-    return hasattr(tensor.untyped_storage(), "on_gpu")
+    return hasattr(_storage(tensor), "on_gpu")
 
 
 def _tensors(values: Any) -> list[Tensor]:
@@ -33,7 +37,7 @@ def _tensors(values: Any) -> list[Tensor]:
 
 def _marked(result: Any) -> Any:
     for tensor in _tensors(result):
-        tensor.untyped_storage().on_gpu = True
+        _storage(tensor).on_gpu = True
     return result
 
 

@@ -5,9 +5,10 @@ term is the nugget, whose kernel leaves each cell alone.
 """
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -124,7 +125,7 @@ class SiteCovariance(Covariance):
             else:
                 lattice = Lattice.covering(term.kernel, window, maps.device)
                 parts.append(_on_lattice(lattice, maps, self.cells))
-        return [*parts, _by_pairs(paired, tree)] if paired else parts
+        return [*parts, _by_pairs(paired, tree, self.cells.device)] if paired else parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,12 +200,34 @@ def _within_reach(window: Window, kernel: Kernel) -> Window:
     return rows, columns
 
 
+def _on_device(matrix: sparse.csr_array, device: torch.device) -> Tensor:
+    parts = (torch.from_numpy(a).to(device) for a in (matrix.indptr, matrix.indices, matrix.data))
+    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+    return torch.sparse_csr_tensor(*parts, matrix.shape, check_invariants=False)
+
+
+def _interpolation(lattice: Lattice, cells: Tensor) -> tuple[Operator, Operator]:
+    """From (rank, site) to the nodes, and back. Sparse matrices pay where sites share nodes."""
+    flat, weights = stencils = lattice.stencils(cells)
+    if (count := math.prod(lattice.shape)) > flat.numel():
+        return partial(lattice.from_cells, stencils=stencils), partial(
+            lattice.to_cells, stencils=stencils
+        )
+    starts = np.arange(0, flat.numel() + 1, flat.shape[1], np.int32)
+    entries = weights.flatten().cpu().numpy(), flat.flatten().int().cpu().numpy(), starts
+    matrix = sparse.csr_array(entries, (len(cells), count))
+    spread, sample = (_on_device(m, cells.device) for m in (matrix.T.tocsr(), matrix))
+    return (
+        lambda values: (spread @ values.T.contiguous()).T.reshape(-1, *lattice.shape),
+        lambda nodes: (sample @ nodes.flatten(1).T.contiguous()).T,
+    )
+
+
 def _on_lattice(lattice: Lattice, maps: Tensor, cells: Tensor) -> Operator:
-    stencils = lattice.stencils(cells)
+    to_nodes, to_sites = _interpolation(lattice, cells)
 
     def product(row: Tensor) -> Tensor:
-        nodes = lattice.convolve(lattice.from_cells(maps * row, stencils))
-        return (maps * lattice.to_cells(nodes, stencils)).sum(0)
+        return (maps * to_sites(lattice.convolve(to_nodes(maps * row)))).sum(0)
 
     def multiply(values: Tensor) -> Tensor:
         """Row by row, as a continent's lattice is large."""
@@ -213,19 +236,14 @@ def _on_lattice(lattice: Lattice, maps: Tensor, cells: Tensor) -> Operator:
     return multiply
 
 
-def _by_pairs(terms: list[tuple[Kernel, Tensor]], tree: KDTree) -> Operator:
+def _by_pairs(terms: list[tuple[Kernel, Tensor]], tree: KDTree, device: torch.device) -> Operator:
     pairs = tree.query_pairs(max(kernel.reach for kernel, _ in terms), output_type="ndarray")
     a, b = torch.from_numpy(pairs).T
     points = torch.tensor(tree.data, dtype=torch.float32)
     apart, entries = (points[a] - points[b]).norm(dim=1), torch.zeros(len(a))
     for kernel, maps in terms:
         entries += (maps[:, a] * maps[:, b]).sum(0) * kernel.correlation(apart)
-    upper = sparse.csr_array((entries.numpy(), tuple(pairs.T)), (tree.n, tree.n))
-    diagonal = torch.cat([maps for _, maps in terms]).square().sum(0)
-
-    def multiply(values: Tensor) -> Tensor:
-        columns = np.ascontiguousarray(values.cpu().numpy().T)
-        product = torch.from_numpy(upper @ columns + upper.T @ columns).T
-        return (product + diagonal * values.cpu()).to(values)
-
-    return multiply
+    upper = sparse.csr_array((entries.numpy(), tuple(pairs.T.astype(np.int32))), (tree.n, tree.n))
+    diagonal = torch.cat([maps for _, maps in terms]).square().sum(0).numpy()
+    matrix = _on_device(upper + upper.T + sparse.diags_array(diagonal), device)
+    return lambda values: (matrix @ values.T.contiguous()).T

@@ -121,3 +121,12 @@ def test_a_card_that_torch_has_no_kernels_for_costs_one_line(monkeypatch, caplog
 def test_a_device_that_is_not_there_is_refused(name, cause):
     with pytest.raises(InputError, match=cause):
         finefield.load_model(device=name)
+
+
+def test_the_iterative_solver_stays_on_the_gpu(on_cpu, coarse, terrain, stations, monkeypatch):
+    given = {"coarse": coarse, "terrain": terrain, "observations": stations, "only": "mean"}
+    expected = on_cpu.downscale(**given)
+    monkeypatch.setattr("finefield.core.kriging.MOST_DENSE_STATIONS", 10)
+    with pretend_gpu():
+        result = finefield.load_model().downscale(**given)
+    np.testing.assert_allclose(result["posterior_mean"], expected["posterior_mean"], atol=0.03)
