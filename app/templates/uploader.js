@@ -31,9 +31,9 @@ export function render({model, el}) {
   input.multiple = model.multiple
   input.onchange = () => input.files.length && offer([...input.files])
   clear.onclick = () => offer([])
-  zone.ondragover = event => event.preventDefault()
+  // On the whole page, or a file that misses its place would be opened instead of the page.
+  window.ondragover = window.ondrop = event => event.preventDefault()
   zone.ondrop = event => {
-    event.preventDefault()
     if (event.dataTransfer.files.length) offer([...event.dataTransfer.files])
   }
   draw()

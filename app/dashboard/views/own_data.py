@@ -213,7 +213,7 @@ class OwnDataView(Tab):
         cards = [self._card(role) for role in self._roles(asked)]
         is_current = not (self.reader.busy or self.reader.failure or self._unreadable)
         for card in cards:
-            card.facts.ask(asked, self.more.value)
+            card.facts.ask(asked, self.more.value and card.names in self.workspace.answers)
             if error := errors.get(card.role):
                 card.note.object = problem(error, card.role)
             elif card.role in reading.read_as:
