@@ -117,13 +117,19 @@ def checked_table(
         )
         return _reduced(table, when["group"], str(statistic), domain.coarse)
     _check_statistic(table, statistic, False)
-    if len(table) and domain.steps > 1:
+    if len(table) and domain.steps > 1 and times.is_dated(domain.coarse):
         raise InputError(
-            f"The coarse field has {domain.steps} times: give the observations a time, and the "
-            "field dates."
+            f"The coarse field has {domain.steps} times: give the observations a time, or choose "
+            "one with ",
+            Option("dates"),
+            ".",
         )
+    dating = " Give its ", Option("start", "coarse"), "."
+    if len(table) and domain.steps > 1:
+        raise InputError(f"The coarse field has {domain.steps} times, and no dates.", *dating)
     if "time" in table and table["time"].nunique() > 1:
-        raise InputError("The observations have several times, and the coarse field has no date.")
+        problem = "The observations have several times, and the coarse field has no date."
+        raise InputError(problem, *dating)
     return table.assign(step=0, part=False, fate=fate)
 
 

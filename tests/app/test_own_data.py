@@ -183,6 +183,7 @@ def test_only_the_launcher_can_fetch_or_name_a_file(arrive, launched, server, tm
     assert visitor.page.request.get(guess).status == 403
     assert visitor.page.request.get(f"{server.url}/launch?token=").status == 404
     (path := tmp_path / "dem.vrt").write_text("<VRTDataset></VRTDataset>")
+    visitor.press("Precipitation")
     drop(visitor, "own-terrain", path)
     visitor.sees(".note-terrain .problem", "refers to other files")
 

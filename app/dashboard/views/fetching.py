@@ -101,13 +101,13 @@ def _bring(wanted: tuple[Product, Order], ticket: Ticket) -> Iterator[Fetched]:
 
 
 class FetchView(pn.viewable.Viewer):
-    """`fill` is given the variable, the fetched files' paths by role, and facts about them."""
+    """`fill` is given the variable, the fetched files' paths by role, and their daily statistic."""
 
     def __init__(
         self,
         visit: Visit,
         launch: Launch,
-        fill: Callable[[str, dict[str, str], dict[Option, str]], None],
+        fill: Callable[[str, dict[str, str], str | None], None],
     ) -> None:
         super().__init__()
         self.launch, self.fill = launch, fill
@@ -246,6 +246,4 @@ class FetchView(pn.viewable.Viewer):
         else:
             self.note.object = paragraph(f"Fetched. The files are kept in {folder}.", "read")
         if paths:
-            self.fill(
-                product.variable, paths, {Option("daily"): product.daily} if product.daily else {}
-            )
+            self.fill(product.variable, paths, product.daily)

@@ -22,7 +22,7 @@ from finefield.app.dashboard.views.uploader import Uploader
 from finefield.app.dashboard.views.widgets import explained, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.dashboard.workspace import Workspace, named_workspace
-from finefield.data.input_files import PROJECTION_ROLES, ROLES
+from finefield.data.input_files import OWN, PROJECTION_ROLES, ROLES
 from finefield.data.tables import Upload
 from finefield.errors import InputError, Option
 from finefield.variables import VARIABLES, Variable
@@ -98,6 +98,11 @@ class _Card(pn.viewable.Viewer):
         self.path.value = ""
         self._replace(self.uploader.chosen, Option(self.role), kept)
 
+    def clear(self) -> None:
+        self.uploader.param.update(chosen="", refusal="")
+        self.facts.forget()
+        self._take([])
+
     def _named(self, event: Any) -> None:
         if event.new or Option("path", self.role) in self.answers:
             if event.new:
@@ -135,6 +140,7 @@ class OwnDataView(Tab):
         self.shared = FactBox("own", facts_of(WHOLE, self.variable), answers, self.read)
         self.cards: dict[str, _Card] = {}
         self._unreadable: InputError | None = None
+        self._is_filling = False
         # Not through `follow`, which would grey the form while it is being filled in.
         self.reader = visit.follower(
             "Reading your files", self._answers, partial(read_form, self.workspace)
@@ -181,29 +187,33 @@ class OwnDataView(Tab):
         return answers
 
     def read(self) -> None:
-        with pn.io.unlocked():
-            self.reader.follow()
-            self.redraw()
+        if not self._is_filling:
+            with pn.io.unlocked():
+                self.reader.follow()
+                self.redraw()
 
     def _choose_variable(self, event: Any) -> None:
         """The facts of one variable, such as its units, are not those of another."""
+        self.workspace.answers[MODEL] = event.new
         self.shared.forget()
         for role, card in self.cards.items():
-            if role != "terrain":
+            if role == "stations" or ROLES[role].quantity == OWN:
                 card.facts.forget()
-        self.workspace.answers[MODEL] = event.new
-        self.cards.clear()
+                card.facts.facts = facts_of(role, self.variable)
         self.read()
 
-    def _fetched(self, variable: str, paths: dict[str, str], facts: dict[Option, str]) -> None:
+    def _fetched(self, variable: str, paths: dict[str, str], daily: str | None) -> None:
         """The form starts afresh, with what was fetched."""
+        self._is_filling = True
         self.model.value = variable
         self.shared.forget()
-        answers = self.workspace.answers
-        answers.clear()
-        answers |= {MODEL: variable} | facts
-        answers |= {Option("path", role): path for role, path in paths.items()}
-        self.cards.clear()
+        if daily:
+            self.workspace.answers[Option("daily")] = daily
+        for card in self.cards.values():
+            card.clear()
+        for role, path in paths.items():
+            self._card(role).path.value = path
+        self._is_filling = False
         self.read()
 
     def draw(self) -> None:
@@ -229,6 +239,7 @@ class OwnDataView(Tab):
             self.workspace.service = service
             self.note.object = paragraph(reading.summary, "ready")
         elif WHOLE in errors:
-            self.note.object = problem(errors[WHOLE], WHOLE)
+            hint = "" if asked else "“More options” shows all that you can say about the files."
+            self.note.object = problem(errors[WHOLE], WHOLE) + paragraph(hint, "meaning")
         else:
             self.note.object = ""

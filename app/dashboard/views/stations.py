@@ -98,7 +98,9 @@ def _named(title: str, names: pd.Series) -> str:
 
 def _unused(rows: pd.DataFrame, display: Display) -> str:
     """A line for each reason why stations were not used, and one for those that lost weight."""
-    unused = rows[(rows["reason"] != "") & rows["weight"].isna()].groupby("reason", sort=False)["name"]
+    unused = rows[(rows["reason"] != "") & rows["weight"].isna()].groupby("reason", sort=False)[
+        "name"
+    ]
     lines = [_named(f"Not used, {reason}", names) for reason, names in unused]
     if len(doubted := rows[rows["weight"] < DOUBTED].sort_values("weight")):
         values, units = display.shown(doubted["value"], "value"), display.units("value")
