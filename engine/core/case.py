@@ -145,7 +145,12 @@ class Case:
 
     @cached_property
     def _broad_correction(self) -> Tensor:
-        """(coarse y, coarse x): the part of the network's correction that may be a learned bias."""
+        """(coarse y, coarse x): the part of the network's correction that may be a learned bias.
+
+        A tile sees too little of huge coarse cells to agree with the next on it, so there it is 0.
+        """
+        if self.air and self.air.land.grid.sample:
+            return self.bilinear.new_zeros(self.grid.shape)
         correction = masked_like(self.prediction.correction[0], self.conditioning.guess)
         return blur(self.grid.block_mean(correction), STRUCTURE_CELLS)
 

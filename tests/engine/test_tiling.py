@@ -157,11 +157,11 @@ def test_under_huge_coarse_cells_tiles_stay_small_and_agree_with_every_cell_coun
         job = Job(model, inputs, finefield.Settings(), tile)
         middle = job.tiles[len(job.tiles) // 2]
         scene = job.scene_of(middle)
-        guess = scene.case(model.model, job.settings).conditioning.guess
-        return scene, guess[relative(np.s_[200:280, 200:280], scene.maps)].cpu()
+        case, part = job.case(0, middle), relative(np.s_[160:320, 160:320], scene.maps)
+        return scene, case.conditioning.guess[part].cpu(), case.mean[part].cpu()
 
-    (scene, tiled), (_, whole) = guesses(160), guesses(512)
+    (scene, _, tiled), (_, guess, whole) = guesses(160), guesses(512)
     assert scene.heights.numel() < 0.6 * math.prod(shape_of(scene.surroundings))
-    np.testing.assert_allclose(tiled, whole, atol=1e-3)
+    np.testing.assert_allclose(tiled, whole, atol=0.05)
     monkeypatch.setattr("finefield.data.domain.BLOCK_SAMPLES", 96)
-    assert 0 < (whole - guesses(512)[1]).abs().max() < 0.1
+    assert 0 < (guess - guesses(512)[1]).abs().max() < 0.1
