@@ -32,7 +32,6 @@ FLAGS = {"diverged": "diverged", "worse_than_prior": "worse than no stations"}  
 PER_TIME = (*FLAGS, "guidance", "coarse_error")
 WEIGHT = {"long_name": "1 for a sound reading, and near 0 for an outlier", "units": "1"}
 DOUBTED = 0.9  # a reading with less weight is named
-DIVERGED = WARNINGS["diverged"]
 
 
 class Record(NamedTuple):
