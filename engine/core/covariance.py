@@ -17,6 +17,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from finefield.core.keeping import kept
 from finefield.core.kernels import Kernel, distances, ground_scale
 from finefield.core.lattice import PRODUCT_NODES, Lattice, Operator
 from finefield.core.observations import Window, inside
@@ -160,14 +161,15 @@ class GridCovariance(Covariance):
 
     def from_sites(self, sites: SiteCovariance) -> Operator:
         """C Hᵀ, from (batch, site) to (batch, y, x). The sites may lie outside the window."""
+        reaching = _reaching(tuple(term.kernel for term in self.terms), sites.cells, self.window)
         parts = []
-        for (term, maps), (_, theirs) in zip(self.by_term(), sites.by_term(), strict=True):
-            near = inside(sites.cells, _within_reach(self.window, term.kernel)).nonzero()[:, 0]
-            if len(near):
-                window = _window_around(sites.cells[near], self.window)
-                lattice = Lattice.covering(term.kernel, window, maps.device)
-                stencils = lattice.stencils(sites.cells[near])
-                parts.append((lattice, maps, near, theirs[:, near], stencils))
+        for found, (_, maps), (_, theirs) in zip(
+            reaching, self.by_term(), sites.by_term(), strict=True
+        ):
+            if found:
+                lattice, near, stencils = found
+                # A copy, or the cache would hold on to its spectrum.
+                parts.append((replace(lattice), maps, near, theirs[:, near], stencils))
 
         def multiply(values: Tensor) -> Tensor:
             total = values.new_zeros(len(values), *self.amplitudes.shape[1:])
@@ -198,6 +200,23 @@ def _within_reach(window: Window, kernel: Kernel) -> Window:
     margins = (kernel.reach / ground_scale(kernel.aspect)).clamp(max=1e9).long().tolist()
     rows, columns = (slice(a.start - n, a.stop + n) for a, n in zip(window, margins, strict=True))
     return rows, columns
+
+
+@kept
+def _reaching(
+    kernels: tuple[Kernel, ...], cells: Tensor, window: Window
+) -> list[tuple[Lattice, Tensor, tuple[Tensor, Tensor]] | None]:
+    """For each kernel that reaches the window from some cells: a lattice, those cells' indices,
+    and their stencils."""
+    found: list[tuple[Lattice, Tensor, tuple[Tensor, Tensor]] | None] = []
+    for kernel in kernels:
+        near = inside(cells, _within_reach(window, kernel)).nonzero()[:, 0]
+        if len(near):
+            lattice = Lattice.covering(kernel, _window_around(cells[near], window), cells.device)
+            found.append((lattice, near, lattice.stencils(cells[near])))
+        else:
+            found.append(None)
+    return found
 
 
 def _on_device(matrix: sparse.csr_array, device: torch.device) -> Tensor:

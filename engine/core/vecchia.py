@@ -10,6 +10,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from finefield.core.keeping import kept
 from finefield.core.kernels import ground_scale
 
 NEIGHBOURS = 20
@@ -36,6 +37,7 @@ class Groups(NamedTuple):
         return torch.linalg.cholesky(blocks)
 
 
+@kept
 def find_groups(cells: Tensor, aspect: float) -> Groups:
     """`cells` is (station, 2). A random order puts far neighbours in the early groups."""
     rng = np.random.default_rng(0)
