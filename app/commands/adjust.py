@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_output_file(parser, "The NetCDF file to write, which is then given as --coarse.")
 
 
-def adjusted(arguments: argparse.Namespace, opened: Inputs, work: Path | None = None) -> Inputs:
+def adjusted(arguments: argparse.Namespace, opened: Inputs, work: Path) -> Inputs:
     reference = inputs.files(arguments)["reference"]
     with progress_bar("Adjusting") as progress:
         found = bias.adjusted(opened, reference, years_of(arguments), work, progress)

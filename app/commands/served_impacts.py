@@ -10,6 +10,7 @@ from finefield.app.dashboard.projection import SAMPLE, Members, ServedProjection
 from finefield.data.input_files import FACTS, PROJECTION_ROLES, ROLES
 from finefield.downscaler import load_model
 from finefield.errors import InputError
+from finefield.projections import bias
 from finefield.projections.periods import Period, parse_years
 from finefield.projections.run import check_members, step_name
 from finefield.settings import Preparation
@@ -62,7 +63,9 @@ def _own_projection(arguments: argparse.Namespace, periods: list[Period]) -> Ser
         check_members(list(raw.values()), periods, arguments.every)
     scenarios: dict[str, Members] = {"Unadjusted": raw}
     if arguments.reference:
-        adjusted = {label: adjust.adjusted(own, each) for label, each in raw.items()}
+        print("Adjusting the projection's bias.", flush=True)
+        reference = inputs.files(own)["reference"], adjust.years_of(own)
+        adjusted = {label: bias.adjusted(each, *reference) for label, each in raw.items()}
         scenarios = {"Adjusted": adjusted} | scenarios
     return ServedProjection(
         {name: members.copy for name, members in scenarios.items()},
