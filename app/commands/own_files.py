@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from finefield.app.commands import flags, inputs, station_flags
+from finefield.app.commands import extreme_flags, flags, inputs, station_flags
 from finefield.app.dashboard import limits
 from finefield.app.dashboard.sources import ServedData, sample_source
 from finefield.app.plots.geography import Chart
 from finefield.data.description import describe
+from finefield.data.extreme_inputs import readings_for
 from finefield.data.input_files import HAZARD_ROLES, ROLES, open_files
 from finefield.data.inputs import Inputs
 from finefield.data.reading import expand
 from finefield.data.station_report import Fate
 from finefield.data.tables import Upload
+from finefield.data.tables.headings import stated_statistic
 from finefield.downscaler import load_model
 from finefield.errors import InputError
 from finefield.experiments.outcome import ReferenceMaps
@@ -27,6 +29,7 @@ from finefield.experiments.trial import Network, Table, Trial
 from finefield.runs import identity
 from finefield.runs.job import Job
 from finefield.settings import Cells, Region, Settings
+from finefield.variables import TEMPERATURE
 
 OPENING_SIDE = 256  # cells
 CODE = """from finefield.app.commands.own_files import open_source
@@ -79,6 +82,22 @@ def _spelled(value: Any) -> str:
     return f"Path({value.name!r})" if isinstance(value, Path | Upload) else repr(value)
 
 
+def _open_extreme(
+    arguments: argparse.Namespace, statistic: str, day_start: float
+) -> tuple[Inputs, pd.DataFrame | None]:
+    """The same files for one extreme, whichever statistic the flags chose."""
+    chosen = ("coarse_variable", "station_value")
+    undone = {name: None for name in chosen if stated_statistic(getattr(arguments, name) or "")}
+    unfit = "daily", "statistic", "truth", "climatology", "archive"
+    undone |= {name: None for name in vars(arguments) if name.startswith(unfit)}
+    shared = argparse.Namespace(**vars(arguments) | undone)
+    own = extreme_flags.arguments_for(shared, statistic, {"day_start": day_start})
+    table = readings_for(station_flags.table_of(own, TEMPERATURE), statistic)
+    data = inputs.open_inputs(own, TEMPERATURE, table, Settings(statistic=statistic))
+    assert data is not None
+    return replace(data, sources={role: Path(s).name for role, s in data.sources.items()}), table
+
+
 def open_source(**options: Any) -> ServedData:
     """What a dashboard explores, from the flags' values. Without files it is the sample."""
     chosen = {k: v for k, v in options.items() if k in defaults() and v != defaults()[k]}
@@ -124,5 +143,8 @@ def open_source(**options: Any) -> ServedData:
         opening_day=day,
         stations=stations,
         population=placed.get("population"),
+        open_extreme=None
+        if data.variable.accumulates
+        else functools.partial(_open_extreme, arguments),
         humidity=placed.get("humidity"),
     )

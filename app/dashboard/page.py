@@ -24,11 +24,13 @@ GROUPS = {
     "Impacts": {
         "Hazard": "hazard:HazardView",
         "Zones": "zones:ZonesView",
+        "Extremes": "extremes:ExtremesView",
         "Projections": "projections:ProjectionsView",
     },
     "Skill": {
         "Scores and spectra": "scores:ScoresView",
         "Calibration": "calibration:CalibrationView",
+        "Record": "record:RecordView",
     },
     "Laboratory": {"λ × density": "sweep:SweepView", "Diffusion": "diffusion:DiffusionView"},
     "Data": {

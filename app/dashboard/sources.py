@@ -1,10 +1,12 @@
 """What a dashboard explores: a shipped sample, or the files that the server was started with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from finefield.app.dashboard.projection import SAMPLE, ServedProjection
@@ -78,6 +80,8 @@ class ServedData:
     humidity: xr.DataArray | None = None
     projection: ServedProjection = SAMPLE
     zones: Zones | None = None
+    # From "minimum" or "maximum" and the hour at which its day starts: its inputs and stations.
+    open_extreme: Callable[[str, float], tuple[Inputs, pd.DataFrame | None]] | None = None
     scenes: dict[str, Lesson] = field(default_factory=dict)
 
     @property
@@ -160,6 +164,11 @@ def station_source(name: str) -> ServedData:
     (table, date, threshold), sample = STATION_SAMPLES[name], load_sample("stations")
     downscaler, rows = load_model(), getattr(sample, table)
     data = sample.inputs(rows)
+
+    def open_extreme(statistic: str, _: float) -> tuple[Inputs, pd.DataFrame]:
+        own = sample.minima if statistic == "minimum" else sample.maxima
+        return sample.inputs(own), own
+
     return ServedData(
         downscaler,
         data,
@@ -173,4 +182,5 @@ def station_source(name: str) -> ServedData:
         name=name,
         opening_day=data.dates.index(date),
         stations=Table.of(rows, f"Table.of(sample.{table})"),
+        open_extreme=open_extreme,
     )

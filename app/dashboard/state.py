@@ -48,6 +48,11 @@ def _member(label: str) -> Any:
     return param.Integer(0, bounds=(0, limits.MOST_MEMBERS), label=label, doc=doc)
 
 
+def _day_start(statistic: str) -> Any:
+    doc = "The hour at which its day starts; negative for the day before."
+    return param.Integer(0, bounds=(-24, 24), label=f"The {statistic}'s day starts at", doc=doc)
+
+
 def _sampler_option(name: str, label: str, *values: float) -> Any:
     objects = {"The method's own": None} | {f"{value:g}": value for value in values}
     return choice(objects, label, HELP[name])
@@ -201,6 +206,20 @@ class State(Choices):
         "Map the members' mean of each spell or sum, or either end of their 80% interval.",
         default="mean",
     )
+
+    # The record, and both extremes
+    record_dates = param.Integer(
+        12,
+        bounds=(1, limits.MOST_DATES),
+        label="Dates to learn from",
+        doc="How many dates with readings, the nearest to this one, make the record.",
+    )
+    record_today = param.Boolean(
+        True,
+        label="Use this date's stations",
+        doc="Without them, the record alone corrects the coarse field, as in a forecast.",
+    )
+    minimum_start, maximum_start = _day_start("minimum"), _day_start("maximum")
 
     # The display
     tab = choice([""], "View", "Each view draws, and computes, only while it is open.")
