@@ -6,9 +6,13 @@ from pathlib import Path
 
 import panel.command
 import pytest
+import xarray as xr
 
-from finefield.app.cli import main
+import finefield
+from finefield.app.cli import main, parse
 from finefield.app.dashboard import hosting
+from finefield.data import fields
+from finefield.data.grids import grid_of
 from finefield.data.tables import Upload, read_stations
 
 ROOT = Path(__file__).parents[1]
@@ -19,13 +23,15 @@ REDUCED = {
 SMALL_SWEEP = "--regions Small=-107,38,-106,39 --densities 1 --guidance 1 --members 1"
 INSTALLING = ("make ", "python -m venv ", ". .venv", "pip install ")  # `make test` has done these
 WRITTEN = {
-    "tutorial.md": ["shipped.nc", "mine.run/verdict.txt", "mine.tif", "alone.nc.points.csv"],
-    "your-data.md": ["result.nc"],
+    "tutorial.md": ["indices.csv", "degree-days.nc"],
+    "practice.md": ["shipped.nc"],
+    "zones.md": ["means.csv", "indices.parquet", "hot-days.nc", "direct.csv"],
+    "your-data.md": ["result.nc", "alone.nc.points.csv"],
     "hazards.md": ["hazard.nc"],
     "dashboard.md": ["cache"],
     "evaluation.md": ["study/report.html", "trade-off/scores.csv"],
     "scale.md": ["run.zarr"],
-    "training.md": ["mine.safetensors", "shared.safetensors"],
+    "training.md": ["mine.run/verdict.txt", "mine.tif", "shared.safetensors"],
 }
 
 
@@ -48,8 +54,26 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(hosting, "_hosted", {})
     monkeypatch.setattr(hosting, "results", [])
     Path("quick.toml").write_text('start = "temperature"\nvalidation_cases = 1\n')
-    exec(blocks(ROOT / "docs/tutorial.md")[0][1], {})
+    exec(blocks(ROOT / "docs/practice.md")[0][1], {})
     return tmp_path
+
+
+def as_if_fetched(real):
+    """Real ERA5 and terrain, for five days. The stations are cells of HadUK-Grid, for three."""
+    (folder := Path("data/era5")).mkdir(parents=True)
+    era5 = real / "era5_-7_-3_49.5_51.5_may_2018.nc"
+    hours = xr.load_dataset(era5).sel(time=slice("2018-05-01", "2018-05-07")).drop_encoding()
+    hours[["t2m"]].to_netcdf(folder / "temperature-2018-05.nc")
+    hours[["lsm"]].isel(time=0).to_netcdf("data/era5-land.nc")
+    terrain = fields.static(finefield.open_field(real / "dtmm.tif", "height", units="m"), "")
+    terrain.drop_encoding().to_netcdf("data/terrain.nc")
+    lon, lat = (axis[::9, ::9].ravel() for axis in grid_of(terrain).lonlat())
+    for name in ("tmin", "tmax"):
+        truth = finefield.open_field(real / f"tas{name[1:]}1km.tif")
+        cells = fields.on_grid_of(fields.canonical(truth, name), terrain, name)[1:4, ::9, ::9]
+        table = cells.to_dataframe(f"{name}_degC").reset_index()[["time", f"{name}_degC"]]
+        table = table.assign(lon=[*lon] * 3, lat=[*lat] * 3).dropna()
+        table.to_csv(f"data/ghcn-{name}.csv", index=False)
 
 
 def run_line(line, torchrun):
@@ -58,6 +82,8 @@ def run_line(line, torchrun):
         at = words.index("train") + 1
         return torchrun(*words[:at], *REDUCED["train"].split(), *words[at:])
     assert program == "finefield", f"Nothing runs {line}"
+    if words[0] == "fetch":  # test_fetch.py runs it, against local copies of the archives
+        return parse(words)
     last = SMALL_SWEEP.split() if "sda" in words else []
     assert main([words[0], *REDUCED.get(words[0], "").split(), *words[1:], *last]) == 0
 
@@ -67,7 +93,9 @@ def numbers(text):
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_the_page_runs(folder, page, capsys, torchrun):
+def test_the_page_runs(folder, page, capsys, torchrun, request):
+    if page.name == "tutorial.md":
+        as_if_fetched(request.getfixturevalue("shared") / "cornwall-2018-05")
     for language, text in blocks(page, "python|sh|text"):
         if language == "python":
             capsys.readouterr()

@@ -17,8 +17,7 @@ PIXELS = 1000  # across a map, below which an outline's detail is dropped
 def _outlines(chart: Chart, weights: Weights, window: Window) -> hv.Curve:
     shapely = impact_library("shapely")
     shapes = weights.zones.shapes[weights.areas.sum(axis=1) > 0]
-    _, south, _, north = chart.region(window)
-    shapes = shapely.simplify(shapes, (north - south) / PIXELS)
+    shapes = shapely.simplify(shapes, np.ptp(chart.grid.lonlat(window)[1]) / PIXELS)
     rings = shapely.get_rings(shapely.get_parts(shapes))
     places, ring = shapely.get_coordinates(rings, return_index=True)
     x, y = chart.placed(*places.T).values()

@@ -235,10 +235,22 @@ def test_the_manuals_commands_write_a_report_and_maps(small, tmp_path, monkeypat
     small.coarse[150:].to_netcdf("tas_scenario.nc")
     small.terrain.to_netcdf("terrain.nc")
     RAMP.rename("tas (degC)").to_csv("global.csv", index_label="year")
+    xr.concat([small.coarse] * 2, "run").to_netcdf("runs.nc")
+    past = small.coarse.sel(time=slice("1991", "2010")).interp_like(small.terrain, "nearest")
+    past.copy(data=past - 3).to_netcdf("reference.nc")
+    monkeypatch.setattr("sys.argv", ["finefield"])
+    monkeypatch.setattr("panel.command.main", lambda: None)
+    monkeypatch.setattr("finefield.app.dashboard.hosting._hosted", {})
     page = (Path(__file__).parents[2] / "docs" / "projections.md").read_text("utf-8")
-    commands = re.findall(r"^finefield (project (?:.*\\\n)*.*)", page, re.MULTILINE)
+    commands = re.findall(r"^finefield ((?:.*\\\n)*.*)", page, re.MULTILINE)
     for command in commands:
-        assert main([*shlex.split(command.replace("\\\n", " ")), "--every", "20"]) == 0
+        words = shlex.split(command.replace("\\\n", " "))
+        reduced = {"project": "--every 20", "serve": "--port 0 --cache cache"}.get(words[0], "")
+        assert main([*words, *reduced.split()]) == 0
+    future, pooled = (
+        xr.load_dataset(name)["posterior_mean"] for name in ("future.nc", "pooled.nc")
+    )
+    assert (pooled - future).mean() == pytest.approx(3, abs=0.01)
     report = Path("report.html").read_text("utf-8")
     assert "2011–2030" in report and "The hottest year" in report and "Not validated." in report
     assert report.count("data:image/png") == 3 + 5 and Path("sample.html").exists()

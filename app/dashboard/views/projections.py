@@ -54,7 +54,12 @@ class ProjectionsView(Tab):
         self.work = self.follow("Projecting", self._request, steps)
         self.depends("projected", "diagnostic", "fahrenheit", on_result=False)
         self.uploader = Uploader(
-            "global-mean", "Global mean", UPLOAD_HELP, self._take, LARGEST_SERIES
+            "global-mean",
+            "Global mean",
+            UPLOAD_HELP,
+            self._take,
+            LARGEST_SERIES,
+            visible=self.warming is None,
         )
         self.maps = [plots.Canvas(f"projection-map-{place}") for place in range(3)]
         self.graphs = [plots.Canvas(f"projection-graph-{place}") for place in range(3)]
@@ -68,7 +73,7 @@ class ProjectionsView(Tab):
     def __panel__(self) -> pn.viewable.Viewable:
         choice, has_scenarios = self.state.param, len(self.served.scenarios) > 1
         bar = toolbar(
-            control(widgets.RadioButtonGroup, choice.scenario, width=130, visible=has_scenarios),
+            control(widgets.RadioButtonGroup, choice.scenario, width=150, visible=has_scenarios),
             control(widgets.Select, choice.projected, width=120),
             control(widgets.RadioButtonGroup, choice.diagnostic, width=360),
             self.uploader,
