@@ -65,7 +65,7 @@ def with_a_full_size_denoiser(trial: Trial) -> Trial:
     model = copy.deepcopy(trial.downscaler.model)
     shape = Architecture(denoiser_widths=(32, 48, 64, 96))
     unet, inputs = UNet(shape.denoiser_widths, EMBEDDED), model.denoiser.context.in_channels
-    model.denoiser = DenoiserNetwork(unet, inputs, shape, patch=1)
+    model.denoiser = DenoiserNetwork(unet, inputs, shape.denoiser_widths, patch=1)
     model.to(memory_format=torch.channels_last)
     return Trial(finefield.Downscaler(model), trial.data, trial.index, trial.region)
 

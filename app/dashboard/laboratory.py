@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from finefield.app.dashboard import limits
@@ -13,6 +14,7 @@ from finefield.app.dashboard.request import Request
 from finefield.app.dashboard.runner import Ticket
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.state import State
+from finefield.diagnostics.skill import gaussian_crps
 from finefield.errors import InputError
 from finefield.experiments import exact
 from finefield.experiments.outcome import Outcome
@@ -103,6 +105,15 @@ def _slow_outcome(service: Service, request: Request, ticket: Ticket, run: bool)
     return service.get(key, work, "quick" if stored else "slow", ticket)
 
 
+def _steadied(outcome: Outcome) -> dict[str, float]:
+    """Its scores, with a Gaussian posterior's CRPS in closed form, free of two members' noise."""
+    if (deviation := outcome.estimate.deviation) is None:
+        return outcome.scores
+    errors = outcome.estimate.mean.numpy() - outcome.reference.truth
+    hidden = np.isfinite(errors) & ~outcome.observed
+    return outcome.scores | {"crps": gaussian_crps(errors[hidden], deviation.numpy()[hidden])}
+
+
 def _check(service: Service, plan: Plan, method: str) -> None:
     requests = {request for cell, request in plan.requests.items() if cell.method == method}
     runs = math.ceil(sum(request.settings.members for request in requests) / MEMBERS)
@@ -129,7 +140,7 @@ def sweep(service: Service, plan: Plan, ticket: Ticket) -> Iterator[Swept]:
         else:
             outcome = service.outcome(request, ticket) if run else service.cached(request)
         if outcome:
-            scores[cell] = outcome.scores
+            scores[cell] = outcome.scores if cell.method == plan.scheme else _steadied(outcome)
             if cell.y == plan.row and cell.seed == 0:
                 maps[cell] = outcome
 

@@ -1,6 +1,7 @@
 """Scores of an estimate against the truth. Members are (member, cell); the rest is (cell,)."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from finefield.methods import Estimate
 
@@ -23,6 +24,13 @@ def fair_crps_by_cell(members: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 def fair_crps(members: np.ndarray, truth: np.ndarray) -> float:
     return float(fair_crps_by_cell(members, truth).mean(dtype=float))
+
+
+def gaussian_crps(errors: np.ndarray, deviations: np.ndarray) -> float:
+    """What `fair_crps` tends to for Gaussian members, from the errors of their mean."""
+    z = errors / deviations
+    density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+    return float(np.mean(deviations * (z * (2 * ndtr(z) - 1) + 2 * density - np.pi**-0.5)))
 
 
 def expected_squared_error(members: np.ndarray) -> np.ndarray:

@@ -86,7 +86,7 @@ def test_no_tab_of_the_station_sample_shows_a_coarse_field(visitor):
     expect(page.locator(".error")).to_contain_text(re.compile(r"about \d\.\d K"))
     expect(visitor.control("represents")).to_be_hidden()
     assert -20 < np.nanmean(visitor.image("guess")) < -5
-    for tab in [name for name in TABS if name not in ("Maps", "Projections")]:
+    for tab in [name for name in TABS if name not in ("Maps", "Projections", "Exact case")]:
         visitor.press(tab)
         expect(page).to_have_url(re.compile(re.escape(urlencode({"tab": tab}))))
         visitor.settle()

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import finefield
-from finefield.diagnostics.skill import summarise
+from finefield.diagnostics.skill import gaussian_crps, summarise
 from finefield.errors import InputError
 from finefield.experiments import study
 from finefield.experiments.exact import ExactCase
@@ -88,7 +88,7 @@ def test_a_bad_axis_is_refused_before_anything_runs(axes, words):
         _ = Sweep(axes).runs
 
 
-def test_the_fair_rmse_of_two_members_is_that_of_their_closed_form():
+def test_the_fair_scores_of_two_members_are_those_of_their_closed_form():
     torch.manual_seed(0)
     truth, members = torch.randn(200, 200).numpy(), torch.randn(2, 200, 200)
     sampled, closed = (
@@ -98,6 +98,7 @@ def test_the_fair_rmse_of_two_members_is_that_of_their_closed_form():
     assert sampled["rmse"] == pytest.approx(1.5**0.5, rel=0.02)
     assert sampled["fair_rmse"] == pytest.approx(1, rel=0.02)
     assert closed["fair_rmse"] == closed["rmse"]
+    assert sampled["crps"] == pytest.approx(gaussian_crps(truth, np.ones_like(truth)), rel=0.02)
 
 
 @pytest.mark.parametrize(("strength", "tile", "is_worse"), [(0.35, 64, 0), (1, 64, 1), (1, 32, 1)])
@@ -105,8 +106,8 @@ def test_a_run_that_is_worse_than_no_stations_says_so_without_the_truth(
     model, sample, strength, tile, is_worse
 ):
     trial = Trial(model, sample, 0, BOX)
-    given = sample.coarse(0), sample.terrain, BOX, trial.stations(Network(10.0))
-    options = {"members": 1, "obs_error": 0.5, "represents": "analysis"}
+    given = sample.coarse(0), sample.terrain, BOX, trial.stations(Network(10.0, noise=0.5))
+    options = {"members": 2, "obs_error": 0.5, "represents": "analysis"}
     guided = model.downscale(*given, method="sda", guidance=strength, tile=tile, **options)
     unguided = model.downscale(*given, method="prior", **options)
     errors = [(run.posterior_mean.values - trial.truth.values) ** 2 for run in (guided, unguided)]
