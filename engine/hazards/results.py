@@ -44,9 +44,8 @@ def variable_of(result: xr.Dataset, needed: str = "ensemble") -> Variable:
             if result[needed].attrs.get("units") == variable.units:
                 return variable
     raise InputError(
-        f"This needs a result of `downscale`, with its {needed} and its units. A run with ",
-        Option("only"),
-        " keeps less.",
+        f"This needs a result of `downscale`, with its {needed} and its units. A run that "
+        "kept only its mean or its points has no members."
     )
 
 

@@ -143,3 +143,17 @@ def test_the_interval_of_rain_comes_from_the_members():
     row, members = pd.read_csv("rain.csv").iloc[0], result["point_ensemble"].values
     assert [row["p05"], row["p95"]] == pytest.approx([members.min(), members.max()], abs=1e-3)
     assert row["p95"] > row["p05"] >= 0
+
+
+def test_a_run_that_keeps_less_has_the_same_points_in_every_format(capsys):
+    assert run("--out whole.nc --no-scores") == 0
+    whole = pd.read_csv("whole.nc.points.csv")
+    for only, out in (("mean", "mean.tif"), ("points", "a.nc"), ("points", "a.zarr --workers 1")):
+        assert run(f"--no-scores --only {only} --out {out}") == 0
+        table = pd.read_csv(f"{out.split()[0]}.points.csv")
+        pd.testing.assert_frame_equal(table, whole, atol=0.005)
+    assert "posterior_mean" not in finefield.open_result("a.zarr")
+    assert run("--only points --out a.tif") != 0
+    assert "holds only maps" in capsys.readouterr().err
+    assert main(["hazard", "a.nc", "--threshold", "20", "--out", "hazard.nc"]) != 0
+    assert "has no members" in capsys.readouterr().err
