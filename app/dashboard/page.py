@@ -32,7 +32,11 @@ GROUPS = {
         "Calibration": "calibration:CalibrationView",
         "Record": "record:RecordView",
     },
-    "Laboratory": {"λ × density": "sweep:SweepView", "Diffusion": "diffusion:DiffusionView"},
+    "Laboratory": {
+        "Sweep": "sweep:SweepView",
+        "Exact case": "exact:ExactView",
+        "Diffusion": "diffusion:DiffusionView",
+    },
     "Data": {
         "Your data": "own_data:OwnDataView",
         "Stations": "station_table:StationTableView",

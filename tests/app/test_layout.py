@@ -43,6 +43,7 @@ def test_a_touch_screen_shows_the_page_at_its_own_size(arrive, server, size):
     page = visitor.open(region="Puget Sound", members=4).page
     assert page.evaluate("[innerWidth, visualViewport.scale]") == [size[0], 1]
     visitor.sees(".headline", "RMSE")
+    expect(visitor.control("density")).to_be_hidden()
 
     page.get_by_role("button", name="Controls").tap()
     for name, label in MAIN.items():

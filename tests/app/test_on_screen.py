@@ -82,8 +82,11 @@ def test_compare_and_diffusion_score_and_warn_of_their_own_runs(small):
     assert "bilinear" not in visitor.page.locator(".headline").inner_text()
     visitor.slide("guidance", "End")  # which bilinear alone would disable
     visitor.sees(".warning", re.compile("^A: .*diverged"))
+    visitor.choose("layer_a", "Mean or member")
+    visitor.sees(".swipe-titles b", re.compile("^A: .*diverged"))
     visitor.tab("Diffusion")
     visitor.sees(".headline", re.compile("^sda.*λ = 50"))
+    assert np.isfinite(visitor.image("film-finished")).any()
     visitor.sees(".warning", re.compile("^(?!A: ).*diverged"))
     visitor.tab("Maps")
     visitor.sees(".headline", re.compile("^bilinear"))

@@ -1,5 +1,6 @@
 """Any two layers, methods or members: by swipe, side by side, or as a difference."""
 
+import html
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -29,6 +30,7 @@ CUT = f""":host {{ clip-path: inset(0 0 0 {EDGE}); background: var(--paper) }}
   content: ""; position: absolute; inset: 25px auto 25px {EDGE}; border-left: 2px solid var(--ink)
 }}"""
 CUT_BEHIND = f":host {{ clip-path: inset(0 calc(100% - {EDGE}) 0 0) }}"
+TITLES = "p { display: flex; justify-content: center; gap: 3em; margin: 0 }"
 
 
 class CompareView(Tab):
@@ -48,9 +50,15 @@ class CompareView(Tab):
             )
         ]
         mode = control(widgets.RadioButtonGroup, state.param.compare, width=250)
-        self.page = pn.Column(
-            toolbar(*choices), toolbar(mode, self.edge, height=40), sizing_mode="stretch_both"
+        self.titles = pn.pane.HTML(
+            css_classes=["swipe-titles"],
+            stylesheets=[TITLES],
+            sizing_mode="stretch_width",
+            margin=(4, 5, 0, 5),
+            disable_math=True,
         )
+        bars = toolbar(*choices), toolbar(mode, self.edge, height=40)
+        self.page = pn.Column(*bars, self.titles, sizing_mode="stretch_both")
         self.edge.jscallback(value=DRAG)  # with `args`, Panel would keep the page alive for good
         self.page.styles = {"--swipe": str(state.swipe)}
         names = [f"{kind}_{side}" for kind in ("layer", "member") for side in SIDES]
@@ -86,7 +94,8 @@ class CompareView(Tab):
             )
         a = maps.add("swipe-a", "left", mirrored=True)
         b = maps.add("swipe-b", mirrored=True)
-        a.plot.stylesheets, b.plot.stylesheets, b.plot.title.align = [CUT_BEHIND], [CUT], "right"
+        a.plot.stylesheets, b.plot.stylesheets = [CUT_BEHIND], [CUT]
+        a.plot.title.text_alpha = b.plot.title.text_alpha = 0  # the edge would cut them
         return maps, plots.grid([(a.box, 0, 0), (b.box, 0, 0)])
 
     def _picture(self, side: str, shown: Answer) -> Picture:
@@ -105,9 +114,11 @@ class CompareView(Tab):
             self.page.append(self.layouts[mode][1])
         for name, (_, pane) in self.layouts.items():
             pane.visible = name == mode
-        self.edge.visible = mode == "swipe"
+        self.edge.visible = self.titles.visible = mode == "swipe"
         if pair:
             a, b = map(self._picture, SIDES, pair, strict=False)
             self.layouts[mode][0].show(
                 pair[1].outcome, [a.minus(b)] if mode == "difference" else [a, b]
             )
+            titles = (html.escape(each.plot.title.text) for each in self.layouts[mode][0].maps)
+            self.titles.object = f"<p>{''.join(f'<b>{title}</b>' for title in titles)}</p>"

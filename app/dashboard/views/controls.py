@@ -23,6 +23,7 @@ OWN_DATA = "Your data"  # the tab
 SHEET = f"""@media {NARROW} {{
   :host {{ display: grid !important; grid-template-columns: repeat(auto-fit, minmax(240px, 1fr)) }}
   :host > * {{ align-self: end !important }}
+  :host > .scroll-button {{ display: none }}
   :host > .data, :host > .overview {{ order: 1 }}
 }}"""
 OTHER_SAMPLE = """const dark = location.search.includes('dark=true')

@@ -39,7 +39,7 @@ class DiffusionView(Tab):
 
     def __panel__(self) -> pn.viewable.Viewable:
         cells = [(canvas.box, row, 0, 1, 3) for row, canvas in enumerate(self.canvases)]
-        rows = plots.grid([*cells, (self.finished.box, 1, 3, 2, 1)], stacked_height=150)
+        rows = plots.grid([*cells, (self.finished.box, 1, 3, 2, 1)])
         sampler = control(widgets.Select, self.state.param.film, width=130)
         return pn.Column(toolbar(sampler, small_print(NOTE)), rows, sizing_mode="stretch_both")
 

@@ -1,6 +1,7 @@
 """Putting plots on the page."""
 
 from collections.abc import Callable
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,17 +10,25 @@ from bokeh import events, models
 from bokeh.document import Document
 from dask.base import tokenize
 
-from finefield.app.dashboard.views.widgets import PHONE
+from finefield.app.dashboard.views.widgets import NARROW, PHONE
 
 if TYPE_CHECKING:
     import holoviews as hv
 
-STACKED = f"""@media {PHONE} {{
+STRIP_SPAN = 3  # columns; a plot that spans as many is a low strip
+REFLOW = f"""@media {NARROW} {{
   :host {{
-    grid-template: none / minmax(0, 1fr) !important; grid-auto-rows: minmax(var(--row), 1fr);
+    grid-template: none / repeat(2, minmax(0, 1fr)) !important;
     flex: 1 0 auto !important; height: auto !important
   }}
-  :host > * {{ grid-area: auto !important }}
+  :host > div {{ grid-area: auto !important; min-height: 280px !important }}
+}}
+@media {PHONE} {{ :host {{ grid-template-columns: minmax(0, 1fr) !important }} }}
+"""
+WHOLE_ROW = """@media {narrow} {{
+  :host > div:nth-of-type({number}) {{
+    grid-column: 1 / -1 !important; min-height: {height}px !important
+  }}
 }}"""
 REDRAW_INTERVAL = 1.5  # seconds between drawings of work in progress, which cost more than a run
 # A click is reported through the box, as the server may have replaced the plot by then.
@@ -41,16 +50,29 @@ def send(target: models.ColumnDataSource, data: dict[str, Any]) -> None:
         target.data = data
 
 
-def grid(cells: list[tuple], stacked_height: int = 300) -> pn.pane.Bokeh:
+def _reflow(cells: list[tuple]) -> str:
+    """The CSS for narrow screens. A strip has a whole row, as has a plot without a neighbour."""
+    rules, number = [REFLOW], 0
+    for is_strip, run in groupby(cells, lambda cell: len(cell) > 4 and cell[4] >= STRIP_SPAN):
+        count = len(list(run))
+        for place in range(1, count + 1):
+            if is_strip or (place == count and count % 2):
+                height = 150 if is_strip else 280
+                rules.append(WHOLE_ROW.format(narrow=NARROW, number=number + place, height=height))
+        number += count
+    return "".join(rules)
+
+
+def grid(cells: list[tuple]) -> pn.pane.Bokeh:
     """Each cell is a plot, its row and column, and optionally how many of each it spans.
 
-    On a phone they are stacked in their order, each at least `stacked_height` pixels high. Plots
-    that all share one place stay so.
+    They follow one another in two columns on a tablet, and in one on a phone. Plots that all share
+    one place stay so.
     """
-    equal, has_places = "minmax(0, 1fr)", len({cell[1:3] for cell in cells}) > 1
+    equal = "minmax(0, 1fr)"
     box = models.GridBox(children=cells, rows=equal, cols=equal, sizing_mode="stretch_both")
-    if has_places:
-        box.update(styles={"--row": f"{stacked_height}px"}, stylesheets=[STACKED])
+    if len({cell[1:3] for cell in cells}) > 1:
+        box.stylesheets = [_reflow(cells)]
     return pn.pane.Bokeh(box, sizing_mode="stretch_both", margin=0)
 
 
