@@ -172,7 +172,7 @@ def test_a_curvilinear_result_is_mapped_in_kilometres():
 
 
 def test_only_a_result_is_plotted_and_without_the_dashboard():
-    with pytest.raises(InputError, match="posterior_mean"):
+    with pytest.raises(InputError, match="mean and spread"):
         plot(xr.Dataset())
     code = "import sys, finefield.app.plots.result\n"
     code += "sys.exit('finefield.app.dashboard' in sys.modules)"

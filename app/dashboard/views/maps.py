@@ -64,9 +64,9 @@ class MapsView(Tab):
         )
         bar = toolbar(
             control(widgets.Select, state.param.layer, width=135, label=""),
+            member_slider(state, "member"),
             self.switch,
             place_search(state.source.chart, self._go_to, partial(setattr, visit, "complaint")),
-            member_slider(state, "member"),
         )
         self.readout = Readout(visit)
         self.page = pn.Column(bar, self.readout, sizing_mode="stretch_both")
