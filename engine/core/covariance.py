@@ -24,6 +24,7 @@ from finefield.core.observations import Window, inside
 
 PAIRS_PER_NODE = 2  # beyond this, a term's FFT is cheaper than its sparse matrix
 MOST_PAIRS = 20_000_000
+NODES_AT_ONCE = {"cpu": 1 << 16, "cuda": 1 << 24}  # of all the fields in one FFT
 # Where a term comes from, which decides how far a day's stations may rescale it.
 Source = Literal["background", "coarse error", "stated coarse error", "air", "added"]
 
@@ -244,13 +245,16 @@ def _interpolation(lattice: Lattice, cells: Tensor) -> tuple[Operator, Operator]
 
 def _on_lattice(lattice: Lattice, maps: Tensor, cells: Tensor) -> Operator:
     to_nodes, to_sites = _interpolation(lattice, cells)
+    rows = max(1, NODES_AT_ONCE[maps.device.type] // (len(maps) * math.prod(lattice.shape)))
 
-    def product(row: Tensor) -> Tensor:
-        return (maps * to_sites(lattice.convolve(to_nodes(maps * row)))).sum(0)
+    def product(values: Tensor) -> Tensor:
+        loads = maps * values[:, None]
+        felt = to_sites(lattice.convolve(to_nodes(loads.flatten(0, 1))))
+        return (maps * felt.reshape(loads.shape)).sum(1)
 
     def multiply(values: Tensor) -> Tensor:
-        """Row by row, as a continent's lattice is large."""
-        return torch.stack([product(row) for row in values])
+        """A few rows at a time, as a continent's lattice is large."""
+        return torch.cat([product(part) for part in values.split(rows)])
 
     return multiply
 
