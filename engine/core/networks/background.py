@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -59,16 +59,20 @@ class BackgroundNetwork(nn.Module):
         """(batch, channel, y, x) and (batch, SCALARS); the sides are multiples of `stride`."""
         with fast_precision(channels.device):
             hidden = self.unet(self.stem(channels_last(channels)), scalars)
-        hidden = hidden.float()
-        maps = self.heads[0](hidden)
-        for head, name in zip(self.heads[1:], MULTIPLIERS, strict=True):
-            maps = maps.addcmul(head(hidden), channels[:, self.channels.index(name), None])
+        # All heads as one matrix product, which takes a third of the time of their convolutions.
+        heads = cast(list[Any], self.heads)
+        weights = torch.cat([head.weight for head in heads]).flatten(1).expand(len(hidden), -1, -1)
+        biases = torch.cat([head.bias for head in heads])[:, None]
+        flat = torch.baddbmm(biases, weights, hidden.float().flatten(2))
+        maps, *slopes = flat.unflatten(2, hidden.shape[2:]).chunk(len(heads), 1)
+        for slope, name in zip(slopes, MULTIPLIERS, strict=True):
+            maps = maps.addcmul(slope, channels[:, self.channels.index(name), None])
         correction, nugget, amplitudes = maps.split([1, 1, maps.shape[1] - 2], dim=1)
         error = scalars[:, SCALARS.index("coarse_error"), None] * self.error_shares
         error_maps = error[:, :, None, None].expand(-1, -1, *maps.shape[2:])
         prediction = Prediction(
             correction=0.5 * correction[:, 0],
-            amplitudes=torch.cat([0.25 * amplitudes.contiguous(), error_maps], dim=1),
+            amplitudes=torch.cat([0.25 * amplitudes, error_maps], dim=1),
             nugget=0.1 * functional.softplus(nugget[:, 0]) + SMALLEST_NUGGET,
         )
         return prediction.times(self.scale(channels)) if "scale" in self.channels else prediction
