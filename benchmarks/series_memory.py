@@ -5,12 +5,13 @@ python benchmarks/series_memory.py [PART ...]
 Each command runs on 36 dates and on 365. Then it is killed part of the way, and run again.
 """
 
+import hashlib
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import dask.array
@@ -18,8 +19,6 @@ import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
-
-import finefield
 
 SHORT, LONG, MOST_GROWTH = 36, 365, 1.15
 SIDE, SMALL_SIDE, YEARS = 256, 64, 5  # cells of what is read, and of what is downscaled
@@ -60,7 +59,7 @@ def write_inputs(folder: Path, dates: int) -> None:
     years = [pd.date_range(str(2001 + n), periods=dates // YEARS) for n in range(YEARS)]
     noise({"time": np.concatenate(years), **fine}, 2).to_netcdf(folder / "fine.nc")
     noise({"time": np.concatenate(years), **coarse}, 3).to_netcdf(folder / "model.nc")
-    discs = [shapely.Point(n, 35 + n).buffer(n / 2 + 1) for n in range(1, 10)]
+    discs = [shapely.Point(n, 35 + n).buffer(n / 2 + 0.2) for n in range(1, 8)]
     features = ",".join(f'{{"geometry": {shapely.to_geojson(disc)}}}' for disc in discs)
     (folder / "zones.json").write_text(f'{{"type": "FeatureCollection", "features": [{features}]}}')
 
@@ -70,20 +69,19 @@ def start(line: str, folder: Path) -> subprocess.Popen:
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, process_group=0)
 
 
-def finish(line: str, folder: Path) -> tuple[float, float, object]:
-    """The peak MiB of its largest process, its seconds of CPU, and what it wrote, which goes."""
+def digest(out: Path) -> str:
+    if out.suffix == ".csv":
+        return hashlib.sha256(out.read_bytes()).hexdigest()
+    arrays = xr.load_dataset(out).data_vars.values()
+    return hashlib.sha256(b"".join(array.values.tobytes() for array in arrays)).hexdigest()
+
+
+def finish(line: str, folder: Path) -> tuple[float, float]:
+    """The peak MiB of its largest process, and its seconds of CPU."""
     _, status, usage = os.wait4(start(line, folder).pid, 0)
     if status:
         sys.exit(f"{line} failed")
-    out = folder / line.split()[-1]
-    if out.is_dir():
-        written = finefield.open_result(out)["ensemble"].values.tobytes()
-        shutil.rmtree(out)
-    else:
-        is_table = out.suffix == ".csv"
-        written = out.read_bytes() if is_table else xr.load_dataset(out).to_dataframe().to_csv()
-        out.unlink()
-    return usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime, written
+    return usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
 
 
 def kill_midway(line: str, folder: Path) -> None:
@@ -96,22 +94,33 @@ def kill_midway(line: str, folder: Path) -> None:
     process.wait()
 
 
+def measure(name: str, folders: list[Path], helper: ProcessPoolExecutor) -> bool:
+    line, (short, long) = PARTS[name], folders
+    out = short / line.split()[-1]
+    (low, _), (high, seconds) = finish(line, short), finish(line, long)
+    whole = helper.submit(digest, out).result()
+    out.rename(short / f"{name}-whole")
+    (long / out.name).rename(long / f"{name}-whole")
+    kill_midway(line, short)
+    finish(line, short)
+    is_same = helper.submit(digest, out).result() == whole
+    out.rename(short / f"{name}-resumed")
+    print(
+        f"{name}: {low:.0f} MiB, then {high:.0f} ({high / low:.2f}) in {seconds:.0f} s of CPU; "
+        f"killed and resumed, {'the same' if is_same else 'DIFFERENT'}",
+        flush=True,
+    )
+    return is_same and high < MOST_GROWTH * low
+
+
 def main(names: list[str]) -> int:
-    met = []
-    with tempfile.TemporaryDirectory() as short, tempfile.TemporaryDirectory() as long:
-        write_inputs(Path(short), SHORT)
-        write_inputs(Path(long), LONG)
-        for name in names:
-            low, _, whole = finish(PARTS[name], Path(short))
-            high, seconds, _ = finish(PARTS[name], Path(long))
-            kill_midway(PARTS[name], Path(short))
-            is_same = finish(PARTS[name], Path(short))[2] == whole
-            print(
-                f"{name}: {low:.0f} MiB, then {high:.0f} ({high / low:.2f}) in {seconds:.0f} s of "
-                f"CPU; killed and resumed, {'the same' if is_same else 'DIFFERENT'}",
-                flush=True,
-            )
-            met.append(is_same and high < MOST_GROWTH * low)
+    """A child's peak counts its parent's memory, so arrays are handled in another process."""
+    with tempfile.TemporaryDirectory() as root, ProcessPoolExecutor(1) as helper:
+        folders = [Path(root, str(dates)) for dates in (SHORT, LONG)]
+        for folder in folders:
+            folder.mkdir()
+            helper.submit(write_inputs, folder, int(folder.name)).result()
+        met = [measure(name, folders, helper) for name in names]
     return int(not all(met))
 
 

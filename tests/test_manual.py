@@ -13,6 +13,7 @@ from finefield.app.cli import main, parse
 from finefield.app.dashboard import hosting
 from finefield.data import fields
 from finefield.data.grids import grid_of
+from finefield.data.resampling import onto
 from finefield.data.tables import Upload, read_stations
 
 ROOT = Path(__file__).parents[1]
@@ -70,7 +71,7 @@ def as_if_fetched(real):
     lon, lat = (axis[::9, ::9].ravel() for axis in grid_of(terrain).lonlat())
     for name in ("tmin", "tmax"):
         truth = finefield.open_field(real / f"tas{name[1:]}1km.tif")
-        cells = fields.on_grid_of(fields.canonical(truth, name), terrain, name)[1:4, ::9, ::9]
+        cells = onto(truth, terrain, name)[1:4, ::9, ::9]
         table = cells.to_dataframe(f"{name}_degC").reset_index()[["time", f"{name}_degC"]]
         table = table.assign(lon=[*lon] * 3, lat=[*lat] * 3).dropna()
         table.to_csv(f"data/ghcn-{name}.csv", index=False)
