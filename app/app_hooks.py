@@ -1,8 +1,12 @@
 """Bokeh calls these by name."""
 
 import threading
+import warnings
 
 from finefield.app.dashboard import hosting
+
+# BokehJS sends a newly added control back whole with its first event, which does no harm.
+warnings.filterwarnings("ignore", "reference already known")
 
 
 def on_server_loaded(server_context: object) -> None:

@@ -15,7 +15,7 @@ from finefield.data.tables import Upload
 from finefield.data.untrusted import plain_name, vetted
 from finefield.errors import InputError, Option
 
-PREFIX = "own-"
+PREFIX = "your-files-"
 MOST_BYTES = 1 << 30  # on disk, for one visit
 MOST_BYTES_IN_ALL = 8 << 30
 GONE = """This address is for somebody's own files, which open only in the browser that sent them,

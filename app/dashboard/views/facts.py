@@ -10,29 +10,25 @@ from typing import Any
 import panel as pn
 from panel import widgets
 
+from finefield.app.commands.inputs import SPELLING
 from finefield.app.dashboard.views.uploader import Uploader
 from finefield.app.dashboard.views.widgets import explained
 from finefield.data.input_files import FACTS, OWN, ROLES
 from finefield.data.tables import Hints, Upload
 from finefield.errors import InputError, Option
-from finefield.settings import CHOICES, STATISTICS, Preparation
+from finefield.settings import STATISTICS, Preparation
 from finefield.variables import TEMPERATURE, Variable
 
 UNSTATED = "Not stated"
 PLACES = Option("places", "stations")
 # As argparse would be told: each fact's help, and perhaps its choices, type and nargs.
-HINTS = {field.name: dict(field.metadata) for field in fields(Hints)}
-PREPARATION: dict[str, dict[str, Any]] = {
-    field.name: dict(field.metadata) for field in fields(Preparation)
+Fact = dict[str, Any]
+HINTS: dict[str, Fact] = {field.name: dict(field.metadata) for field in fields(Hints)}
+PREPARATION: dict[str, Fact] = {
+    field.name: dict(field.metadata) | SPELLING.get(field.name, {}) for field in fields(Preparation)
 }
+PREPARATION["day_start"]["type"] = float
 PREPARATION["statistic"] = {"help": "What each value is over its step.", "choices": STATISTICS}
-for name, spelling in {
-    "resolution": {"type": float},
-    "day_start": {"type": float},
-    "dates": {"nargs": 2},
-    **{name: {"choices": choices} for name, choices in CHOICES.items()},
-}.items():
-    PREPARATION[name] |= spelling
 LABELS = {
     "value": "Value column",
     "at": "Coordinates",
@@ -73,8 +69,9 @@ def problem(error: InputError, role: str) -> str:
     return paragraph(error.worded(spell), "problem")
 
 
-def facts_of(role: str, variable: Variable) -> dict[Option, dict[str, Any]]:
+def facts_of(role: str, variable: Variable) -> dict[Option, Fact]:
     """What can be said about an input or, without a role, about all of them together."""
+    facts: dict[str, Fact]
     if role == "stations":
         units = HINTS["units"] | {"choices": variable.station_units}
         facts = HINTS | {"units": units, "places": {"help": "The stations' names and coordinates."}}
@@ -89,7 +86,7 @@ def facts_of(role: str, variable: Variable) -> dict[Option, dict[str, Any]]:
     return {Option(name, role): fact for name, fact in facts.items()}
 
 
-def _parsed(option: Option, fact: dict[str, Any], given: Any) -> Any:
+def _parsed(option: Option, fact: Fact, given: Any) -> Any:
     if isinstance(given, Upload):
         return given
     if option.name == "crs" and any(slash in given for slash in "/\\"):  # PROJ would open a file
@@ -108,7 +105,7 @@ class FactBox(pn.viewable.Viewer):
     def __init__(
         self,
         name: str,
-        facts: dict[Option, dict[str, Any]],
+        facts: dict[Option, Fact],
         answers: dict[Option, Any],
         changed: Callable[[], object],
     ) -> None:
@@ -157,6 +154,7 @@ class FactBox(pn.viewable.Viewer):
                 name, label, fact["help"], lambda f: answer(f[0] if f else None), chosen=chosen
             )
         options = explained(name, fact["help"], width=125, label=label)
+        widget: widgets.Widget
         if choices := fact.get("choices"):
             widget = widgets.Select(
                 options=[UNSTATED, *choices], value=known or UNSTATED, **options

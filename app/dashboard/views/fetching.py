@@ -188,7 +188,7 @@ class FetchView(pn.viewable.Viewer):
 
     def _region(self) -> tuple[float, float, float, float]:
         try:
-            west, south, east, north = map(float, self.box.value.replace(",", " ").split())
+            west, south, east, north = map(float, str(self.box.value).replace(",", " ").split())
         except ValueError:
             raise InputError("Drag a box on the map, or give its four edges.") from None
         return west, south, east, north
@@ -230,7 +230,8 @@ class FetchView(pn.viewable.Viewer):
         self.note.object = paragraph("Cancelled. Fetch again to go on from there.", "read")
 
     def _show_work(self, *_: object) -> None:
-        busy, (_, share) = self.follower.busy, self.follower.waiting or (0, 0)
+        busy, waiting = self.follower.busy, self.follower.waiting
+        share = waiting[1] if waiting else 0
         self.start.disabled, self.cancel.disabled = busy, not busy
         if busy:
             self.note.object = f'<p>Fetching… <progress value="{share:.2f}"></progress></p>'
