@@ -60,3 +60,13 @@ def test_a_prediction_is_the_map_of_a_run_without_that_station(trial):
             result.posterior_mean.sel(place, method="nearest") - rows["predicted"][number]
         )
     assert np.abs(misses).max() < 0.1 < (rows["value"] - rows["predicted"]).abs().mean()
+
+
+def test_a_stations_hours_are_one_row(trial):
+    hours = pd.date_range("2011-09-30", periods=24, freq="h", tz="UTC")
+    whole = pd.DataFrame({"name": "Whole", "lon": -106, "lat": 39, "time": hours})
+    whole["value"] = np.where(hours.hour == 3, np.nan, 5 + hours.hour / 2)
+    sparse = whole[:3].assign(name="Sparse", lon=-106.5)
+    rows = listed(trial, Table.of(pd.concat([whole, sparse], ignore_index=True)))
+    assert rows["name"].tolist() == ["Sparse", "Whole"]
+    assert rows["reason"].tolist() == ["too few readings", ""] and rows["value"][1] == 16.5

@@ -128,6 +128,15 @@ def test_real_files_read_the_same_once_vetted(shared, vet, name):
         xr.testing.assert_allclose(ours[dim].variable, theirs[dim].variable)
 
 
+def test_grib_counts_as_it_is_decoded(shared, vet, monkeypatch):
+    path = shared / "formats/grids/era5-2mt-2019-03-uk.grib"
+    decoded = 4 * open_field(path).size
+    assert path.stat().st_size < decoded - 1
+    monkeypatch.setattr(untrusted, "LARGEST_DECODED", decoded - 1)
+    with pytest.raises(InputError, match="decodes to over"):
+        vet(path)
+
+
 @given(st.text())
 def test_a_plain_name_stays_in_its_folder(name):
     path = Path("folder", plain_name(name))
