@@ -1,12 +1,13 @@
 """Time, memory and disk against size: python benchmarks/scale.py [PART ...]"""
 
 import argparse
+import ctypes
 import os
+import platform
 import sys
 import time
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numcodecs
 import numpy as np
@@ -15,7 +16,6 @@ from cases import Given, in_a_shell, in_python, mirrored, whole_sample
 from pretend import pretend_gpu
 
 import finefield
-from finefield.core.variance import STATIONS
 from finefield.runs.precision import precision_of
 from finefield.runs.store import COMPRESSOR
 from finefield.variables import VARIABLES
@@ -113,21 +113,37 @@ def fine_in_full() -> bool:
     return fine(4000)
 
 
+def _keep_freed_memory() -> None:
+    """As a GPU's allocator does. Unmapping its large tensors would count as the host's work."""
+    most_mapped, trim_threshold = -4, -1  # from glibc's malloc.h
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(most_mapped, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+
+
 def host() -> bool:
-    """The share of a tiled run's CPU time that a GPU could not take over."""
-    given, threads = whole_sample(5000), torch.get_num_threads()
+    """What a tiled run leaves to the host beside a pretend GPU, as a share of a CPU's own time."""
+    given, threads = mirrored(400, 1000, 2000), torch.get_num_threads()
     torch.set_num_threads(1)  # so that CPU time is time
-    # A GPU's spread takes more stations. That extra work would flatter its share.
-    with pretend_gpu() as gpu, mock.patch.dict(STATIONS, cuda=STATIONS["cpu"]):
-        model = finefield.load_model()
-        start = time.process_time() - gpu.overhead
+
+    def seconds(model: finefield.Downscaler) -> float:
+        start = time.process_time()
         model.downscale(given.coarse, given.terrain, observations=given.stations)
-        seconds = time.process_time() - gpu.overhead - start
+        return time.process_time() - start
+
+    in_python(mirrored(32, 32, 10))  # so that neither pays for imports
+    whole = seconds(finefield.load_model(device="cpu"))
+    _keep_freed_memory()
+    with pretend_gpu() as gpu:
+        model = finefield.load_model()
+        gpu.seconds = gpu.overhead = 0
+        left = seconds(model) - gpu.seconds - gpu.overhead
     torch.set_num_threads(threads)
-    share = 1 - gpu.seconds / seconds
-    print(f"621 x 1405, 5,000 stations: {share:.1%} of {seconds:.1f} s stays on the host")
-    print(f"  {gpu.calls:,} calls on the GPU; values copied: {dict(gpu.values)}")
-    return share < 0.1
+    print(f"400 x 1000 in two tiles, 2,000 stations: {whole:.1f} s on one core")
+    print(
+        f"  {left:.2f} s stay on the host, {left / whole:.1%}, with {gpu.calls:,} calls to the GPU"
+    )
+    return left / whole < 0.1
 
 
 def stores() -> bool:
