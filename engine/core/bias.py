@@ -1,5 +1,7 @@
 """The part of the prior's error that a record predicts, and a case that is corrected for it."""
 
+import bisect
+import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -9,21 +11,29 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from finefield.core.case import Case
-from finefield.core.covariance import GridCovariance, SiteCovariance
-from finefield.core.kernels import ground_scale
+from finefield.core.covariance import Covariance, GridCovariance, SiteCovariance, Term
+from finefield.core.kernels import Kernel, ground_scale
 from finefield.core.kriging import GROUPS_AT_ONCE, nearest, neighbourhoods
 from finefield.core.observations import Window
 from finefield.core.stations import Sites, Stations
 
 SAME_HEIGHT = 0.015  # km: a site this near to a station of its cell has that station's own bias
 MOST_CHECKED = 200  # stations at which the kriging variance is worked out
+# The kriging variance has terms of these lengths, in cells. Each gathers that of the prior's terms
+# which are shorter than its limit.
+GAP_LENGTHS, GAP_LIMITS = (0.0, 3.0, 12.0), (1.0, 6.0, math.inf)
+OWN_REACH = 0.25  # of the stations' spacing: over this distance the variance falls to none at one
 
 
 @dataclass(frozen=True, eq=False)
 class Bias:
-    """The mean is kriged exactly. The variance that this removes from a term is taken to fall off
-    as its squared correlation with the nearest station, times a `skill` that makes the total right
-    for stations that are left out."""
+    """The mean is kriged exactly, and the prior's terms lose the variance that it explains.
+
+    Between the stations some of that comes back, as terms of its own: a time's readings at the same
+    stations must not narrow it again. The share that a term keeps explained is taken to be its
+    squared correlation with the nearest station, times a `skill` that makes the total right for
+    stations that are left out.
+    """
 
     sites: SiteCovariance  # of the record's means with the wanted time's errors
     height: Tensor  # (station,), km
@@ -33,6 +43,7 @@ class Bias:
     total: Tensor  # the lasting and the passing part together
     explained: Tensor  # by the record, at a station
     skill: float
+    spacing: float  # of the stations, in cells
     lasting_share: float  # of the variance that is left between stations
 
     @classmethod
@@ -58,30 +69,54 @@ class Bias:
         checked = torch.randperm(len(means), generator=torch.Generator().manual_seed(0))
         groups = neighbourhoods(fitted.cells, fitted.aspect, checked[:MOST_CHECKED])
         first, variances = groups[:, 0], variances[:, groups[:, 0]]
-        skill, near = (
-            float(variances.sum() / (variances.sum() + means.fit.variance[first].sum())),
-            0,
-        )
+        skill = float(variances.sum() / (variances.sum() + means.fit.variance[first].sum()))
+        near, spacing = torch.zeros_like(variances), 1.0
         if len(means) > 1:
-            near = _nearness(fitted, fitted.cells[first], fitted.cells[groups[:, 1]])
+            apart = _apart(fitted, fitted.cells[first], fitted.cells[groups[:, 1]])
+            near, spacing = _nearness(fitted, apart), max(float(apart.median()), 1.0)
             left = means.left_out(groups)[1] - means.fit.variance[first]
-            skill = min(float((variances.sum() - left.sum()) / (near * variances).sum()), 1.0)
+            skill = float(((variances.sum() - left.sum()) / (near * variances).sum()).clamp(0, 1))
         removed = skill * near * (explained / lasting)[:-1, None]
         open_part = (variances * (1 - removed).clamp(min=0)).sum()
         whole = (variances * ((total / lasting)[:-1, None] - removed)).sum()
-        sites = means.covariance.scaled(reach)
-        share = float(open_part / whole)
-        return cls(
-            sites, means.sites.height, weights, own * weights, total, explained, skill, share
-        )
+        stations = means.covariance.scaled(reach), means.sites.height, weights, own * weights
+        return cls(*stations, total, explained, skill, spacing, float(open_part / whole))
 
-    def gains(self, cells: Tensor) -> Tensor:
-        """(map, n): the factors on the prior's maps at (n, 2) cells."""
+    @cached_property
+    def _first_gap(self) -> int:
+        """The gaps' terms follow the air's."""
+        return sum(term.source == "air" for term in self.sites.terms)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        own, aspect = self.sites.terms, self.sites.aspect
+        gaps = (Term(f"gap {length}", Kernel(length, aspect)) for length in GAP_LENGTHS)
+        return *own[: self._first_gap], *gaps, *own[self._first_gap :]
+
+    @property
+    def _gains(self) -> Tensor:
+        return (self.total - self.explained)[:-1].sqrt()
+
+    def _gaps(self, prior: Covariance, cells: Tensor) -> Tensor:
+        """(gap, n): their maps, from the prior's (map, n) at (n, 2) cells."""
         sites, cells = self.sites, cells.cpu()
-        closest = sites.cells[nearest(sites.cells, sites.aspect, cells, 1)[:, 0]]
-        removed = self.skill * self.explained[:-1, None] * _nearness(sites, cells, closest)
-        ranks = torch.tensor([term.rank for term in sites.terms])
-        return (self.total[:-1, None] - removed).sqrt_().repeat_interleave(ranks, 0)
+        apart = _apart(
+            sites, cells, sites.cells[nearest(sites.cells, sites.aspect, cells, 1)[:, 0]]
+        )
+        skill = self.skill + (1 - self.skill) * torch.exp(-apart / (OWN_REACH * self.spacing))
+        shares = self.explained[:-1, None] * (1 - skill * _nearness(sites, apart)).clamp(min=0)
+        variances = prior.amplitudes.new_zeros(len(GAP_LENGTHS), len(cells))
+        for share, (term, maps) in zip(shares.to(variances), prior.by_term(), strict=True):
+            gap = bisect.bisect_left(GAP_LIMITS, term.kernel.length)
+            variances[gap] += share * maps.square().sum(0)
+        return variances.sqrt_()
+
+    def amplitudes(self, prior: Tensor, of_cells: Tensor, cells: Tensor) -> Tensor:
+        """(map, n), for `terms`: from the prior's at some places, and at their (n, 2) cells."""
+        terms = self.sites.terms
+        kept = Covariance(terms, prior).scaled(self._gains.to(prior)).amplitudes
+        air = sum(term.rank for term in terms[: self._first_gap])
+        return torch.cat([kept[:air], self._gaps(Covariance(terms, of_cells), cells), kept[air:]])
 
     def _kriged(self, sites: Sites) -> Tensor:
         """(site,): what the air has at them."""
@@ -111,20 +146,31 @@ class Bias:
             sites,
             mean=sites.mean + bias,
             shift=sites.shift + bias - self._kriged(cells),
-            amplitudes=sites.amplitudes * self.gains(sites.cells.T).to(sites.mean),
+            amplitudes=self.amplitudes(sites.amplitudes, cells.amplitudes, sites.cells.T),
             noise=sites.noise * factor,
         )
 
     def undone(self, sites: Sites) -> Sites:
         """With the mean and the variances that they had before, as leave-one-out scores need."""
-        gains, (own, factor) = self.gains(sites.cells.T).to(sites.mean), self._own(sites)
-        sites = replace(sites, amplitudes=sites.amplitudes / gains, noise=sites.noise / factor)
+        parts = Covariance(self.terms, sites.amplitudes).by_term()
+        maps = torch.cat([maps for term, maps in parts if not is_gap(term)])
+        maps = Covariance(self.sites.terms, maps).scaled(1 / self._gains.to(maps)).amplitudes
+        own, factor = self._own(sites)
+        sites = replace(sites, amplitudes=maps, noise=sites.noise / factor)
         return replace(sites, mean=sites.mean - self._kriged(sites) - own)
 
 
-def _nearness(covariance: SiteCovariance, cells: Tensor, others: Tensor) -> Tensor:
-    """(term, n): each term's squared correlation between pairs of (n, 2) cells."""
-    apart = ((cells - others) * ground_scale(covariance.aspect)).norm(dim=1)
+def is_gap(term: Term) -> bool:
+    return term.name.startswith("gap")
+
+
+def _apart(covariance: Covariance, cells: Tensor, others: Tensor) -> Tensor:
+    """(n,): the distances between pairs of (n, 2) cells."""
+    return ((cells - others) * ground_scale(covariance.aspect)).norm(dim=1)
+
+
+def _nearness(covariance: Covariance, apart: Tensor) -> Tensor:
+    """(term, n): each term's squared correlation at some distances."""
     return torch.stack([term.kernel.correlation(apart) for term in covariance.terms]).square_()
 
 
@@ -155,18 +201,25 @@ class CorrectedCase(Case):
         return self.plain.mean + self.plain.covariance.from_sites(sites)(weights)[0]
 
     @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        return self.bias.terms
+
+    @cached_property
     def covariance(self) -> GridCovariance:
         prior = self.plain.covariance
         cells = torch.cartesian_prod(
             *(torch.arange(axis.start, axis.stop) for axis in prior.window)
         )
-        gains = self.bias.gains(cells).to(self.device).view_as(prior.amplitudes)
-        return replace(prior, amplitudes=gains.mul_(prior.amplitudes))
+        flat = prior.amplitudes.flatten(1)
+        maps = self.bias.amplitudes(flat, flat, cells).unflatten(1, prior.amplitudes.shape[1:])
+        return GridCovariance(self.terms, maps, prior.window)
 
     def sites(self, cells: Tensor, elevations: Tensor, window: Window) -> Sites:
         sites = self.plain.sites(cells, elevations, window)
         if not sites:
-            return sites
+            return replace(
+                sites, amplitudes=sites.mean.new_zeros(sum(t.rank for t in self.terms), 0)
+            )
         unknown = torch.full_like(sites.height, torch.nan)
         return self.bias.applied(sites, self.plain.sites(sites.cells.T, unknown, window))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import xarray as xr
 
-from finefield.core.bias import Bias, CorrectedCase
+from finefield.core.bias import Bias, CorrectedCase, is_gap
 from finefield.core.case import Case
 from finefield.core.config import ModelConfig
 from finefield.core.covariance import Term
@@ -13,6 +13,7 @@ from finefield.core.record import ErrorRecord
 from finefield.core.stations import Stations
 from finefield.data import record_file
 from finefield.data.domain import Domain
+from finefield.errors import InputError
 from finefield.settings import Settings
 
 
@@ -44,6 +45,8 @@ class Correction:
 
     def applied(self, case: Case) -> Case:
         terms = case.terms
+        if sum(term.rank for term in terms) + 1 != self.record.amplitudes.shape[1]:
+            raise InputError("The record has other covariance terms than this run. Learn it again.")
         if (bias := self._bias(terms, case.step)) is None:
             return case
         own = None if self.keeps_persistence else self.record.persistence(self.config, terms)
@@ -51,7 +54,8 @@ class Correction:
 
     def undone(self, stations: Stations, step: int) -> Stations:
         """Under the prior without the record, in which no station's own past predicts it."""
-        if not stations or (bias := self._bias(stations.terms, step)) is None:
+        terms = tuple(term for term in stations.terms if not is_gap(term))
+        if not stations or (bias := self._bias(terms, step)) is None:
             return stations
-        plain = replace(stations, sites=bias.undone(stations.sites), known_fit=None)
+        plain = replace(stations, terms=terms, sites=bias.undone(stations.sites), known_fit=None)
         return plain if stations.level is None else plain.levelled()
