@@ -24,7 +24,7 @@ LINE = (
     "extremes --coarse coarse.nc --terrain terrain.nc --stations stations.csv --station-units degC "
     "--learn --method kalman --represents analysis --members 4 --no-scores --workers 1 --out"
 )
-# Files whose appearing shows that the minima are being learned, and that the maxima are being drawn.
+# These appear while the minima are being learned, and while the maxima are being drawn.
 KILLED_AT = "tasmin.zarr/.work/record/10", "tasmax.zarr/.work/dates/10"
 
 
