@@ -30,6 +30,8 @@ PARTS = {
     "adjust": "adjust --coarse model.nc --terrain terrain.nc --reference fine.nc --out out.nc",
     "zones-only": f"downscale --coarse coarse.nc {RUN} --zones zones.json --out out.csv",
     "ensemble": f"ensemble --coarse both.nc --coarse-members run {RUN} --workers 1 --out out.zarr",
+    "extremes": f"extremes --coarse days.nc {RUN} --stations days.csv --station-units degC --learn "
+    "--no-scores --workers 1 --out out.zarr",
 }
 
 
@@ -56,6 +58,11 @@ def write_inputs(folder: Path, dates: int) -> None:
     both = noise({"run": range(2), "time": days, **coarse}, 1)
     both.to_netcdf(folder / "both.nc")
     both[0].to_netcdf(folder / "coarse.nc")
+    pair = xr.Dataset({"tasmin": both[0], "tasmax": both[1].drop_vars("run")}).drop_vars("run")
+    pair["tasmax"].attrs["cell_methods"] = "time: maximum"
+    pair.to_netcdf(folder / "days.nc")
+    seen = pair.isel(time=slice(2 * dates // 3), lat=slice(4), lon=slice(4))
+    seen.to_dataframe().to_csv(folder / "days.csv")
     years = [pd.date_range(str(2001 + n), periods=dates // YEARS) for n in range(YEARS)]
     noise({"time": np.concatenate(years), **fine}, 2).to_netcdf(folder / "fine.nc")
     noise({"time": np.concatenate(years), **coarse}, 3).to_netcdf(folder / "model.nc")
@@ -85,9 +92,12 @@ def finish(line: str, folder: Path) -> tuple[float, float]:
 
 
 def kill_midway(line: str, folder: Path) -> None:
-    """Once it has saved some of its work."""
+    """Once it has saved some of its work: of member 1 or of tasmax, where it has two parts."""
     process = start(line, folder)
-    while not [*folder.glob(".out*/*/*.npy"), *folder.glob("out.zarr.parts/1.zarr/.work/dates/*")]:
+    while not [
+        *folder.glob(".out*/*/*.npy"),
+        *folder.glob("out.zarr.parts/*[1x].zarr/.work/dates/*"),
+    ]:
         assert process.poll() is None, "It finished before it could be killed."
         time.sleep(0.02)
     os.killpg(process.pid, 9)

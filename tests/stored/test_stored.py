@@ -13,7 +13,7 @@ import finefield
 from finefield.app.cli import main
 from finefield.core import config
 from finefield.core.checkpoint import load_checkpoint
-from finefield.data import climatology, stored
+from finefield.data import climatology, record_file, stored
 from finefield.experiments import study
 from finefield.hazards import results
 
@@ -40,6 +40,7 @@ def test_every_present_version_has_its_files():
     assert version("result.nc", "finefield_format") == stored.FORMAT_VERSION
     assert version("hazard.nc", "finefield_hazard_format") == results.FORMAT_VERSION
     assert version("climatology.nc", "finefield_climatology_format") == climatology.FORMAT_VERSION
+    assert version("record.nc", "finefield_record_format") == record_file.FORMAT_VERSION
 
 
 def test_the_checkpoint_still_gives_the_mean_that_it_gave():
@@ -74,6 +75,19 @@ def test_the_climatology_is_still_taken():
         for given in (usual, None)
     )
     assert abs(with_it - truth).mean() < 0.8 * abs(without - truth).mean()
+
+
+def test_the_record_corrects_as_one_that_is_learned_today(folder):
+    if not (folder / "record.nc").exists():
+        pytest.skip("there were no records yet")
+    assert main([*COMMANDS["LEARN"].split(), "again.nc"]) == 0
+    model, options = finefield.load_model("model.safetensors"), {"only": "mean"}
+    then, now, none = (
+        model.downscale("coarse.nc", "terrain.nc", record=record, **options).posterior_mean
+        for record in ("record.nc", "again.nc", None)
+    )
+    np.testing.assert_allclose(now, then, atol=0.05)
+    assert abs(then - none).max() > 0.1
 
 
 def test_the_study_resumes_without_running_anything_again(folder, monkeypatch):

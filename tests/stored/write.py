@@ -35,6 +35,10 @@ DOWNSCALE = (
     "downscale --model model.safetensors --coarse coarse.nc --terrain terrain.nc "
     "--stations stations.csv --station-units degC --obs-error 0.5 --members 2 --out"
 )
+LEARN = (
+    "learn --model model.safetensors --coarse coarse.nc --terrain terrain.nc "
+    "--stations stations.csv --station-units degC --out"
+)
 STUDY = (
     "evaluate --model model.safetensors --truth fine.nc --terrain terrain.nc --factor 4 "
     "--dates 2011-09-30 --densities 5 --methods kalman nearest --out study"
@@ -59,6 +63,7 @@ if __name__ == "__main__":
         f"{DOWNSCALE} result.zarr",
         "hazard result.nc --threshold 20 --out hazard.nc",
         STUDY,
+        f"{LEARN} record.nc",
     ):
         assert main(line.split()) == 0
     xr.load_dataarray("model.run/climatology1.nc")[..., :16, :16].to_netcdf("climatology.nc")
