@@ -1,5 +1,6 @@
 """The rules of a GPU, held by a pretend one."""
 
+import contextlib
 import logging
 
 import dask
@@ -12,7 +13,7 @@ from pretend import GPU, pretend_gpu
 
 import finefield
 from finefield import InputError
-from finefield.core import runtime
+from finefield.core import graphs, runtime
 from finefield.data.grids import grid_of
 from finefield.runs.cluster import LOOPBACK, NO_PAGES, take_own_gpu
 
@@ -130,3 +131,18 @@ def test_the_iterative_solver_stays_on_the_gpu(on_cpu, coarse, terrain, stations
     with pretend_gpu():
         result = finefield.load_model().downscale(**given)
     np.testing.assert_allclose(result["posterior_mean"], expected["posterior_mean"], atol=0.03)
+
+
+def test_a_graph_that_cannot_be_recorded_costs_one_line(monkeypatch, caplog):
+    def fails(*_):
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    monkeypatch.setattr(graphs, "_captured", fails)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda *_: None)
+    monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    graphs._give_up.cache_clear()
+    for function in (torch.neg, torch.square) * 3:
+        assert graphs.replayed(function, torch.tensor([3.0])).item() in (-3, 9)
+    graphs.forget_graphs()
+    assert len(caplog.records) == 1

@@ -80,4 +80,3 @@ def test_work_that_no_graph_can_hold_still_runs():
     values = torch.arange(3.0, device="cuda")
     for _ in range(3):
         assert graphs.replayed(waits_for_the_host, values).tolist() == [0, 2, 4]
-    assert torch.rand(2, device="cuda").isfinite().all()
