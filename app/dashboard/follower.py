@@ -119,7 +119,12 @@ class Follower(param.Parameterized):
             else:
                 pn.state.onload(update)
 
-        if not ticket.cancelled:
-            with self._posting:
-                self._news.setdefault(ticket, {}).update(values)
+        # A closed page's document is destroyed some time before its followers are cancelled.
+        if ticket.cancelled or self._document.session_context is None:
+            return
+        with self._posting:
+            is_awaited = ticket in self._news
+            self._news.setdefault(ticket, {}).update(values)
+        # A turn for every report would queue up behind slow drawings, and ahead of the visitor.
+        if not is_awaited or "busy" in values:
             self._document.add_next_tick_callback(update_when_safe)

@@ -4,7 +4,7 @@ import panel as pn
 
 from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.tab import Tab
-from finefield.app.dashboard.views.widgets import small_print
+from finefield.app.dashboard.views.widgets import NARROW, small_print
 from finefield.app.dashboard.visit import Visit
 from finefield.app.plots import ensemble
 from finefield.app.plots.layers import NO_TRUTH
@@ -14,6 +14,7 @@ from finefield.diagnostics.skill import hidden_cells
 NOTE = """Over the cells without a station; a calibrated ensemble follows the grey lines. The spread
 of a few members is itself noisy, which flattens the first curve. A U-shaped histogram means too
 little spread, and a dome too much."""
+LOW = f"@media not {NARROW} {{ :host {{ max-height: 32vw }} }}"  # keeps the graphs about square
 TOO_FEW = "Calibration needs two members or more."
 
 
@@ -26,7 +27,7 @@ class CalibrationView(Tab):
 
     def __panel__(self) -> pn.viewable.Viewable:
         row = plots.grid([(canvas.box, 0, column) for column, canvas in enumerate(self.canvases)])
-        return pn.Column(self.note, row, sizing_mode="stretch_both")
+        return pn.Column(self.note, row, sizing_mode="stretch_both", stylesheets=[LOW])
 
     def draw(self) -> None:
         if self.visit.shown is None:

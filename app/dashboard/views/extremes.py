@@ -58,7 +58,9 @@ class ExtremesView(Tab):
         sliders = *starts, *([choice.span] if source.has_period else [])
         bar = toolbar(*(control(widgets.IntSlider, each) for each in sliders), self.download)
         cells = [(each.box, *divmod(n, 2)) for n, each in enumerate(self.maps.maps)]
-        return pn.Column(bar, plots.grid(cells), small_print(ABOUT), sizing_mode="stretch_both")
+        maps = plots.grid(cells)
+        maps.visible = self.work.param.result.rx.is_not(None)
+        return pn.Column(bar, maps, small_print(ABOUT), sizing_mode="stretch_both")
 
     def _request(self) -> ExtremesRequest:
         state = self.state

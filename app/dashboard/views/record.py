@@ -58,7 +58,9 @@ class RecordView(Tab):
             self.download,
         )
         cells = [(each.box, *divmod(n, 2)) for n, each in enumerate(self.maps.maps)]
-        return pn.Column(bar, plots.grid(cells), self.note, sizing_mode="stretch_both")
+        maps = plots.grid(cells)
+        maps.visible = self.work.param.result.rx.is_not(None)
+        return pn.Column(bar, maps, self.note, sizing_mode="stretch_both")
 
     def _take(self, files: list[Upload]) -> None:
         self.saved = Saved.of(files[0]) if files else None

@@ -93,7 +93,7 @@ class ZonesView(Tab):
         return pn.Column(
             toolbar(self.uploader, *self.facts.values()),
             toolbar(*bar, *self.downloads),
-            pn.Row(*both, sizing_mode="stretch_both", stylesheets=[BESIDE]),
+            pn.Row(*both, sizing_mode="stretch_both", min_height=200, stylesheets=[BESIDE]),
             self.about,
             sizing_mode="stretch_both",
         )
