@@ -9,6 +9,7 @@ import xarray as xr
 
 from finefield.app.plots.geography import Chart
 from finefield.data import fields, times
+from finefield.data.extremes import is_pair
 from finefield.data.grids import grid_of
 from finefield.data.stored import open_result
 from finefield.errors import InputError
@@ -33,6 +34,11 @@ class StoredRun:
     def __init__(self, path: Path) -> None:
         self.path, self.version = path, _version(path)
         self.result = open_result(path)
+        if is_pair(self.result):
+            raise InputError(
+                f"{path.name} holds minima and maxima, and this page shows one. Save one with "
+                "finefield.data.extremes.one_extreme."
+            )
         self.variable = variable_of(self.result, "posterior_mean")
         self.mean = times.with_bounds(self.field("posterior_mean"), self.result)
         self.chart = Chart.of(grid_of(self.mean))

@@ -6,6 +6,7 @@ errors are averaged with the weights that best predict that time, and those mean
 """
 
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -77,11 +78,16 @@ class ErrorRecord:
         arrays = {"errors": self.errors[:, kept], "amplitudes": self.amplitudes[..., kept]}
         return replace(self, places=self.places[kept], **arrays)  # type: ignore[arg-type]
 
+    @cached_property
+    def _has_errors(self) -> np.ndarray:
+        """(time,)."""
+        return np.isfinite(self.errors).any(1)
+
     def _weights(self, day: float) -> tuple[np.ndarray, np.ndarray]:
         """The times that best predict `day`, and their weights. Its own readings are left out, as
         they are assimilated."""
         shares = np.array([LASTING_SHARE, 1 - LASTING_SHARE])
-        times = np.flatnonzero((self.days != day) & np.isfinite(self.errors).any(1))
+        times = np.flatnonzero((self.days != day) & self._has_errors)
         alike = shares @ correlations(self.days[times], np.array([day]))[..., 0]
         best = np.argsort(-alike, kind="stable")[:MOST_TIMES]
         days = self.days[times[best]]
