@@ -27,7 +27,7 @@ from finefield.settings import Region
 
 MEMBERS, NEIGHBOURS, GRIDPP_DATES = 8, 20, 2
 OVER_ENSEMBLE, OVER_INTERPOLATION = 15, 25  # the targets, as ratios of seconds a date
-YEAR, MOST_MINUTES = 8760, 5
+YEAR, FIRST_HOURS, MOST_MINUTES = 8760, 3, 5
 
 
 class Series(NamedTuple):
@@ -127,16 +127,17 @@ def maps(series: Series) -> bool:
 
 
 def points(series: Series, hours: int) -> bool:
-    """Fewer hours than a year's are scaled up, start and all."""
-    series = series.as_hours(hours)
-    found = {
-        "Python": in_python(series, points=series.places, only="points"),
-        "command": in_a_shell(series, "--points points.csv --only points"),
-    }
-    minutes = pd.Series(found) * YEAR / hours / 60
-    print(
-        f"Points alone, minutes for a year, from {hours:,} hours:\n{minutes.round(1).to_string()}"
-    )
+    """From fewer hours than a year's, the rest are taken at the cost of those beyond the start."""
+
+    def timed(count: int) -> pd.Series:
+        part = series.as_hours(count)
+        ours = in_python(part, points=part.places, only="points")
+        command = in_a_shell(part, "--points points.csv --only points")
+        return pd.Series({"Python": ours, "command": command})
+
+    long, start = timed(hours), timed(FIRST_HOURS)
+    minutes = (long + (long - start) * (YEAR - hours) / (hours - FIRST_HOURS)) / 60
+    print(f"Points alone, minutes for a year, from {hours:,} hours:", minutes.round(1).to_dict())
     return bool(minutes.max() < MOST_MINUTES)
 
 
