@@ -93,7 +93,7 @@ def _swiss_dem(side: int) -> Given:
     return Given("temperature", coarse.drop_encoding(), terrain, stations, np.zeros((side, side)))
 
 
-def fine(side: int = 1500) -> bool:
+def fine(side: int = 1200) -> bool:
     """100 m cells against as many of 1 km, with as many stations."""
     dem, met = _swiss_dem(side), True
     both = dem, mirrored(side, side, len(dem.stations))
