@@ -24,6 +24,7 @@ from finefield.downscaler import Downscaler, asset
 FACTOR, MEMBERS = 4, 12
 WET = 0.1 - 1e-6  # mm
 GAUGE_ERROR = 0.05  # mm
+HOUR = pd.Timedelta("1h")  # that every radar field covers
 Storms = dict[str, tuple[xr.DataArray, xr.DataArray]]  # the truth and the terrain
 
 
@@ -40,7 +41,7 @@ def gauges(truth: xr.DataArray, true: np.ndarray, observed: np.ndarray) -> pd.Da
     lon, lat = grid_of(truth).lonlat_at(*np.nonzero(observed))
     days = zip(truth["time"].values, true[:, observed], strict=True)
     return pd.concat(
-        pd.DataFrame({"lon": lon, "lat": lat, "time": stamp, "value": values})
+        pd.DataFrame({"lon": lon, "lat": lat, "time": stamp, "value": values, "period": HOUR})
         for stamp, values in days
     )
 
