@@ -26,7 +26,7 @@ from finefield.methods.restoring import with_amounts_of
 from finefield.progress import Progress
 from finefield.settings import Settings
 
-STEPS = 6
+STEPS = 4  # on the validation storms, three have the CRPS of six
 HIGHEST_ANGLE = math.atan(80)  # the network was trained up to this noise level
 Gain = Callable[[Tensor, int], Tensor]  # of (member, y, x) on the denoiser's window, and the step
 
