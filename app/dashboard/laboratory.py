@@ -26,7 +26,6 @@ from finefield.progress import Progress
 from finefield.settings import Settings
 
 MEMBERS = 2  # the fewest that give a fair score; more seeds make it steadier
-EXACT_MEMBERS = 128
 REFERENCE = "kalman-sda"
 exact_case = functools.cache(exact.ExactCase)
 
@@ -128,7 +127,7 @@ def sweep(service: Service, plan: Plan, ticket: Ticket) -> Iterator[Swept]:
     try:
         _check(service, plan, plan.scheme)
     except InputError as error:
-        refusal = str(error)
+        refusal = str(error).replace("fewer members", "fewer seeds")  # the members are fixed
     scores: dict[Cell, dict[str, float]] = {cell: {} for cell in requests}
     maps: dict[Cell, Outcome] = {}
 
@@ -154,17 +153,18 @@ def sweep(service: Service, plan: Plan, ticket: Ticket) -> Iterator[Swept]:
 
 
 def exact_errors(
-    service: Service, guidance: float, ticket: Ticket
-) -> Iterator[tuple[float, pd.DataFrame]]:
-    """λ, and the rows of `exact.exact_errors` so far."""
+    service: Service, settings: Settings, ticket: Ticket
+) -> Iterator[tuple[Settings, pd.DataFrame]]:
+    """The rows of `exact.exact_errors` so far, with the settings that gave them."""
 
-    def errors(method: str, density: float, _: Progress) -> pd.Series:
-        return pd.Series(exact_case().errors(density, Settings(method, EXACT_MEMBERS, guidance)))
+    def errors(own: Settings, density: float, _: Progress) -> pd.Series:
+        return pd.Series(exact_case().errors(density, own))
 
     rows = []
-    for method in exact.METHODS:
-        for density in exact.DENSITIES:
-            work = functools.partial(errors, method, density)
-            found = service.get(("exact", method, density, guidance), work, "slow", ticket)
+    for density in exact.DENSITIES:
+        for method in exact.METHODS:
+            own = replace(settings, method=method)
+            work = functools.partial(errors, own, density)
+            found = service.get(("exact", own, density), work, "slow", ticket)
             rows.append({"method": method, "density": density, **found})
-            yield guidance, pd.DataFrame(rows)
+            yield settings, pd.DataFrame(rows)

@@ -81,7 +81,7 @@ def score_curves(
         crosses = hv.Scatter((places.loc[failed.index].to_numpy(), heights), label="diverged")
         bokeh, matplotlib = {"marker": "x", "size": 11, "line_width": 2}, {"marker": "X", "s": 55}
         layers.append(styled(crosses, bokeh, matplotlib, color=palette.DIVERGED))
-    axes |= drawing.log_axis("y", limits)
+    axes |= drawing.log_axis("y", limits if guide is None else (*limits, guide))
     return graph(layers, title, xlabel, ylabel, legend_columns=3, **axes)
 
 
@@ -102,7 +102,8 @@ def regime_map(rows: pd.DataFrame, title: str, sweep: Sweep) -> hv.Overlay:
     """
     across, up = map(sweep.values, sweep.names)
     marks = np.where(rows["worse_than_prior"] > 0, "!", "")
-    texts = rows["score"].map("{:.2f}".format, na_action="ignore").fillna("") + marks
+    scores = rows["score"].where(rows["finished"])
+    texts = scores.map("{:.2f}".format, na_action="ignore").fillna("").astype(str) + marks
     cells = pd.DataFrame(
         {
             "x": rows["x"].map(across.index),

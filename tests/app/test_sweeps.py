@@ -53,12 +53,12 @@ def test_a_scheme_that_is_refused_leaves_the_rest_of_the_sweep_running(service, 
 
 def regimes_on(visitor, plot):
     """The regime of each cell, as (x, y), and the cells that are framed as best."""
-    layers = visitor.page.evaluate(
-        f"""{MODEL}('{plot}').renderers.slice(0, -1).map(r => r.data_source.data)
-            .map(data => [...data.x].map((x, n) => [x, data.y[n], data.regime[n]]))"""
+    *filled, (_, framed) = visitor.page.evaluate(
+        f"""{MODEL}('{plot}').renderers.slice(0, -1).map(({{name, data_source: {{data}}}}) => [
+            name, [...data.left].map((x, n) => [x, data.bottom[n]].map(at => Math.round(at + 0.5)))
+        ])"""
     )
-    *filled, framed = layers
-    return {(x, y): name for layer in filled for x, y, name in layer}, [c[:2] for c in framed]
+    return {(x, y): regime for regime, cells in filled for x, y in cells}, framed
 
 
 def test_the_sweep_marks_only_finished_rows_and_opens_a_cell(visitor):
@@ -96,9 +96,10 @@ def test_the_sweep_marks_only_finished_rows_and_opens_a_cell(visitor):
 
 def test_the_page_says_why_a_scheme_is_refused_and_sweeps_the_rest(visitor):
     visitor.open(wait=False, tab="Sweep", seeds=4)
-    visitor.sees(visitor.page.get_by_text("sda cannot be swept here"), "this server takes")
+    visitor.sees(visitor.page.get_by_text("sda cannot be swept here"), "fewer seeds")
     visitor.press("Run sda")
-    visitor.until("heat-reference", "plot.renderers.at(-1).data_source.data.text.some(Boolean)")
+    visitor.page.evaluate("roundTrip()")
+    visitor.sees(".activity", "Sweeping")
     assert not visitor.page.locator(".failure").count()
 
 

@@ -27,7 +27,7 @@ NOT_IN_SIDEBAR = {"noise", "obs_error", "layout"}  # it has no layout, and one c
 class SweepView(Tab):
     """The quick methods run as soon as the tab is open, and a slow one when Run is pressed."""
 
-    controls = CONTROLS - {"members", "threshold"}
+    controls = CONTROLS - {"members", "method", "threshold"}
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
@@ -89,8 +89,8 @@ class SweepView(Tab):
         plan, display = result.plan, replace(self.state.display, member=0)
         method = plan.scheme if any(c.method == plan.scheme for c in result.maps) else REFERENCE
         across, up = plan.sweep.names
-        title = f"{layer.capitalize()} of {method} by {AXES[across].label}, at "
-        title += f"{AXES[up].label} = {name_of(plan.row)}"
+        title = f"{AXES[up].label}: {name_of(plan.row)}. "
+        title += f"{layer.capitalize()} of {method} by {AXES[across].label.lower()}"
         cells = [Cell(method, x, plan.row, 0) for x in plan.sweep.values(across)]
         if not (first := next((result.maps[c] for c in cells if c in result.maps), None)):
             self.strips[layer].say(title + "…")
@@ -119,7 +119,7 @@ class SweepView(Tab):
             self.curves.say()
             return
         lines = by_method(best[["method", "y", "score", "diverged"]], "y", plan.sweep.values(up))
-        title = f"At the best {AXES[across].label}"
+        title = f"At the best {AXES[across].label.lower()}"
         self.curves.draw(score_curves, lines, title, AXES[up].label, ylabel)
 
     def draw(self) -> None:
