@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -57,7 +58,7 @@ def condition(
     climatology: Tensor | None = None,
     climatology_spread: Tensor | None = None,
     coarse_terrain: Tensor | None = None,
-    kept: dict[str, Tensor | float] | None = None,
+    kept: dict[str, Any] | None = None,
 ) -> Conditioning:
     """Fields are in the variable's units, and heights in metres.
 

@@ -186,7 +186,7 @@ class Job:
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of the result's maps: ([member], time, y, x)."""
         maps = self.domain.steps, *shape_of(self.domain.region)
-        shapes = {"posterior_mean": maps, "spread": maps}
+        shapes: dict[str, tuple[int, ...]] = {"posterior_mean": maps, "spread": maps}
         if self.only:
             return shapes if self.only == "mean" else {}
         shapes = {"ensemble": (self.members_kept, *maps), **shapes}
