@@ -22,7 +22,7 @@ from finefield.core.observations import inside
 from finefield.core.problem import Posterior, Problem
 from finefield.methods.base import Estimate, Refine, Watch, unwatched
 from finefield.methods.kalman import ensemble, posterior_of
-from finefield.methods.restoring import with_amounts_of
+from finefield.methods.restoring import amount_matcher
 from finefield.progress import Progress
 from finefield.settings import Settings
 
@@ -71,6 +71,7 @@ def refiner(posterior: Posterior, settings: Settings, watch: Watch = unwatched) 
     angles = torch.linspace(HIGHEST_ANGLE, 0, steps + 1).tolist()
     gain, update = _gain(posterior, diffusion, angles[:-1]), _background_update(posterior)
     mean_shift = update(posterior.mean_weights)[:, *window]
+    match_amounts = amount_matcher(posterior) if case.has_uncertain_amount else None
 
     def rate_at(state: Tensor, angle: float) -> Tensor:
         """The part of the denoiser's estimate that a Gaussian's would lack, over sin θ."""
@@ -93,8 +94,8 @@ def refiner(posterior: Posterior, settings: Settings, watch: Watch = unwatched) 
             rate = rate_at(gaussian + departure, angle)
             # Adams-Bashforth: second order, for one pass a step.
             change = (angle - following) * (rate if earlier is None else 1.5 * rate - earlier / 2)
-            if not following and case.has_uncertain_amount:
-                kept = with_amounts_of(case, moved(members, departure + change), members)
+            if match_amounts and not following:
+                kept = match_amounts(moved(members, departure + change), members)
                 change = (kept - members)[:, *window] - departure
             fading = 1 - math.sin(following) / math.sin(angle)
             departure = departure + change - gain(change + fading * departure, step)

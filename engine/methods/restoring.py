@@ -5,13 +5,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from finefield.core.case import Case
 from finefield.core.problem import Posterior
 from finefield.core.regrid import masked_like
 
 # In the model's space. Where the first guess is dry, rain fades in as gauges lift the mean by
 # GAUGE_RAMP from its prior value, or from DRY_MEAN if that is higher.
 GAUGE_RAMP, DRY_MEAN = 0.5, -0.6
+NEVER_WET = -10.0  # so deep that no block is topped up there
 
 
 def _may_rain(posterior: Posterior) -> Tensor:
@@ -44,13 +44,20 @@ def restorer(posterior: Posterior) -> Callable[[Tensor], Tensor]:
     return restore
 
 
-def with_amounts_of(case: Case, members: Tensor, references: Tensor) -> Tensor:
-    """Members scaled to the amounts that other members have in each coarse cell.
+def amount_matcher(posterior: Posterior) -> Callable[[Tensor, Tensor], Tensor]:
+    """Make the function that scales members to other members' amounts in each coarse cell.
 
-    All are (member, y, x) in the model's space.
+    All are (member, y, x) in the model's space. The amounts agree once both are restored.
     """
-    space, device, scaled = case.model.config.space, case.grid.rows.device, []
-    for member, reference in zip(members.to(device), references.to(device), strict=True):
-        field = space.conserving(case.grid, member, case.grid.block_mean(space.decode(reference)))
-        scaled.append(space.forward(field).where(field > 0, member.clamp(max=0)))
-    return torch.stack(scaled).to(members)
+    case, share = posterior.problem.case, _may_rain(posterior)
+    space = case.model.config.space
+
+    def matched(member: Tensor, reference: Tensor) -> Tensor:
+        wanted = case.grid.block_mean(space.decode(reference * share))
+        faded = masked_like((member * share).where(share > 0, NEVER_WET), member)
+        field = space.conserving(case.grid, faded, wanted)
+        return (space.forward(field) / share).where(field * share > 0, member.clamp(max=0))
+
+    return lambda members, references: torch.stack(
+        [*map(matched, members, references, strict=True)]
+    )

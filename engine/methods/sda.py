@@ -20,7 +20,7 @@ from finefield.core.samplers import Denoiser, heun, noise_levels
 from finefield.core.stations import Stations
 from finefield.errors import InputError, Option
 from finefield.methods.base import Estimate, Method, Watch, in_batches, unwatched
-from finefield.methods.restoring import restorer, with_amounts_of
+from finefield.methods.restoring import amount_matcher, restorer
 from finefield.progress import Progress
 from finefield.settings import SAMPLER_RANGES, Settings
 
@@ -148,7 +148,7 @@ def _restored(fields: Tensor, posterior: Posterior, settings: Settings) -> Tenso
     case = posterior.problem.case
     if case.has_uncertain_amount and not posterior.strength:
         gaussian = torch.cat(in_batches(posterior.draw_prior, case, settings))
-        fields = with_amounts_of(case, fields, gaussian)
+        fields = amount_matcher(posterior)(fields, gaussian)
     restore = restorer(posterior)
     return torch.stack([restore(field) for field in fields])
 

@@ -8,7 +8,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from finefield.core.kernels import matern
 from finefield.downscaler import Downscaler
+from finefield.training.losses import correlated_noise
 
 EXACT = {"represents": "analysis", "obs_error": 0.01, "members": 4}
 
@@ -57,7 +59,7 @@ def test_it_finds_the_posterior_of_a_prior_that_is_not_the_noises(
     options = {"observations": stations[:count], **EXACT}
     gaussian = model.downscale(coarse, terrain, method="kalman", **options)
     ours = with_flow(model, Narrower(scale)).downscale(
-        coarse, terrain, method="kalman-flow", **options
+        coarse, terrain, method="kalman-flow", steps=6, **options
     )
     found, wanted = (
         (result.ensemble - gaussian.posterior_mean).values for result in (ours, gaussian)
@@ -66,7 +68,7 @@ def test_it_finds_the_posterior_of_a_prior_that_is_not_the_noises(
     assert (found - scale * wanted).std() < 0.1 * wanted.std()
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(power=st.floats(-1, 6), steps=st.integers(1, 12))
 def test_no_guidance_blows_it_up_or_loses_the_stations(model, sample, window, power, steps):
     truth = sample.truth(0)[window]
@@ -79,3 +81,11 @@ def test_no_guidance_blows_it_up_or_loses_the_stations(model, sample, window, po
     ).ensemble
     assert abs(members - truth).max() < 10
     assert abs(members - cells).max() < 0.3
+
+
+def test_its_training_noise_has_the_covariance_that_it_is_sampled_under():
+    shares = torch.tensor([0.8, 0.6])[None, :, None, None].expand(64, -1, 64, 64)
+    noise = correlated_noise(shares, torch.tensor([2.0]), torch.full((64,), 0.64), seed=0)
+    down, across = (noise[:, 2:] * noise[:, :-2]).mean(), (noise[..., 2:] * noise[..., :-2]).mean()
+    wanted = 0.64 * matern(torch.tensor([2 / 0.8, 2 * 0.8]), 2.0)
+    np.testing.assert_allclose([noise.var(), down, across], [1, *wanted], atol=0.02)

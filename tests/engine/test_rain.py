@@ -103,14 +103,14 @@ def test_a_peaked_storm_on_an_unaligned_grid_keeps_its_rain(rain, ground, monkey
     places = {axis: float(ground[axis].mean()) + 0.26 * steps for axis in ("lat", "lon")}
     storm = xr.DataArray(100 * np.exp(-(steps[:, None] ** 2 + steps**2) / 30), places, attrs=MM)
     totals = [
-        rain.downscale(storm, ground, members=250, seed=seed).posterior_mean.mean()
+        rain.downscale(storm, ground, method="kalman", members=250, seed=seed).posterior_mean.mean()
         for seed in range(4)
     ]
     assert np.mean(totals) == pytest.approx(float(storm.interp_like(ground).mean()), rel=0.05)
 
 
-@pytest.mark.parametrize("method", ["sda", "edm"])
-def test_without_gauges_the_papers_samplers_have_the_amounts_of_the_gaussian_prior(
+@pytest.mark.parametrize("method", ["kalman-flow", "sda", "edm"])
+def test_without_gauges_the_diffusion_samplers_have_the_amounts_of_the_gaussian_prior(
     rain, ground, method
 ):
     coarse = coarse_of(ground, 60, 1)
@@ -131,7 +131,8 @@ def test_a_member_of_rain_does_not_depend_on_the_size_of_the_ensemble(rain, grou
 @pytest.mark.parametrize("reading", [40, 100, 160])
 def test_gauges_are_fitted_and_move_the_total_of_a_storm(rain, ground, reading):
     stations = gauges(ground, float(reading), slice(4, None, 8))
-    mean = rain.downscale(coarse_of(ground, 100), ground, observations=stations).posterior_mean
+    options = {"observations": stations, "obs_error": 0.5}
+    mean = rain.downscale(coarse_of(ground, 100), ground, **options).posterior_mean
     np.testing.assert_allclose(mean[4::8, 4::8], reading, atol=1)
     assert float(mean.mean()) == pytest.approx(reading, rel=0.1)
 
@@ -163,6 +164,7 @@ def test_a_dry_area_beside_a_wet_one_is_exactly_dry(rain, ground):
 
 def test_wet_gauges_make_it_rain_unless_the_coarse_field_is_exact(rain, ground):
     inputs = {"observations": gauges(ground, 15.0, slice(4, None, 8)), "members": 4}
+    inputs["obs_error"] = 0.5
     mean = rain.downscale(coarse_of(ground, 0), ground, **inputs).posterior_mean
     np.testing.assert_allclose(mean[4::8, 4::8], 15, atol=1.5)
     assert float(mean[8:28:8, 8:44:8].mean()) == pytest.approx(15, rel=0.25)
@@ -178,7 +180,7 @@ def test_gauges_that_read_zero_dry_a_wet_coarse_field(rain, ground):
     assert result.posterior_mean.mean() < 1
 
 
-@pytest.mark.parametrize("method", ["kalman-sda", "kalman", "edm"])
+@pytest.mark.parametrize("method", ["kalman-flow", "kalman-sda", "kalman", "edm"])
 def test_every_member_keeps_the_mass_of_an_exact_coarse_field_in_each_cell(rain, method):
     florence = xr.load_dataset(asset("precipitation-sample.nc"), decode_coords="all")
     florence = florence.isel(time=8, y=slice(48, 80), x=slice(16, 48))
@@ -202,3 +204,27 @@ def test_a_spoilt_coarse_field_misses_rain_and_invents_it():
     assert wrong.min() == 0
     assert 0.05 < (wrong[..., :16] == 0).mean() < 0.5
     assert 0.02 < (wrong[..., 48:] > 0).mean() < 0.5
+
+
+def test_a_gauge_of_unstated_error_is_trusted_less_than_an_exact_one(rain, ground):
+    stations = gauges(ground, 40.0, slice(4, None, 8))
+    usual, exact = (
+        rain.downscale(coarse_of(ground, 40), ground, observations=stations, obs_error=error)
+        for error in (None, 0.05)
+    )
+    assert exact.spread[4::8, 4::8].max() < 0.5
+    assert 2 < usual.spread[4::8, 4::8].mean() < 2 * 40**0.5 * (0.38 + 0.04 * 40**0.5)
+
+
+@pytest.mark.parametrize("coarse_error", [0, None])
+def test_tiles_of_rain_have_no_seams(rain, sample, coarse_error):
+    ground = sample.terrain[320:352, 288:544]
+    coarse = coarse_of(ground, 3, 12) * np.random.default_rng(0).gamma(4, 0.25, (8, 64))
+    inputs = coarse.assign_attrs(MM), ground, None, gauges(ground, 9.0, slice(4, None, 16))
+    tiled, whole = (
+        rain.downscale(*inputs, tile=tile, members=2, coarse_error=coarse_error)
+        for tile in (64, 512)
+    )
+    assert "kalman-flow" in str(tiled.attrs)
+    difference = (tiled.ensemble - whole.ensemble).values
+    assert 0 < np.sqrt(np.square(difference).mean((0, 1))).max() < 0.05 * whole.spread.mean()
