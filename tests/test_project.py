@@ -96,6 +96,14 @@ def test_help_imports_nothing_slow():
     assert not {"torch", "numpy", "panel"} & set(loaded.split())
 
 
+def test_the_first_map_waits_for_no_library_that_it_does_not_use():
+    modules = "finefield.app.commands.serve, finefield.app.dashboard.views.maps"
+    code = f"import sys, finefield, {modules}; finefield.load_sample(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    unused = {"holoviews", "matplotlib", "datashader", "metpy", "zarr", "scipy.stats", "xclim"}
+    assert "panel" in loaded.split() and not unused & set(loaded.split())
+
+
 def test_a_method_is_one_entry(monkeypatch, model, coarse, terrain, stations):
     def offset(problem):
         return problem.stations.residuals.values.mean().expand_as(problem.case.bilinear)

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -24,7 +25,8 @@ from finefield.app.dashboard.stored_run import latest_run
 from finefield.app.dashboard.workspace import named_workspace
 from finefield.errors import InputError, Option
 
-BREATHING_SPACE = 2.0  # seconds for the first page to be drawn; imports would hold the interpreter
+PAUSE = 5.0  # seconds for a first visitor to come, and then for their page to be drawn
+_visited = threading.Event()
 results: list[Path] = []  # if it holds a result, that is served and nothing else
 _hosted: dict[str, Callable[[], Service]] = {}  # by the sample's name; the opening page's is first
 
@@ -83,6 +85,7 @@ def opening_service() -> Service:
 def services() -> Services:
     """What the present visitor may open: what everyone may, and their own files."""
     opening_service()
+    _visited.set()
     workspace = named_workspace()
     if workspace is None or (own := workspace.service) is None:
         return Services(_hosted)
@@ -93,12 +96,16 @@ def services() -> Services:
 def warm_up(served: Service) -> None:
     """Finish the opening view. Then import the other tabs, and compile datashader."""
     *_, answer = served.refine(State(served.source).request, Ticket())
-    time.sleep(BREATHING_SPACE)
+    if _visited.wait(PAUSE):  # imports would hold the interpreter while that page is being drawn
+        time.sleep(PAUSE)
     for name in page.TABS:
         page.tab_class(name)
     reference, chart = answer.outcome.reference, served.source.chart
     chart.raster(reference.guess, reference.window, chart.extent(reference.window), (4, 4))
-    gc.freeze()  # Bokeh collects whenever a tab closes, and need not walk the libraries each time
+    # Bokeh collects whenever a tab closes, and need not walk the libraries each time. But what is
+    # frozen is never freed, and a visitor's files must be.
+    if not _visited.is_set():
+        gc.freeze()
 
 
 def warm_scenes(served: Service) -> None:

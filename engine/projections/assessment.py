@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+import scipy  # it imports `stats`, which takes half a second, only when that is used
 
 from finefield.projections.periods import Period
 from finefield.projections.tally import FIELDS, Histogram, Step, Tally, domain_mean
@@ -65,8 +65,8 @@ class Assessment:
             return difference
         variance = sum(self.tallies[p].sampling_variance for p in (self.periods[0], period))
         tested, is_real = variance > 0, np.zeros(difference.shape, bool)
-        chances = 2 * special.ndtr(-abs(difference[tested]) / np.sqrt(variance[tested]))
-        is_real[tested] = stats.false_discovery_control(chances) < FALSE_DISCOVERIES
+        chances = 2 * scipy.special.ndtr(-abs(difference[tested]) / np.sqrt(variance[tested]))
+        is_real[tested] = scipy.stats.false_discovery_control(chances) < FALSE_DISCOVERIES
         return difference * is_real
 
     def member_changes(self, period: Period) -> np.ndarray:

@@ -9,7 +9,6 @@ import xarray as xr
 from finefield.data.stored import open_result
 from finefield.errors import InputError, Option
 from finefield.files import resumable
-from finefield.runs.store import ZARR_FORMAT
 
 DATES_AT_ONCE = 8  # that are copied into a store, so that Dask's graph stays small
 Merge = Callable[[list[xr.Dataset]], xr.Dataset]  # keeps maps that are Dask arrays so
@@ -46,6 +45,8 @@ def _lazy(result: xr.Dataset) -> xr.Dataset:
 
 
 def _copy(results: list[xr.Dataset], merge: Merge, draft: Path) -> None:
+    from finefield.runs.store import ZARR_FORMAT  # Dask and Zarr are slow to import
+
     shutil.rmtree(draft, ignore_errors=True)
     for start in range(0, results[0].sizes.get("time", 1), DATES_AT_ONCE):
         dates = {"time": slice(start, start + DATES_AT_ONCE)}
