@@ -221,9 +221,10 @@ def _reaching(
 
 
 def _on_device(matrix: sparse.csr_array, device: torch.device) -> Tensor:
-    parts = (torch.from_numpy(a).to(device) for a in (matrix.indptr, matrix.indices, matrix.data))
+    arrays = matrix.indptr, matrix.indices, matrix.data
+    starts, columns, values = (torch.from_numpy(array).to(device) for array in arrays)
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-    return torch.sparse_csr_tensor(*parts, matrix.shape, check_invariants=False)
+    return torch.sparse_csr_tensor(starts, columns, values, matrix.shape, check_invariants=False)
 
 
 def _interpolation(lattice: Lattice, cells: Tensor) -> tuple[Operator, Operator]:
@@ -233,7 +234,7 @@ def _interpolation(lattice: Lattice, cells: Tensor) -> tuple[Operator, Operator]
         return partial(lattice.from_cells, stencils=stencils), partial(
             lattice.to_cells, stencils=stencils
         )
-    starts = np.arange(0, flat.numel() + 1, flat.shape[1], np.int32)
+    starts = np.arange(0, flat.numel() + 1, flat.shape[1], dtype=np.int32)
     entries = weights.flatten().cpu().numpy(), flat.flatten().int().cpu().numpy(), starts
     matrix = sparse.csr_array(entries, (len(cells), count))
     spread, sample = (_on_device(m, cells.device) for m in (matrix.T.tocsr(), matrix))

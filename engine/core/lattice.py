@@ -58,7 +58,7 @@ def _spectrum(kernel: Kernel, torus: tuple[int, ...], stride: int, device: torch
 
 
 def _root(kernel: Kernel, torus: tuple[int, ...], stride: int, device: torch.device) -> Tensor:
-    return kernel.spectrum(torus, stride, device).real.clamp(min=0).sqrt().cfloat()
+    return kernel.spectrum(torus, stride, device).real.clamp(min=0).sqrt().to(torch.cfloat)
 
 
 # Every date of a series, and most tiles, need the same ones.
