@@ -15,6 +15,9 @@ from finefield.app.dashboard.views.widgets import NARROW, PHONE
 if TYPE_CHECKING:
     import holoviews as hv
 
+SHRINKING = (
+    ":host > div { contain: size }"  # or a plot would keep its place as large as it once was
+)
 STRIP_SPAN = 3  # columns; a plot that spans as many is a low strip
 REFLOW = f"""@media {NARROW} {{
   :host {{
@@ -71,8 +74,8 @@ def grid(cells: list[tuple]) -> pn.pane.Bokeh:
     """
     equal = "minmax(0, 1fr)"
     box = models.GridBox(children=cells, rows=equal, cols=equal, sizing_mode="stretch_both")
-    if len({cell[1:3] for cell in cells}) > 1:
-        box.stylesheets = [_reflow(cells)]
+    has_places = len({cell[1:3] for cell in cells}) > 1
+    box.stylesheets = [SHRINKING + (_reflow(cells) if has_places else "")]
     return pn.pane.Bokeh(box, sizing_mode="stretch_both", margin=0)
 
 

@@ -172,7 +172,7 @@ def status_bar(visit: Visit) -> pn.pane.HTML:
         captions = visit.tab.captions() if visit.tab else []
         lines = [caption.html(state.source.dates, state.display) for caption in captions]
         followers = [follower for follower in visit.followers if follower.visible]
-        read_as = _read_as(visit) if visit.tab and visit.tab.controls else {}
+        read_as = _read_as(visit) if visit.tab and "region" in visit.tab.controls else {}
         banners, stale = _banners(visit, captions), bool(_stale(visit))
         pane.object = status_text("<br>".join(lines), followers, read_as, banners, stale)
 

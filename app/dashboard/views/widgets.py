@@ -32,6 +32,7 @@ select.bk-input:not([multiple]):not([size]) {
 .noUi-target { background: var(--edge); border: none; box-shadow: none }
 .noUi-target.noUi-horizontal { width: calc(100% - 12px); margin-inline: 6px }  /* for the handle */
 .noUi-connect { background: var(--accent) !important }
+.bk-slider-title { white-space: normal }
 .noUi-handle { box-shadow: none }
 [disabled] .noUi-connect { opacity: 0.25 }
 @media (pointer: coarse) {
