@@ -89,7 +89,7 @@ class ResultPage:
         self._moved()
         self._lay_out()
         # A read that ended while the browser was still building the page could go unreported.
-        pn.state.onload(lambda: self.reader.param.update(visible=True))
+        pn.state.onload(lambda: setattr(self.reader, "visible", True))
 
     def _lay_out(self) -> None:
         choices, result = self.state.param, self.run.result

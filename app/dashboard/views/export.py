@@ -168,8 +168,8 @@ def file_name(ending: str, request: Request, state: State) -> str:
     source = state.source
     days = _days(request, state) if EXPORTS[ending].takes_period else [request.day]
     dates = " to ".join(dict.fromkeys(source.dates[day] for day in (days[0], days[-1])))
-    names = {box: name for name, box in source.regions.items()}
-    parts = source.quantity, names.get(request.settings.region, ""), dates, request.settings.method
+    place = next((n for n, box in source.regions.items() if box == request.settings.region), "")
+    parts = source.quantity, place, dates, request.settings.method
     words = [re.sub(r"[^a-z0-9]+", "-", part.lower()) for part in parts if part]
     return "_".join([*words, ending])
 

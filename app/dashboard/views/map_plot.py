@@ -19,7 +19,7 @@ IMAGE = {name: name for name in ("image", "x", "y", "dw", "dh")}
 BLANK: dict[str, list] = {name: [] for name in IMAGE}
 # Pixels around a map's frame. They are fixed, so that the frame's shape follows from the plot's.
 BORDER, AXIS, TITLE, HEADING, CAPTION = 58, 30, 26, 22, 17  # the first is for a colour bar
-NOTE_WIDTH = 28  # characters
+NOTE_WIDTH = 34  # characters
 CLEAR = ":host { background: none !important }"
 DEGREES = """const east = tick - 360 * Math.round(tick / 360)
 return +Math.abs(east).toFixed(2) + '°' + sides[+(east < 0)]"""

@@ -79,7 +79,7 @@ class MapSet:
             data | {"value": values, "name": names, "weight": stations["weight"].to_numpy()},
         )
         seen = (data["x"] > left) & (data["x"] < right) & (data["y"] > bottom) & (data["y"] < top)
-        gap = min(self.viewport.frame) / max(seen.sum(), 1) ** 0.5  # pixels between stations
+        gap = min(self.viewport.frame) / max(int(seen.sum()), 1) ** 0.5  # pixels between stations
         size = round(float(np.clip(gap / 3, 1.2, 9)), 1)
         ring = palette.RINGS[self.state.source.variable.accumulates]
         for each in self.maps:

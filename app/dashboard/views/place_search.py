@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import param
 from panel import widgets
 
@@ -12,7 +13,7 @@ from finefield.core.observations import Window
 
 Cell = tuple[int, int]
 SUGGESTIONS = 8
-CLOSE_UP = 48  # cells along a side
+CLOSE_UP = 48  # cells along the shorter side
 HELP = "Go to any town of 1,000 people or more on this terrain."
 # Bokeh fills its menu only when a key is released or the box takes the focus, and the server's
 # suggestions come after that.
@@ -23,10 +24,15 @@ MENU = """.bk-menu { color: var(--ink); background: var(--paper); width: max-con
 
 
 def close_up(chart: Chart, cell: Cell, window: Window) -> Extent | None:
-    """The zoom on a cell of a window; None if the window is no larger than that."""
-    around = chart.around(cell, CLOSE_UP, window)
-    left, bottom, right, top = (round(edge, 3) for edge in chart.extent(around))
-    return None if around == window else (left, bottom, right, top)
+    """A zoom on a cell that has a window's shape and stays in it; None if the window is small."""
+    share = CLOSE_UP / min(axis.stop - axis.start for axis in window)
+    if share >= 1:
+        return None
+    low, high = np.reshape(chart.extent(window), (2, 2))
+    size, centre = share * (high - low), np.array([chart.x[cell[1]], chart.y[cell[0]]])
+    corner = np.clip(centre - size / 2, low, high - size)
+    left, bottom, right, top = np.round([*corner, *(corner + size)], 3).tolist()
+    return left, bottom, right, top
 
 
 def place_search(
@@ -48,7 +54,7 @@ def place_search(
         if found.empty:
             complain(f"This terrain has no town called “{event.new[:40]}”.")
         else:
-            go_to(chart.cell_at(*found[["x", "y"]].iloc[0]))
+            go_to(chart.cell_at(found["x"].iloc[0], found["y"].iloc[0]))
             box.param.update(value="", options=[])  # so that the same town can be chosen again
 
     box.param.watch(suggest, "value_input")
