@@ -101,7 +101,7 @@ def cell_series(table: pd.DataFrame, members: np.ndarray, title: str) -> hv.Over
     threads = hv.Path([(places, member) for member in members.T], label="Members")
     colour = palette.line_colour("Members")
     layers = [drawing.styled(threads, color=colour, alpha=0.5, show_legend=True)]
-    layers.append(drawing.band(places, *edges.to_numpy().T, palette.line_colour("Mean")))
+    layers.append(drawing.band(places, edges["low"], edges["high"], palette.line_colour("Mean")))
     lines = table.drop(columns=edges.columns, errors="ignore").dropna(axis=1, how="all")
     layers += drawing.curves(dict(lines.items()))
     return graph(layers, title, "", "", **drawing.named_places(list(table.index)))
