@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 LAYERS = ["coarse", "truth", "mean", "spread", "error", "exceedance"]
@@ -113,10 +112,8 @@ def test_a_large_region_is_rasterised_and_sharpens_on_zoom(visitor):
     visitor.page.mouse.move(*visitor.pixel("truth", -112, 40))
     for _ in range(6):
         visitor.page.mouse.wheel(0, -200)
-    visitor.until("mean", f"data.dw[0] < {wide / 2}")
-    assert visitor.image("mean").shape[1] == pytest.approx(
-        visitor.column("mean", "dw")[0] * 24, abs=1
-    )
+    every_cell = "Math.abs(data.image[0].shape[1] - 24 * data.dw[0]) < 1"
+    visitor.until("mean", f"data.dw[0] < {wide / 2} && {every_cell}")
 
 
 def test_the_rain_sample_has_its_own_model_units_and_dry_cells(small):

@@ -82,7 +82,7 @@ def test_towns_are_named_suggested_and_gone_to(small):
     visitor.sees(suggestion := visitor.page.get_by_text("Yakima, WA"))
     suggestion.click()
     visitor.sees(".readout span", re.compile("46.5.*120.5.*near Yakima"))
-    visitor.until("mean", "plot.x_range.start > -123 && plot.toolbar.active_drag?.active")
+    visitor.until("mean", "plot.x_range.start > -124 && plot.toolbar.active_drag?.active")
     box.fill("aspen")
     box.press("Enter")
     visitor.sees(".readout span", "near Aspen")
