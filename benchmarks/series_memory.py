@@ -20,7 +20,7 @@ import pandas as pd
 import shapely
 import xarray as xr
 
-SHORT, LONG, MOST_GROWTH = 36, 365, 1.15
+SHORT, LONG, MOST_GROWTH = 36, 365, 40  # dates, dates, MiB
 SIDE, SMALL_SIDE, YEARS = 256, 64, 5  # cells of what is read, and of what is downscaled
 RUN = "--terrain small.nc --members 2 --method kalman --represents analysis"
 PARTS = {
@@ -116,11 +116,11 @@ def measure(name: str, folders: list[Path], helper: ProcessPoolExecutor) -> bool
     is_same = helper.submit(digest, out).result() == whole
     out.rename(short / f"{name}-resumed")
     print(
-        f"{name}: {low:.0f} MiB, then {high:.0f} ({high / low:.2f}) in {seconds:.0f} s of CPU; "
+        f"{name}: {low:.0f} MiB, then {high:.0f}, in {seconds:.0f} s of CPU; "
         f"killed and resumed, {'the same' if is_same else 'DIFFERENT'}",
         flush=True,
     )
-    return is_same and high < MOST_GROWTH * low
+    return is_same and high < low + MOST_GROWTH
 
 
 def main(names: list[str]) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 LEVEL = 0.9
+ROUNDING = 0.01  # K: more than that of a store's maps
 
 
 class Summary(NamedTuple):
@@ -35,7 +36,7 @@ def summarise(members: np.ndarray, centre: np.ndarray | None = None) -> Summary:
         low, high = np.quantile(members, ends, axis=0, method="weibull")
         return Summary(mean, spread, low, high, level)
     scale, freedom = spread * (1 + 1 / count) ** 0.5, count - 1
-    if (abs(own_mean - centre) > 1e-3).any():  # it is a closed form, not the members' average
+    if (abs(own_mean - centre) > ROUNDING).any():  # a closed form, not the members' average
         scale = spread = np.sqrt(np.square(members - centre).mean(axis=0))
         freedom = count
     reach = stdtrit(freedom, (1 + LEVEL) / 2) * scale

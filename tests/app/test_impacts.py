@@ -102,3 +102,7 @@ def test_the_sample_takes_a_visitors_global_mean(small, folder):
     visitor.sees(".projection-banner p", "A preview, from only 3 years")
     visitor.sees(".projection-tables b", "Preview: ")
     assert visitor.read("projection-map-0", "title.text").startswith("Preview: Change by +2 K")
+    visitor.resize(*PHONE)
+    visitor.sees(".projection-key", "+2 K (2011–2030)")
+    lowest = visitor.pixel("projection-graph-2", 1, 0)[1]
+    assert lowest < visitor.page.locator(".projection-key").bounding_box()["y"]

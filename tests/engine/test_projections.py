@@ -11,7 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finefield import InputError
-from finefield.app.cli import main
+from finefield.app.cli import main, parse
+from finefield.app.commands.served_impacts import open_projection
+from finefield.app.dashboard.projection import ProjectionRequest, projected
+from finefield.app.dashboard.runner import Runner, Ticket
 from finefield.app.reports.projection import write_report
 from finefield.data.inputs import Inputs
 from finefield.projections import periods
@@ -123,6 +126,14 @@ def test_coarse_members_are_pooled_and_keep_their_own_signals(small, tmp_path, m
     pooled = maps["temperature_downscaled"].diff("period").mean()
     assert pooled == pytest.approx(changes.mean().item(), abs=1e-4)
     assert "Each coarse member&#39;s change" in Path("a.html").read_text("utf-8")
+    line = line.replace("--coarse", "--projection").replace(
+        "--maps maps.nc", "--projection-members run"
+    )
+    served = open_projection(parse(["serve", *line.split()]))
+    request = ProjectionRequest("Unadjusted", served.periods)
+    (found,) = projected(served, Runner(), request, Ticket())
+    np.testing.assert_allclose(found.assessment.member_signals().squeeze(), changes, atol=0.02)
+    assert "Members" in served.diagnostics
 
 
 def rain(steps):

@@ -1,9 +1,11 @@
 import csv
 import io
 import json
+import re
 import sqlite3
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,16 +20,16 @@ from hypothesis import strategies as st
 import finefield
 from finefield import InputError
 from finefield.app.cli import main
+from finefield.app.dashboard.index_menu import INDICES, OWN_THRESHOLD
 from finefield.data import blocks
+from finefield.data.extremes import paired
 from finefield.data.tables import Upload
 from finefield.zones import indices, tables
 from finefield.zones.summary import summarise
 from finefield.zones.weights import cell_shares
 
-LAT, LON = (
-    46.95 - 0.1 * np.arange(10),
-    -9.95 + 0.1 * np.arange(12),
-)  # north to south, as in a raster
+LAT = 46.95 - 0.1 * np.arange(10)  # north to south, as in a raster
+LON = -9.95 + 0.1 * np.arange(12)
 RING = shapely.Point(-9.4, 46.5).buffer(0.37) - shapely.Point(-9.45, 46.5).buffer(0.12)
 ISLANDS = shapely.box(-9.98, 46.02, -9.83, 46.17) | shapely.box(-8.97, 46.8, -8.5, 47.3)
 FIELD = shapely.box(-9.52, 46.52, -9.51, 46.53)  # far smaller than a cell
@@ -129,6 +131,19 @@ def test_a_zone_that_is_split_at_the_date_line_is_one():
     np.testing.assert_allclose(table["mean"], true, atol=1e-5)
 
 
+def test_on_a_projected_grid_a_slope_averages_to_its_value_at_the_centroid():
+    x, y = 500_000 + 1000.0 * np.arange(40), 5_200_000 - 1000.0 * np.arange(30)
+    coords = {"y": y, "x": x, "crs": ((), 0, pyproj.CRS(32629).to_cf())}
+    slope = xr.DataArray((x - x[0] + y[:, None] - y[0]) / 1000, coords, ("y", "x"))
+    slope = slope.assign_attrs(units="degC")
+    result = xr.Dataset({"ensemble": slope.expand_dims("member"), "posterior_mean": slope})
+    shape = shapely.Point(-8.8, 46.85).buffer(0.08)
+    table, flat = finefield.zone_table(result, zones_of({"a": shape})), projected(shape, 32629)
+    true = (flat.centroid.x - x[0] + flat.centroid.y - y[0]) / 1000
+    assert table["mean"].item() == pytest.approx(true, abs=0.01)
+    assert table["coverage"].item() == pytest.approx(1, abs=1e-3)
+
+
 def test_every_format_and_system_gives_the_same_table(tmp_path):
     result = result_of(days=1)
     true = finefield.zone_table(result, zones_of(SHAPES))
@@ -220,6 +235,33 @@ def test_xclims_degree_days_are_those_of_hazard_and_its_means_are_in_celsius():
     np.testing.assert_allclose(
         maps["tg_mean"][0, 0], result["posterior_mean"].mean("time"), atol=1e-3
     )
+
+
+def test_every_index_that_the_dashboard_or_the_manual_offers_can_be_computed():
+    minima, maxima, rain = (
+        result_of(365, 1, statistic, units=units).isel(lat=[0, 1], lon=[0, 1]).copy(deep=True)
+        for statistic, units in (("minimum", "degC"), ("maximum", "degC"), ("sum", "mm"))
+    )
+    for name in ("ensemble", "posterior_mean"):
+        maxima[name].values += 9
+        rain[name].values = abs(rain[name].values)
+    both = paired(*(part.assign_attrs(notes="", settings="{}") for part in (minima, maxima)))
+    page = (Path(__file__).parents[2] / "docs" / "zones.md").read_text("utf-8")
+    section = page[page.index("Settings follow") : page.index("If the result does not say")]
+    wet, warm = (re.findall(r"`(\S+)`", part) for part in section.split("| Daily precip")[::-1])
+    warm += [index for name in ("tas", "tasmin", "tasmax") for index in INDICES[name].values()]
+    for result, chosen, level in (
+        (both, warm, "=9degC"),
+        (rain, [*wet, *INDICES["pr"].values()], "=9mm/d"),
+    ):
+        texts = [index + level if index.endswith(OWN_THRESHOLD) else index for index in chosen]
+        maps = finefield.index_maps(result, texts).drop_vars("time_bounds")
+        assert len(maps) == len(set(texts))
+        assert maps.to_array().sel(statistic="mean").notnull().all()
+        if result is both:
+            np.testing.assert_allclose(maps["daily_temperature_range"][0], 9, atol=1e-3)
+            true = minima["posterior_mean"].mean("time") + 4.5
+            np.testing.assert_allclose(maps["tg_mean"][0, 0], true, atol=1e-3)
 
 
 def test_rain_is_summed_as_daily_amounts():
