@@ -82,8 +82,9 @@ class Index:
         xclim = impact_library("xclim")
         options = xclim.set_options(as_dataset=False, cf_compliance="log", check_missing="any")
         given = {name: days[name] for name in self.needs()}
+        fills = xr.set_options(use_bottleneck=True)  # spells need it, as we turn numbagg off
         try:
-            with options, warnings.catch_warnings(action="ignore"):  # of cells without values
+            with options, fills, warnings.catch_warnings(action="ignore"):  # of missing cells
                 found = self.indicator(**given, **self.settings, freq=freq)
         except Exception as error:  # xclim, pint and pandas each have errors of their own
             cause = str(error).partition("\n")[0]
