@@ -1,6 +1,7 @@
 """The laboratory's work: a sweep around the view that a visitor has, and the exact case."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -146,10 +147,13 @@ def sweep(service: Service, plan: Plan, ticket: Ticket) -> Iterator[Swept]:
     for cell in requests:
         find(cell, run=False)
     yield Swept(plan, dict(scores), dict(maps), refusal)
-    for cell in sorted(requests, key=lambda cell: limits.is_slow(cell.method)):
-        if not scores[cell]:
+    # A row at a time, as a drawing costs the server and the browser more than a run.
+    missing = [cell for cell in requests if not scores[cell]]
+    missing.sort(key=lambda cell: limits.is_slow(cell.method))
+    for _, row in itertools.groupby(missing, lambda cell: cell.y):
+        for cell in row:
             find(cell, run=True)
-            yield Swept(plan, dict(scores), dict(maps), refusal)
+        yield Swept(plan, dict(scores), dict(maps), refusal)
 
 
 def exact_errors(
