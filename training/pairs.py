@@ -142,6 +142,7 @@ class Patches:
             coarse_error=coarse.error,
             statistic=statistic or "point",
             coarse_terrain=coarse.heights,
+            kept=None,
             **{name: torch.tensor(field) for name, field in usual.items()},
         )
         conditioning.channels.masked_fill_(hidden, 0)
