@@ -9,12 +9,13 @@ That gain never overshoots, whatever λ is.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from finefield.core.covariance import GridCovariance
+from finefield.core.covariance import Covariance, GridCovariance
 from finefield.core.diffusion import Diffusion
 from finefield.core.kriging import Kriging
 from finefield.core.noise import Noise
@@ -27,24 +28,31 @@ from finefield.progress import Progress
 from finefield.settings import Settings
 
 STEPS = 4  # on the validation storms, three have the CRPS of six
+LONGEST = 12  # cells: longer terms would carry a tile's edge into its core
 HIGHEST_ANGLE = math.atan(80)  # the network was trained up to this noise level
 Gain = Callable[[Tensor, int], Tensor]  # of (member, y, x) on the denoiser's window, and the step
+
+
+def _short[Kind: Covariance](covariance: Kind) -> Kind:
+    kept = [(term, maps) for term, maps in covariance.by_term() if term.kernel.length <= LONGEST]
+    terms, maps = zip(*kept, strict=True)
+    return replace(covariance, terms=terms, amplitudes=torch.cat(maps))
 
 
 def _gain(posterior: Posterior, diffusion: Diffusion, angles: list[float]) -> Gain:
     """s C Hᵀ (s H C Hᵀ + R)⁻¹ H at each angle.
 
-    The stations on the denoiser's window are enough, since the Gaussian path already carries what
-    distant ones say. So a tile needs no other tile.
+    The Gaussian path already carries what stations say from afar, so the short terms of C are
+    enough here. A tile then needs only the stations on its denoiser's window.
     """
-    stations, whole = posterior.problem.stations, posterior.covariance
+    stations, whole = posterior.problem.stations, _short(posterior.covariance)
     (top, left), (height, width) = diffusion.origin, diffusion.mean.shape
     window = slice(top, top + height), slice(left, left + width)
     if not posterior.strength or not (near := inside(stations.covariance.cells, window)).any():
         return lambda fields, step: torch.zeros_like(fields)
     stations = stations if near.all() else stations.take(near)
-    sites, noise = posterior.covariance_at(stations.sites), stations.noise(posterior.strength)
-    kriging = Kriging(sites, stations.groups)
+    sites = _short(posterior.covariance_at(stations.sites))
+    kriging, noise = Kriging(sites, stations.groups), stations.noise(posterior.strength)
     solvers = [kriging.solver(noise / math.sin(angle) ** 2) for angle in angles]
     maps = whole.amplitudes[:, *diffusion.window]
     to_maps = GridCovariance(whole.terms, maps, window).from_sites(sites)
