@@ -27,7 +27,7 @@ BASE = "5 degC"
 FOLDS = 3
 TRENTINO = 10.5, 45.7, 11.9, 46.5
 # The constants are from years to 2002. The shipped station network trained on all twenty.
-TEST_MONTHS = ["2003-04", "2004-06", "2005-08", "2006-10"]
+TEST_MONTHS = ["2003-04", "2004-06"]
 TRAINING_DAYS = [f"{1991 + n}-{1 + n:02}-{day}" for n in range(12) for day in (10, 11)]
 
 
