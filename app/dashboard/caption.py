@@ -30,7 +30,7 @@ class Caption:
     def of(cls, answer: Answer, **changes: Any) -> Caption:
         request, outcome = answer
         estimate = outcome.estimate
-        found = {
+        found: dict[str, Any] = {
             "guidance": estimate.guidance,
             "stations": len(outcome.stations),
             "members": len(estimate.members),

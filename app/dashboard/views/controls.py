@@ -152,7 +152,7 @@ def _method(state: State) -> pn.Column:
 
 def _sampler(visit: Visit) -> pn.Column:
     """Few methods have these options, so each control is made when it is first needed."""
-    fold, made = _column(), {}
+    fold, made = _column(), dict[str, widgets.Select]()
 
     def suit(methods: list[Method]) -> None:
         names = [name for name in SAMPLER_OPTIONS if any(name in m.options for m in methods)]
