@@ -190,7 +190,8 @@ def regions_of(arguments: argparse.Namespace) -> dict[str, Region]:
             raise InputError(
                 f"There is no region {text!r}. Choose {', '.join(REGIONS)}, or give NAME=W,S,E,N."
             )
-    return {name: Settings(region=box).region or box for name, box in regions.items()}
+    regions = {name: Settings(region=box).region for name, box in regions.items()}
+    return regions
 
 
 def write_table(table: pd.DataFrame, path: Path, digits: int = 5) -> None:
