@@ -257,7 +257,7 @@ def test_every_index_that_the_dashboard_or_the_manual_offers_can_be_computed():
         texts = [index + level if index.endswith(OWN_THRESHOLD) else index for index in chosen]
         maps = finefield.index_maps(result, texts).drop_vars("time_bounds")
         assert len(maps) == len(set(texts))
-        assert maps.to_array().sel(statistic="mean").notnull().all()
+        assert maps.to_dataarray().sel(statistic="mean").notnull().all()
         if result is both:
             np.testing.assert_allclose(maps["daily_temperature_range"][0], 9, atol=1e-3)
             true = minima["posterior_mean"].mean("time") + 4.5
