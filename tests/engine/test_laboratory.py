@@ -108,6 +108,7 @@ def test_a_run_that_is_worse_than_no_stations_says_so_without_the_truth(
     trial = Trial(model, sample, 0, BOX)
     given = sample.coarse(0), sample.terrain, BOX, trial.stations(Network(10.0, noise=0.5))
     options = {"members": 2, "obs_error": 0.5, "represents": "analysis"}
+    options["climatology"] = sample.climatology(0)
     guided = model.downscale(*given, method="sda", guidance=strength, tile=tile, **options)
     unguided = model.downscale(*given, method="prior", **options)
     errors = [(run.posterior_mean.values - trial.truth.values) ** 2 for run in (guided, unguided)]
