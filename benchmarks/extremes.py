@@ -33,7 +33,8 @@ TRAINING_DAYS = [f"{1991 + n}-{1 + n:02}-{day}" for n in range(12) for day in (1
 
 def quantities(low: xr.DataArray, high: xr.DataArray) -> dict[str, xr.DataArray]:
     mean = ((low + high) / 2).assign_attrs(units="degC")
-    with xclim.set_options(as_dataset=False, cf_compliance="log"):
+    # Cornwall's month lacks its first and last day, for which xclim would leave it out.
+    with xclim.set_options(as_dataset=False, cf_compliance="log", check_missing="skip"):
         degree_days = xclim.atmos.growing_degree_days(mean, thresh=BASE, freq="MS")
     return {"minimum": low, "maximum": high, "daily range": high - low, "degree days": degree_days}
 
