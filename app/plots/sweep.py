@@ -74,8 +74,8 @@ def score_curves(
     for label, table in tables.items():
         if "low" in table and table["low"].notna().any():
             x, colour = places.loc[table.index], palette.line_colour(label)
-            edges = (table[edge].clip(upper=limits[1]) for edge in ("low", "high"))
-            layers.append(drawing.band(x, *edges, colour))
+            low, high = (table[edge].clip(upper=limits[1]) for edge in ("low", "high"))
+            layers.append(drawing.band(x, low, high, colour))
     if len(failed := rows["score"][rows["diverged"] > 0]):
         heights = failed.fillna(np.inf).clip(upper=limits[1])
         crosses = hv.Scatter((places.loc[failed.index].to_numpy(), heights), label="diverged")
@@ -144,7 +144,8 @@ def regime_map(rows: pd.DataFrame, title: str, sweep: Sweep) -> hv.Overlay:
     return graph(
         layers,
         title,
-        *(AXES[name].label for name in sweep.names),
+        AXES[sweep.names[0]].label,
+        AXES[sweep.names[1]].label,
         show_grid=False,
         yticks=list(enumerate(map(name_of, up))),
         ylim=(-0.5, len(up) - 0.5),

@@ -75,7 +75,7 @@ class Run:
         heeded = {"layout", "noise", "obs_error", *own.options}
         if own.is_ensemble:
             heeded.add("members")
-        guidance = changes.get("guidance", "auto") if own.guided else "auto"
+        guidance: Any = changes.get("guidance", "auto") if own.guided else "auto"
         kept = sorted((name, value) for name, value in changes.items() if name in heeded)
         return cls(seed, density, method, guidance, tuple(kept))
 
