@@ -6,7 +6,7 @@ from typing import Any
 
 from finefield.app.commands import adjust, inputs, period_flags, zone_flags
 from finefield.app.dashboard import limits
-from finefield.app.dashboard.projection import SAMPLE, Members, ServedProjection
+from finefield.app.dashboard.projection import SAMPLE, ServedProjection
 from finefield.data.input_files import FACTS, PROJECTION_ROLES, ROLES
 from finefield.downscaler import load_model
 from finefield.errors import InputError
@@ -61,18 +61,19 @@ def _own_projection(arguments: argparse.Namespace, periods: list[Period]) -> Ser
         raw[label] = opened
     if periods[1:]:
         check_members(list(raw.values()), periods, arguments.every)
-    scenarios: dict[str, Members] = {"Unadjusted": raw}
+    scenarios = {"Unadjusted": raw}
     if arguments.reference:
         print("Adjusting the projection's bias.", flush=True)
         reference = inputs.files(own)["reference"], adjust.years_of(own)
         adjusted = {label: bias.adjusted(each, *reference) for label, each in raw.items()}
         scenarios = {"Adjusted": adjusted} | scenarios
+    first = next(iter(raw.values()))
     return ServedProjection(
         {name: members.copy for name, members in scenarios.items()},
         lambda: downscaler,
         tuple(periods),
         about=" ".join(each.read_as["coarse"] for each in list(raw.values())[:3]),
-        highest=f"{opened.variable.superlative.capitalize()} {step_name(opened.coarse)}",
+        highest=f"{first.variable.superlative.capitalize()} {step_name(first.coarse)}",
         is_ensemble=len(raw) > 1,
     )
 

@@ -182,7 +182,7 @@ class CorrectedCase(Case):
 
     @classmethod
     def of(cls, case: Case, bias: Bias, persistence: float) -> CorrectedCase:
-        changes = {"predicted": case.prediction, "persistence": persistence}
+        changes: dict[str, Any] = {"predicted": case.prediction, "persistence": persistence}
         corrected = cls(bias=bias, **_fields(case) | changes)
         vars(corrected)["plain"] = case  # with the work that it has done
         return corrected

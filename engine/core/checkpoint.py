@@ -35,7 +35,7 @@ class Model(nn.Module):
         self.flow = light_denoiser(inputs + 1, flow.widths) if flow else None
         for weights in self.flow.head.parameters() if self.flow else ():
             nn.init.zeros_(weights)  # so that it starts as the Gaussian's denoiser
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @property
     def variable(self) -> Variable:

@@ -44,8 +44,8 @@ def one_extreme(result: xr.Dataset, statistic: str) -> xr.Dataset:
 
 def shared_days(minima: xr.DataArray, maxima: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
     """Each series' steps on the dates that both have. They may be stamped at different hours."""
-    dates = ([date[:10] for date in times.dates_of(field)] for field in (minima, maxima))
-    _, ours, theirs = np.intersect1d(*dates, return_indices=True)
+    lows, highs = ([date[:10] for date in times.dates_of(field)] for field in (minima, maxima))
+    _, ours, theirs = np.intersect1d(lows, highs, return_indices=True)
     if not len(ours):
         raise InputError("The minima and the maxima have no date in common.")
     if all(times.is_dated(field) and "period" in field.coords for field in (minima, maxima)):

@@ -44,7 +44,7 @@ class Assessment:
 
     @property
     def nbytes(self) -> int:
-        parts = [*self.tallies.values(), *self.member_means.values()]
+        parts: list[Tally | np.ndarray] = [*self.tallies.values(), *self.member_means.values()]
         return sum(part.nbytes for part in parts) + 3 * self.area.nbytes
 
     def change(self, period: Period) -> dict[str, np.ndarray]:
@@ -63,7 +63,8 @@ class Assessment:
         difference = self.change(period)["difference"]
         if self.is_exact:
             return difference
-        variance = sum(self.tallies[p].sampling_variance for p in (self.periods[0], period))
+        reference, own = (self.tallies[p].sampling_variance for p in (self.periods[0], period))
+        variance = reference + own
         tested, is_real = variance > 0, np.zeros(difference.shape, bool)
         chances = 2 * scipy.special.ndtr(-abs(difference[tested]) / np.sqrt(variance[tested]))
         is_real[tested] = scipy.stats.false_discovery_control(chances) < FALSE_DISCOVERIES

@@ -94,7 +94,8 @@ def adjusted(
     observed, observed_months = np.concatenate(parts), _years_and_months(fine.field)[1][steps]
 
     year, month = _years_and_months(fine.coarse)
-    is_kept, is_daily = np.isin(month, observed_months), times.step_of(fine.coarse) < 2 * times.DAY
+    is_kept = np.isin(month, observed_months)
+    is_daily = (times.step_of(fine.coarse) or times.DAY) < 2 * times.DAY
     values = fields.read_variable(fine.coarse, variable, COARSE).reshape(len(year), -1)
     is_known = (np.isfinite(observed).mean(0) >= 0.5) & np.isfinite(values[is_past]).any(0)
     sources = _nearest_known(is_known.reshape(fine.coarse.shape[1:]))
@@ -186,7 +187,10 @@ def adjust_bias(
         raise InputError(f"There is no variable {variable!r}. Choose {' or '.join(VARIABLES)}.")
     own = VARIABLES[variable]
     grids = as_field(coarse, "coarse", own), as_field(terrain, "terrain", own)
-    is_open = isinstance(reference, xr.Dataset | xr.DataArray)
-    opened = reference if is_open else GridFile(tuple(expand(reference)))
+    opened = (
+        reference
+        if isinstance(reference, xr.Dataset | xr.DataArray)
+        else GridFile(tuple(expand(reference)))
+    )
     years = None if reference_years is None else (reference_years[0], reference_years[-1])
     return as_dataset(adjusted(Inputs.of(*grids, variable=own), opened, years, work, progress))

@@ -72,7 +72,7 @@ def learn(
         if kept and str(step) in kept:
             found = kept[str(step)]
         else:
-            found = _survey(job, int(step), used.iloc[rows])  # type: ignore[call-overload]
+            found = _survey(job, int(step), used.iloc[rows])
             if kept:
                 kept[str(step)] = found
         if found.numel():

@@ -82,7 +82,8 @@ class ExtremesView(Tab):
         if not (found := self.work.result):
             return
         result, date = found.result, self.state.source.dates[self.state.day][:10]
-        dates, maps = times.dates_of(result["tasmin"]), [None] * 4
+        dates = times.dates_of(result["tasmin"])
+        maps: list[np.ndarray | None] = [None] * 4
         note = "This date lacks the hours of one of its days"
         if date in dates:
             day = result.isel(time=dates.index(date), missing_dims="ignore")

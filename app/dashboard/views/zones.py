@@ -125,7 +125,7 @@ class ZonesView(Tab):
     def _request(self) -> ZoneRequest:
         state, file = self.state, None
         if self._upload:
-            facts = {name: box.value.strip() or None for name, box in self.facts.items()}
+            facts = {name: (box.value or "").strip() or None for name, box in self.facts.items()}
             file = ZoneFile(self._key, **facts)
         units = "mm/d" if state.source.variable.accumulates else "degC"
         level = f"={state.threshold:g}{units}" if state.index.endswith(OWN_THRESHOLD) else ""
