@@ -1,7 +1,7 @@
 """What one visitor may ask of a shared server. The commands and Python take far more."""
 
 from finefield.errors import InputError
-from finefield.methods import METHODS
+from finefield.methods import METHODS, flow
 from finefield.settings import Settings
 
 FEWEST_CELLS_A_SIDE = 8
@@ -13,6 +13,7 @@ MOST_EDITS = 200
 MOST_QUICK_WORK = 40_000_000
 MOST_SLOW_WORK = 2_100_000
 MOST_SLOW_SWEEP = 15_000_000
+SLOW_STEPS = 32  # that those two allow for
 
 
 def is_slow(method: str) -> bool:
@@ -34,8 +35,14 @@ def check_work(
     cells: int, settings: Settings, runs: int = 1, most_slow: int = MOST_SLOW_WORK
 ) -> None:
     most = most_slow if is_slow(settings.method) else MOST_QUICK_WORK
+    times = f" × {runs} runs" if runs > 1 else ""
+    if settings.steps and "steps" in METHODS[settings.method].options:
+        usual = SLOW_STEPS if is_slow(settings.method) else flow.STEPS
+        most, times = (
+            most * usual // max(settings.steps, usual),
+            f"{times} in {settings.steps} steps",
+        )
     if (work := cells * settings.members * runs) > most:
-        times = f" × {runs} runs" if runs > 1 else ""
         raise InputError(
             f"{cells:,} cells × {settings.members} members{times} of {settings.method} is "
             f"{work:,}, and this server takes {most:,}. Choose a smaller region or fewer members."

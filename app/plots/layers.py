@@ -16,6 +16,7 @@ from finefield.variables import Variable
 Limits = tuple[float, float]
 Quantity = Literal["value", "difference"]
 OVERSHOOT = 0.25  # of a scale's span: how far past it a map's bulk may reach before it is widened
+FAINT = 0.25  # of a scale: a map that stays within this share would look flat
 SAMPLED_CELLS = 5000  # from which a map's bulk is judged
 
 
@@ -27,6 +28,7 @@ class Scale:
     units: Quantity | str  # a quantity of the variable, or units that never change
     limits: Callable[[Outcome], Limits]
     colours: Sequence[str] | None = None  # by default the variable's own
+    narrows: bool = False  # for a faint map, as where stations remove most of a wide prior error
 
     @property
     def centred(self) -> bool:
@@ -47,9 +49,11 @@ def _errors(low: float, high: float) -> Callable[[Outcome], Limits]:
 
 SCALES = {
     "field": Scale("Field", "value", lambda o: _whole(*o.reference.usual_range)),
-    "spread": Scale("Spread", "difference", _errors(0, 1.5), palette.MAGNITUDE),
+    "spread": Scale("Spread", "difference", _errors(0, 1.5), palette.MAGNITUDE, narrows=True),
     "error": Scale("Error", "difference", _errors(-2, 2), palette.DIVERGING),
-    "correction": Scale("Correction", "difference", _errors(-6, 6), palette.DIVERGING),
+    "correction": Scale(
+        "Correction", "difference", _errors(-6, 6), palette.DIVERGING, narrows=True
+    ),
     "chance": Scale("Chance", "%", lambda _: (0, 100), palette.PROBABILITY),
     "height": Scale("Height", "m", lambda o: _whole(*o.reference.height_range), palette.TERRAIN),
     "standard": Scale("Diffusion", "standard deviations", lambda _: (-3, 3), palette.DIVERGING),
@@ -278,6 +282,9 @@ def picture(key: str, outcome: Outcome, display: Display, method: str = "") -> P
     values, limits = None if note else layer.values(outcome, display), scale.limits(outcome)
     if values is not None and not estimate.diverged:  # artefacts should look as wild as they are
         limits = widened(limits, values, centred=scale.centred)
+        faint = FAINT * limits[0], FAINT * limits[1]
+        if scale.narrows and widened(faint, values, centred=scale.centred) == faint:
+            limits = faint
     used_stations = bool(estimate.guidance and len(outcome.stations))
     mean = estimate_name(method, len(estimate.members), used_stations=used_stations)
     name = f"Member {display.member}" if display.member else mean

@@ -1,6 +1,7 @@
 """What maps and downloads hold and are called, without a browser."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
 
+from finefield.app.dashboard.limits import check_work
 from finefield.app.dashboard.runner import Runner, Ticket
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.sources import sample_source
@@ -23,7 +25,7 @@ from finefield.data.grids import Geographic
 from finefield.data.stored import open_result
 from finefield.downscaler import asset
 from finefield.errors import InputError
-from finefield.settings import Cells
+from finefield.settings import Cells, Settings
 from finefield.variables import PRECIPITATION, TEMPERATURE
 
 CORNWALL = Chart.of(Geographic(np.arange(49.9, 51, 0.01), np.arange(-5.9, -4, 0.01)))
@@ -191,3 +193,21 @@ def test_a_download_holds_a_period_under_a_telling_name_and_no_folder(service, t
     assert xr.open_dataarray(io.BytesIO(raster), engine="rasterio").sizes["band"] == 8
     folder = str(asset("")).encode()
     assert folder not in contents + raster and b"temperature-sample.nc" in contents
+
+
+def test_a_faint_spread_gets_a_narrower_scale():
+    state = puget(sample_source())
+    outcome = Service(state.source, Runner()).outcome(state.request, Ticket())
+    faint = replace(outcome.estimate, deviation=outcome.estimate.deviation / 20)
+    usual, narrow = (
+        picture("spread", shown, state.display).automatic[1]
+        for shown in (outcome, replace(outcome, estimate=faint))
+    )
+    assert narrow <= usual / 4
+
+
+@pytest.mark.parametrize(("method", "cells"), [("kalman-flow", 300_000), ("sda", 60_000)])
+def test_more_steps_count_against_a_visitors_limit(method, cells):
+    check_work(cells, Settings(method, members=32))
+    with pytest.raises(InputError, match="in 64 steps"):
+        check_work(cells, Settings(method, members=32, steps=64))
