@@ -104,7 +104,8 @@ class Patches:
         """None if the time and the piece that were drawn have too little to learn from."""
         recipe, fine = self.recipe, source.fine
         index = int(rng.choice(self._times(fine)))
-        piece = _random_piece(fine.terrain.shape, self.side, recipe.pairs.flips, rng)
+        shifts = recipe.pairs.flips and not source.coarse  # a real coarse grid stays where it is
+        piece = _random_piece(fine.terrain.shape, self.side, shifts, rng)
         wanted = rng.uniform(0.05, 0.8)
         terrain = torch.from_numpy(fine.terrain[piece])
         if terrain.isfinite().float().mean() < wanted:

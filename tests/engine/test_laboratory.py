@@ -80,7 +80,7 @@ def test_a_sweep_of_other_axes_runs_each_distinct_run_once_and_resumes(
         ({"steps": ["many"], "density": ()}, "Steps takes numbers"),
         ({"steps": [2.5], "density": ()}, "steps must be a whole number"),
         ({"layout": ["ring"], "density": ()}, "no layout 'ring'"),
-        ({"density": ["auto"], "steps": ()}, "density"),
+        ({"density": ["auto"], "steps": ()}, "takes numbers, not 'auto'"),
     ],
 )
 def test_a_bad_axis_is_refused_before_anything_runs(axes, words):

@@ -68,7 +68,7 @@ def test_the_sums_agree_with_a_run_that_keeps_every_field(model, small, assessme
     assert assessment.percentiles()["now"][50] == pytest.approx(
         now["ensemble"].median().item(), abs=0.05
     )
-    spread = weighted_mean(now["spread"] ** 2) ** 0.5
+    spread = weighted_mean(now["ensemble"].var("member", ddof=1)) ** 0.5
     assert assessment.spread_quartiles()["median"]["now"] == pytest.approx(
         spread.median().item(), abs=1e-3
     )

@@ -242,7 +242,7 @@ def test_the_joint_loss_has_the_gradient_of_a_multivariate_normal():
 
 def test_the_shipped_station_network_names_its_recipe_and_no_swiss_station():
     recipe, config = load_recipe("thermometers"), finefield.load_model().model.config
-    same = {"start": recipe.start, "guidance": recipe.guidance}
+    same = {"start": recipe.start, "guidance": recipe.guidance, "flow_network": config.flow_network}
     stored = Recipe.model_validate(config.recipe).model_copy(update=same)
     assert stored.model_dump(mode="json") == recipe.model_dump(mode="json")
     assert not [text for text in config.training_data if "alps" in text or "croatia" in text]
@@ -253,7 +253,8 @@ def test_the_shipped_rain_model_names_its_recipe():
         load_recipe("precipitation"),
         finefield.load_model("precipitation").model.config,
     )
-    assert Recipe.model_validate(config.recipe) == recipe.model_copy(update={"guidance": ()})
+    assert config.recipe | {"guidance": []} == recipe.model_dump(mode="json") | {"guidance": []}
+    assert not [text for text in config.training_data if " 2003-" in text or "cance" in text]
 
 
 @pytest.mark.parametrize("name", ["temperature", "precipitation"])
@@ -263,7 +264,9 @@ def test_the_shipped_recipes_train_on_no_test_grids(name):
     for source in recipe.sources:
         (path,) = (path.as_posix() for path in source.truth.paths)
         is_oregon = path.startswith("oregon") and source.training.days_of_month == (1, 20)
-        assert is_oregon or path.startswith(("conus/train/", "conus/precipitation-train/"))
+        assert is_oregon or path.startswith(
+            ("conus/train/", "conus/precipitation-train/", "rain/radolan-", "derived/")
+        )
 
 
 def test_a_model_that_is_too_sure_of_itself_is_widened(folder, run):

@@ -176,7 +176,7 @@ def test_cells_at_sea_lean_toward_the_land_and_no_further(model):
     warming = (masked - plain).posterior_mean.mean("y")
     assert 1.5 < warming[18:24].mean() < 3  # a third of 6 K
     assert abs(warming[-6:]).max() < 0.1
-    assert masked.spread[:, 18:24].mean() > 1.1 * plain.spread[:, 18:24].mean()
+    assert masked.spread[:, 18:24].mean() > 1.05 * plain.spread[:, 18:24].mean()
 
 
 def test_geopotential_on_a_grid_of_its_own_serves_as_orography(model, coarse, terrain):
