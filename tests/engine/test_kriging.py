@@ -69,7 +69,10 @@ def test_the_fft_update_equals_the_dense_formula(height, width, aspect, count):
     """Interpolating the longer kernels from a lattice costs under 1% of a misfit."""
     case = (height, width), aspect, count, 0
     np.testing.assert_allclose(*update_both_ways(*case), atol=1e-2)
-    with mock.patch("finefield.core.lattice.PRODUCT_NODES", 1000):
+    with (
+        mock.patch("finefield.core.lattice.PRODUCT_NODES", 1000),
+        mock.patch("finefield.core.keeping.LARGEST", 0),  # or the same lattices would be reused
+    ):
         np.testing.assert_allclose(*update_both_ways(*case), atol=2e-3)
 
 
