@@ -65,7 +65,8 @@ def room(folder, chromium):
 def test_without_a_truth_the_views_say_so_and_scores_leave_stations_out(arrive, room, folder):
     visitor = arrive(room).open(members=4)
     page = visitor.page
-    expect(page.locator(".headline")).to_contain_text("no truth")
+    expect(page.locator(".headline")).to_contain_text("4 members")
+    expect(page.locator(".headline")).not_to_contain_text("RMSE")
     expect(page.locator(".stations")).to_contain_text("41 stations")
     expect(page.locator(".outliers")).to_contain_text("implausible value: =<b>0</b>")
     for said in ("coarse.nc", "dem.tif", "stations.csv", "degC"):
