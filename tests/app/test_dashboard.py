@@ -40,7 +40,8 @@ def test_each_main_control_changes_the_numbers_and_the_maps(small):
     assert stations < set(visitor.column("mean", "value", "stations"))
     expect(visitor.page.locator(".stations")).to_have_text("345 stations, about 29 km apart")
     assert after(visitor, lambda: visitor.slide("guidance", "ArrowLeft")) == RESULTS
-    assert after(visitor, lambda: visitor.slide("members", "ArrowLeft")) == {"spread", "exceedance"}
+    # The spread and the chance are closed forms, so only the numbers follow the members.
+    assert after(visitor, lambda: visitor.slide("members", "ArrowLeft")) == set()
 
 
 def test_on_a_slow_link_the_status_never_runs_ahead_of_the_maps(small):

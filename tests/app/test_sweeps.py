@@ -62,7 +62,7 @@ def regimes_on(visitor, plot):
 
 
 def test_the_sweep_marks_only_finished_rows_and_opens_a_cell(visitor):
-    visitor.open(**SMALL, steps=64)  # slow enough to cancel
+    visitor.open(**SMALL, steps=8)  # each row takes a few seconds, which leaves time to cancel
     visitor.sees(".sweep-note", re.compile(r"Fair CRPS \(K\)\. 1 case, 1 seed"))
     visitor.sees(visitor.page.get_by_text("Press “Run sda”"))
     regimes, framed = regimes_on(visitor, "heat-reference")
