@@ -104,7 +104,8 @@ class Patches:
         """None if the time and the piece that were drawn have too little to learn from."""
         recipe, fine = self.recipe, source.fine
         index = int(rng.choice(self._times(fine)))
-        shifts = recipe.pairs.flips and not source.coarse  # a real coarse grid stays where it is
+        # Storms are few, so their blocks are moved too. A real coarse grid stays where it is.
+        shifts = fine.variable.accumulates and recipe.pairs.flips and not source.coarse
         piece = _random_piece(fine.terrain.shape, self.side, shifts, rng)
         wanted = rng.uniform(0.05, 0.8)
         terrain = torch.from_numpy(fine.terrain[piece])

@@ -91,7 +91,9 @@ def test_a_withheld_stations_readings_never_reach_its_prediction(model, inputs, 
 
 def test_a_case_is_computed_once_and_tiles_agree(model, inputs, readings, monkeypatch, float32):
     steps, case = [], Job.case
-    monkeypatch.setattr(Job, "case", lambda job, step: steps.append(step) or case(job, step))
+    monkeypatch.setattr(
+        Job, "case", lambda job, step, *tile: steps.append(step) or case(job, step, *tile)
+    )
     arguments = inputs, readings, QUICK, ["kalman", "height-kriging"], Withholding(2, given=20)
     whole = score_at_stations({"ours": model}, *arguments)
     assert steps == [0, 1]
