@@ -84,6 +84,8 @@ CLOSED_TAB = re.compile(
     re.S,
 )
 expect.set_options(timeout=PATIENCE)
+# `serving` kills its server, which then cannot free the semaphore that joblib holds.
+KILLED = re.compile(r".*resource_tracker: There appear to be 1 leaked semaphore.*loky.*")
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Server:
 
     @property
     def faults(self) -> str:
-        text = CLOSED_TAB.sub("", self.log.read_text())
+        text = KILLED.sub("", CLOSED_TAB.sub("", self.log.read_text()))
         return text if re.search("Traceback|ERROR|Error|Warning|WARNING", text) else ""
 
 

@@ -34,6 +34,7 @@ NEEDING_COARSE = (
     "method_a",
     "method_b",
     "film",
+    "scheme",
 )
 METRICS = {label: name for name, label in SCORES.items()}
 AXIS_NAMES = {axis.label: name for name, axis in AXES.items()}

@@ -2,7 +2,8 @@
 const BATCH = 200
 
 export function render({model, el}) {
-  el.innerHTML = `<input type="search" placeholder="Find" aria-label="Find in the table">
+  el.innerHTML = `<input type="search" placeholder="Find" aria-label="Find in the table"
+    title="Keep the rows that hold this text.">
     <div><table><thead><tr></tr></thead><tbody></tbody></table></div>`
   const [search, scroller, head, body] = el.querySelectorAll("input, div, thead tr, tbody")
   let order = [], sorted = null, ascending = true

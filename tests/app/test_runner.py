@@ -92,7 +92,7 @@ def test_a_followers_news_ends_the_same_in_whatever_order_the_page_takes_its_tur
 
     def keep(turn):
         turns.append(turn)
-        if len(turns) == 3:
+        if len(turns) == 2:  # one for both results, and one for the end
             finished.set()
 
     follower = Follower("Running", lambda: "inputs", steps)

@@ -60,7 +60,7 @@ def test_learning_resumes_and_its_record_serves_downscale_and_evaluate(monkeypat
     scores = f"evaluate {files} --methods kalman --folds 2 --dates 2011-07-01 2011-07-01 --out"
     assert main(f"{scores} with --record record.nc".split()) == main(f"{scores} no".split()) == 0
     with_it, without = (pd.read_csv(f"{name}/predictions.csv") for name in ("with", "no"))
-    assert not np.allclose(with_it["mean"], without["mean"], atol=0.01)
+    assert with_it["spread"].mean() < without["spread"].mean() - 0.05
 
 
 def test_both_extremes_resume_to_the_store_that_a_file_holds(monkeypatch, tmp_path):

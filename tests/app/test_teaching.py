@@ -15,7 +15,8 @@ from finefield.app.dashboard.scenes import SCENES
 UNEXPLAINED = """() => {
     const found = [], walk = root => root.querySelectorAll('*').forEach(element => {
         if (element.matches('button, select, input, .noUi-handle'))
-            found.push([element.outerHTML, getComputedStyle(element).getPropertyValue('--help')])
+            found.push([element.outerHTML,
+                getComputedStyle(element).getPropertyValue('--help') || element.title])
         if (element.shadowRoot) walk(element.shadowRoot)
     })
     walk(document)

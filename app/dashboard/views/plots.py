@@ -22,7 +22,7 @@ STRIP_SPAN = 3  # columns; a plot that spans as many is a low strip
 REFLOW = f"""@media {NARROW} {{
   :host {{
     grid-template: none / repeat(2, minmax(0, 1fr)) !important;
-    flex: 1 0 auto !important; height: auto !important
+    flex: 1 0 auto !important; height: auto !important; max-height: none !important
   }}
   :host > div {{ grid-area: auto !important; min-height: 280px !important }}
 }}
