@@ -57,5 +57,6 @@ def test_a_touch_screen_shows_the_page_at_its_own_size(arrive, server, size):
     visitor.sees(".scores table", "bilinear")
     visitor.tab("Hazard")
     visitor.sees(visitor.control("statistic"))
+    visitor.until("hazard-chance", "plot.x_range.start < -100")  # once the map is drawn
     left, right = (visitor.pixel("hazard-chance", lon, 47)[0] for lon in (-124.8, -120))
     assert left > 0 and left + 140 < right < size[0]
