@@ -45,7 +45,7 @@ class SweepView(Tab):
 
     def __panel__(self) -> pn.viewable.Viewable:
         choices = "scheme", "across", "up", "metric", "seeds"
-        run = "Fill in the scheme's map too. A small region takes half a minute."
+        run = "Fill in the scheme's map too. A small region takes under a minute."
         stop = "Stop the sweep. Finished cells are kept."
         label, idle = "Run " + self.state.param.scheme.rx(), self.sweep.param.busy.rx.not_()
         bar = toolbar(
