@@ -15,6 +15,7 @@ from finefield.data import times
 from finefield.data.lazy import derived
 from finefield.errors import InputError, Option
 from finefield.experiments.outcome import Outcome
+from finefield.hazards.chance import GAUSSIAN_SPREAD
 from finefield.hazards.results import hazard
 from finefield.progress import Progress
 
@@ -56,7 +57,11 @@ def as_result(
     mean = mean if "time" in mean.dims else mean.expand_dims("time")
     ensemble = ("time", "member", *ground.dims), np.stack(members), mean.attrs
     diverged = any(outcome.estimate.diverged for outcome in outcomes)
-    return xr.Dataset({"posterior_mean": mean, "ensemble": ensemble, "diverged": diverged})
+    result = xr.Dataset({"posterior_mean": mean, "ensemble": ensemble, "diverged": diverged})
+    if not maps and outcomes[0].estimate.deviation is not None:
+        spreads = np.stack([outcome.estimate.spread.numpy() for outcome in outcomes])
+        result["spread"] = mean.dims, spreads, {"long_name": GAUSSIAN_SPREAD}
+    return result
 
 
 def exposure(service: Service, hazard_request: HazardRequest, ticket: Ticket) -> Iterator[Exposure]:

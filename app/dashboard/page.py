@@ -9,6 +9,7 @@ import panel as pn
 from finefield.app.dashboard.address import follow_address
 from finefield.app.dashboard.service import Service
 from finefield.app.dashboard.state import Choices, State
+from finefield.app.dashboard.views import components  # noqa: F401  # before any page is loaded
 from finefield.app.dashboard.views.controls import sidebar
 from finefield.app.dashboard.views.display import DisplayView
 from finefield.app.dashboard.views.navigation import navigation

@@ -1,5 +1,8 @@
 """The first screen, and the page on phones and tablets."""
 
+import subprocess
+import sys
+
 import pytest
 from browser import PHONE, TABLET
 from playwright.sync_api import expect
@@ -13,6 +16,20 @@ MAIN = {
     "guidance": "Guidance strength λ",
     "members": "Ensemble size",
 }
+
+LATE_TYPES = """
+from panel.custom import JSComponent
+from finefield.app.dashboard import page
+
+known = set(JSComponent.__subclasses__())
+for name in page.TABS:
+    page.tab_class(name)
+print(*(set(JSComponent.__subclasses__()) - known))
+"""
+
+
+def test_no_tab_needs_a_type_that_a_servers_first_visitor_was_not_sent():
+    assert subprocess.check_output([sys.executable, "-c", LATE_TYPES], text=True).split() == []
 
 
 def test_the_first_screen_has_five_labelled_controls_and_each_tab_only_its_own(arrive, server):

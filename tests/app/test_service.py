@@ -120,9 +120,8 @@ def hazards_of(service, **choices):
 
 def test_the_pages_hazards_are_those_of_its_exported_results(service):
     shown = hazards_of(service, span=2)
-    maps = [
-        service.dataset(r)[["ensemble", "posterior_mean"]] for r in shown.hazard_request.requests
-    ]
+    names = ["ensemble", "posterior_mean", "spread"]
+    maps = [service.dataset(request)[names] for request in shown.hazard_request.requests]
     expected = finefield.hazard(xr.concat(maps, "time"), 16).sortby("lat")
     for name in ("chance", "area", "longest_spell", "excess"):
         np.testing.assert_allclose(shown.found["Members"][name], expected[name], rtol=1e-5)

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import panel as pn
-import param
 from bokeh import events, models
 from bokeh.plotting import figure
 from panel import widgets
-from panel.custom import JSComponent
 
 from finefield.app.dashboard.launcher import Launch
 from finefield.app.dashboard.runner import StaleError, Ticket
 from finefield.app.dashboard.views import plots
+from finefield.app.dashboard.views.components import DayInput
 from finefield.app.dashboard.views.facts import note_pane, paragraph
 from finefield.app.dashboard.views.widgets import button, explained, toolbar
 from finefield.app.dashboard.visit import Visit
@@ -31,25 +30,7 @@ WORLD = (-180.0, -90.0, 180.0, 90.0)
 FRAME = (720, 360)  # pixels, at most
 CONTROLS = {"region": "Box", "start": "First day", "end": "Last day"}
 HEADING = "<b>Or fetch ERA5, terrain and stations</b>"
-DAY_STYLE = """input {
-  box-sizing: border-box; width: 100%; height: 25px; padding: 0 7px; font: inherit; color: inherit;
-  background: var(--paper); border: 1px solid var(--edge); border-radius: 4px
-}"""
 _one_at_a_time = threading.Lock()  # a cancelled fetch may still be finishing a file
-
-
-class DayInput(JSComponent):
-    """The browser's own, in which a day of any year can be typed as well as picked."""
-
-    title = param.String("")
-    value = param.String("", doc="Like 2020-01-31, or empty.")
-
-    _esm = """export function render({model, el}) {
-      el.innerHTML = '<label><div></div><input type="date" max="9999-12-31"></label>'
-      el.querySelector("div").textContent = model.title
-      el.querySelector("input").onchange = event => model.value = event.target.value
-    }"""
-    _stylesheets = [DAY_STYLE]  # noqa: RUF012  # as Panel declares it
 
 
 class Product(NamedTuple):

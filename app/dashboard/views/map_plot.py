@@ -52,8 +52,8 @@ FITTED = """:host { container-type: size; pointer-events: none }
   position: absolute; top: 0; width: 100% !important; z-index: 1; text-align: center;
   font: 12px/1.25 Helvetica, Arial, sans-serif; color: var(--ink)
 }
-@container (width < 140px) { .caption { font-size: 10px } }
-@container (width < 100px) { .bk-Plot { translate: 0 9px } }  /* for a caption's second line */"""
+@container (width < 175px) { .caption { font-size: 10px } }
+@container (width < 140px) { .bk-Plot { translate: 0 9px } }  /* for a caption's second line */"""
 
 
 class Shared:

@@ -25,6 +25,7 @@ REFLOW = f"""@media {NARROW} {{
     flex: 1 0 auto !important; height: auto !important; max-height: none !important
   }}
   :host > div {{ grid-area: auto !important; min-height: 280px !important }}
+  :host > div.said {{ contain: none; min-height: 0 !important }}
 }}
 @media {PHONE} {{ :host {{ grid-template-columns: minmax(0, 1fr) !important }} }}
 """
@@ -127,9 +128,11 @@ class Canvas:
         plot.name = self.name
         if self.on_tap:
             plot.js_on_event(events.Tap, models.CustomJS(code=TAP, args={"box": self.box}))
-        self.box.children, self._token = [plot], ""
+        self.box.update(children=[plot], css_classes=[])
+        self._token = ""
 
     def say(self, text: str = "") -> None:
         """Show a line of text in place of the figure."""
         note = models.Div(text=text, render_as_text=True, styles={"color": "var(--quiet)"})
-        self.box.children, self._token = [note], ""
+        self.box.update(children=[note], css_classes=["said"])
+        self._token = ""

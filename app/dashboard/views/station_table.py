@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import panel as pn
-import param
-from panel.custom import JSComponent
 
+from finefield.app.dashboard.views.components import RowTable
 from finefield.app.dashboard.views.map_set import MapSet
 from finefield.app.dashboard.views.stations import list_stations
 from finefield.app.dashboard.views.tab import CONTROLS, DISPLAY, Tab
@@ -20,37 +18,11 @@ from finefield.experiments.roster import Roster
 
 ABOUT = """Each reading is predicted from the other stations by the model at λ = 1, whatever the
 method. A weight under 1 marks a likely outlier. Click a row or a dot, or a heading to sort."""
-STYLE = """
-:host { color: var(--ink); font-size: 12px }
-:host > div { display: flex; flex-direction: column; gap: 4px; position: absolute; inset: 0 }
-div > div { flex: 1; overflow: auto; scrollbar-width: thin; scroll-padding-top: 44px }
-input { padding: 5px; color: inherit; background: var(--paper); border: 1px solid var(--edge) }
-table { width: 100%; border-collapse: collapse }
-th { position: sticky; top: 0; background: var(--panel); text-align: right; cursor: pointer }
-th:first-child, th:last-child { text-align: left }
-th, td { padding: 4px 5px; border-bottom: 1px solid var(--edge) }
-td:first-child { overflow-wrap: anywhere }
-td.number { text-align: right; font-variant-numeric: tabular-nums }
-tbody tr { cursor: pointer }
-tbody tr:hover { background: var(--panel) }
-tbody tr.selected { background: var(--chosen); font-weight: bold }
-"""
 BESIDE = """:host { flex-wrap: wrap }
 :host > * {
   flex: 1 1 380px !important; align-self: stretch !important; position: relative;
   width: auto !important; height: auto !important; min-width: 0; min-height: 300px !important
 }"""
-
-
-class RowTable(JSComponent):
-    """A table that can be sorted and searched. Cells are text, numbers or None."""
-
-    headings = param.List([])
-    rows = param.List([])
-    selected = param.Integer(-1, doc="The index of a row; -1 for none.")
-
-    _esm = (Path(__file__).parents[2] / "templates" / "table.js").read_text("utf-8")
-    _stylesheets = [STYLE]  # noqa: RUF012  # as Panel declares it
 
 
 class StationTableView(Tab):
