@@ -99,12 +99,10 @@ class Task:
 
     @cached_property
     def station_error(self) -> float:
-        """As it was stated, or else as it was estimated for a typical station."""
-        if (stated := self.problem.settings.obs_error) is not None:
-            return stated
-        stations = self.problem.stations
-        if not stations or not stations.config.space.is_linear:
-            return USUAL_ERROR
+        """A typical station's, in the model's space: as it was stated, or else as estimated."""
+        stated, stations = self.problem.settings.obs_error, self.problem.stations
+        if not stations:
+            return USUAL_ERROR if stated is None else stated
         return float(stations.fit.variance.median().sqrt())
 
     @cached_property

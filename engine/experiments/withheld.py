@@ -28,7 +28,7 @@ from finefield.runs.memory import fill_date
 from finefield.runs.points import PointValues, point_values
 from finefield.settings import Settings, check_number
 
-METHODS_SCORED = ("kalman-sda", "height-kriging", "drift-kriging", "first-guess")
+METHODS_SCORED = ("auto", "height-kriging", "drift-kriging", "first-guess")
 TILE = 1024  # larger than a run's, as only a domain in one piece keeps its case between splits
 PLACE = ["lon", "lat", "elevation"]
 Split = tuple[np.ndarray, np.ndarray]  # booleans for a table's rows: the given, and the withheld
@@ -178,7 +178,6 @@ def score_at_stations(
     """
     # Each time's members are then new draws, so that their sampling noise averages out.
     settings = replace(settings, persistence=0.0)
-    methods = list(dict.fromkeys(methods))
     jobs = {name: Job(model, inputs, settings, tile) for name, model in models.items()}
     first = next(iter(jobs))
     table = jobs[first].table(observations)
@@ -193,7 +192,10 @@ def score_at_stations(
     for number, (name, job) in enumerate(jobs.items()):
         past = with_record(replace(job, record=record), table, no_progress)[0].record
         job, case = replace(job, points=points), None
-        own = [m for m in methods if method_named(m).is_ensemble or name == first]
+        named = dict.fromkeys(
+            job.model.config.default_method if m == "auto" else m for m in methods
+        )
+        own = [m for m in named if method_named(m).is_ensemble or name == first]
         for step, label, given, readings in _split_tables(table, job, withheld):
             progress((number + step / job.domain.steps) / len(jobs))
             if len(job.tiles) == 1 and (case is None or case.step != step):
