@@ -6,7 +6,7 @@ term is the nugget, whose kernel leaves each cell alone.
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal, NamedTuple, Self
@@ -16,10 +16,11 @@ import torch
 from scipy import sparse
 from scipy.spatial import KDTree
 from torch import Tensor
+from torch.nn import functional
 
 from finefield.core.keeping import kept
 from finefield.core.kernels import Kernel, distances, ground_scale
-from finefield.core.lattice import PRODUCT_NODES, Lattice, Operator
+from finefield.core.lattice import PRODUCT_NODES, Lattice, Operator, product_stride
 from finefield.core.observations import Window, inside
 
 PAIRS_PER_NODE = 2  # beyond this, a term's FFT is cheaper than its sparse matrix
@@ -53,6 +54,10 @@ class Covariance:
     def by_term(self) -> Iterator[tuple[Term, Tensor]]:
         """Each term with its own maps, (rank, ...)."""
         return zip(self.terms, self.amplitudes.split([t.rank for t in self.terms]), strict=True)
+
+    def only(self, is_kept: Callable[[Term], bool]) -> Self:
+        terms, maps = zip(*(pair for pair in self.by_term() if is_kept(pair[0])), strict=True)
+        return replace(self, terms=terms, amplitudes=torch.cat(maps))
 
     def scaled(self, scales: Tensor) -> Self:
         """With each term's standard deviation multiplied by `scales`, (term,)."""
@@ -160,14 +165,19 @@ class GridCovariance(Covariance):
             add_scaled(at_sites, theirs, sites.sample(lattice, nodes))
         return on_window, at_sites
 
-    def from_sites(self, sites: SiteCovariance) -> Operator:
-        """C Hᵀ, from (batch, site) to (batch, y, x). The sites may lie outside the window."""
-        reaching = _reaching(tuple(term.kernel for term in self.terms), sites.cells, self.window)
+    def from_sites(self, sites: SiteCovariance, noise: float = 0.0) -> Operator:
+        """C Hᵀ, from (batch, site) to (batch, y, x). The sites may lie outside the window.
+
+        `noise` is the least variance of the sites' errors. The more it is, the quicker this is.
+        """
+        variances = torch.stack([maps.square().sum(0) for _, maps in sites.by_term()])
+        signals = functional.pad(variances, (0, 1)).amax(1).tolist()
         parts = []
-        for found, (_, maps), (_, theirs) in zip(
-            reaching, self.by_term(), sites.by_term(), strict=True
+        for (term, maps), (_, theirs), signal in zip(
+            self.by_term(), sites.by_term(), signals, strict=True
         ):
-            if found:
+            stride = product_stride(term.kernel, signal, noise)
+            if found := _reaching(term.kernel, stride, sites.cells, self.window):
                 lattice, near, stencils = found
                 # A copy, or the cache would hold on to its spectrum.
                 parts.append((replace(lattice), maps, near, theirs[:, near], stencils))
@@ -205,19 +215,15 @@ def _within_reach(window: Window, kernel: Kernel) -> Window:
 
 @kept
 def _reaching(
-    kernels: tuple[Kernel, ...], cells: Tensor, window: Window
-) -> list[tuple[Lattice, Tensor, tuple[Tensor, Tensor]] | None]:
-    """For each kernel that reaches the window from some cells: a lattice, those cells' indices,
-    and their stencils."""
-    found: list[tuple[Lattice, Tensor, tuple[Tensor, Tensor]] | None] = []
-    for kernel in kernels:
-        near = inside(cells, _within_reach(window, kernel)).nonzero()[:, 0]
-        if len(near):
-            lattice = Lattice.covering(kernel, _window_around(cells[near], window), cells.device)
-            found.append((lattice, near, lattice.stencils(cells[near])))
-        else:
-            found.append(None)
-    return found
+    kernel: Kernel, stride: int, cells: Tensor, window: Window
+) -> tuple[Lattice, Tensor, tuple[Tensor, Tensor]] | None:
+    """If the kernel reaches the window from some cells: a lattice, those cells' indices, and their
+    stencils."""
+    near = inside(cells, _within_reach(window, kernel)).nonzero()[:, 0]
+    if not len(near):
+        return None
+    lattice = Lattice.covering(kernel, _window_around(cells[near], window), cells.device, stride)
+    return lattice, near, lattice.stencils(cells[near])
 
 
 def _on_device(matrix: sparse.csr_array, device: torch.device) -> Tensor:

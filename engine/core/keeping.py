@@ -7,7 +7,7 @@ from functools import wraps
 from cachetools import LRUCache, cached
 from torch import Tensor
 
-KEPT = 8
+KEPT = 128  # for each function; a date asks some of them once for each term
 LARGEST = 4096  # values in a tensor. Beyond, the geometry is a small part of the work.
 
 

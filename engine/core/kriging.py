@@ -48,6 +48,8 @@ def cholesky(matrix: Tensor, noise: Tensor) -> Tensor:
 
 def blocks_of(covariance: SiteCovariance, groups: Tensor) -> Tensor:
     """(group, n) sites -> (group, n, n)."""
+    if len(covariance.cells) ** 2 < groups.numel() * groups.shape[1]:  # they share most pairs
+        return covariance.between(covariance)[groups[:, :, None], groups[:, None]]
     return torch.cat([covariance.among(part) for part in groups.split(GROUPS_AT_ONCE)])
 
 

@@ -18,12 +18,24 @@ from finefield.core.observations import Window
 
 Operator = Callable[[Tensor], Tensor]
 # Nodes per correlation length. Interpolating a draw loses a thousandth of its variance. A product
-# needs more, as the weights of nearly exact stations are large and of alternating sign.
-DRAW_NODES, PRODUCT_NODES = 6, 12
+# needs the most under nearly exact stations, whose weights are large and of alternating sign.
+DRAW_NODES = 6
+FEWEST_NODES, PRODUCT_NODES = 3, 12
+PRODUCT_ERROR = 0.005
 DRAW_MARGIN = 4  # lengths of noise drawn around a window
 STENCIL = (-1, 0, 1, 2)
 RUN = 32  # cells that one matrix product interpolates to
 KEPT_SPECTRA, LARGEST_KEPT = 48, 1 << 20  # how many, and the nodes of each
+
+
+def product_stride(kernel: Kernel, signal: float, noise: float) -> int:
+    """For a term of variance `signal`, under stations whose errors have at least variance `noise`.
+
+    Cubic interpolation misses about 0.35 / nodes³ of a Matérn kernel, and the stations' weights
+    magnify that by signal / noise. This keeps the result within `PRODUCT_ERROR` of their error.
+    """
+    needed = math.cbrt(0.35 * signal / noise / PRODUCT_ERROR) if noise else math.inf
+    return kernel.stride(min(max(needed, FEWEST_NODES), PRODUCT_NODES))
 
 
 def cubic(offsets: Tensor) -> Tensor:
@@ -74,11 +86,13 @@ class Lattice:
     device: torch.device
 
     @classmethod
-    def covering(cls, kernel: Kernel, window: Window, device: torch.device) -> Lattice:
+    def covering(
+        cls, kernel: Kernel, window: Window, device: torch.device, stride: int | None = None
+    ) -> Lattice:
         """For products with the kernel, between any cells of a window of the whole grid."""
         if kernel.is_uniform:
             return cls(kernel, 1, (0, 0), (1, 1), device)
-        stride = kernel.stride(PRODUCT_NODES)
+        stride = stride or kernel.stride(PRODUCT_NODES)
         before, after = (0, 1) if stride == 1 else (1, 3)
         first = tuple(axis.start // stride - before for axis in window)
         ends = ((axis.stop - 1) // stride + after for axis in window)

@@ -1,8 +1,11 @@
 """White noise that is a function of seed, statistic, member, time, purpose and the cell's place.
 
-So a member is the same whatever the ensemble's size, and neighbouring regions agree. It is also
-coherent in time without any state: each cell is a Box-Muller pair that turns at a speed of its own,
-and the spread of those speeds sets the correlation between any two times.
+So a member is the same whatever the ensemble's size, and neighbouring regions agree. A hash of all
+these picks each cell's value from a table of normal variates.
+
+It is also coherent in time without any state. The time is then left out of the hash, and changes
+the table instead: each entry is a Box-Muller pair that turns at a speed of its own, and the spread
+of those speeds sets the correlation between any two times.
 """
 
 import functools
@@ -17,8 +20,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from finefield.core.keeping import kept
+
 MINUTES_PER_DAY = 1440
-SPEED_BITS = 10
+TABLE_BITS = 16  # it stays in a core's cache, and reaches 4.5 standard deviations
 REPEAT_ROWS = 1 << 32  # beyond any grid
 # Errors that are correlated by ρ from day to day keep ρ to this power for weeks, as the model is
 # wrong in the same places. It holds for ρ from 0.45 to 0.95 on the training days.
@@ -31,14 +36,20 @@ def seed_from(*key: object) -> int:
 
 
 @functools.lru_cache(maxsize=16)
-def _angles(persistence: float, minute: int) -> Tensor:
-    """The phase of each speed at this time. Cauchy speeds make the correlation exponential."""
-    count, lasting = 1 << SPEED_BITS, persistence**LASTING_POWER
-    moving = math.ceil(count * (1 - lasting))
-    rate = -math.log((persistence - lasting) / (1 - lasting))  # per day
-    speeds = rate * np.tan((np.arange(moving) + 0.5) / moving * np.pi / 2)
-    angles = np.pad(speeds, (0, count - moving)) * (minute / MINUTES_PER_DAY) % math.tau
-    return torch.from_numpy(angles).float()
+def _table(persistence: float, minute: int, device: torch.device) -> Tensor:
+    """Each pair at four quarter turns, so that the mean is 0 and the variance 1 at any time."""
+    count = (1 << TABLE_BITS) // 4
+    index = np.arange(count) + 0.5
+    # Multiples of irrational numbers cover all combinations of radius, phase and speed evenly.
+    radii, phases = np.sqrt(-2 * np.log(index / count)), math.tau * index * math.sqrt(2)
+    if persistence:
+        lasting = persistence**LASTING_POWER
+        rate = -math.log((persistence - lasting) / (1 - lasting))  # per day
+        quantiles = (index * math.sqrt(3) % 1 - lasting).clip(0) / (1 - lasting)
+        speeds = rate * np.tan(quantiles * np.pi / 2)  # Cauchy's make the correlation exponential
+        phases = (phases + speeds * (minute / MINUTES_PER_DAY)) % math.tau
+    half = np.concatenate([radii * np.cos(phases), radii * np.sin(phases)])
+    return torch.from_numpy(np.concatenate([half, -half])).float().to(device)
 
 
 def _line_keys(seeds: list[int], lines: np.ndarray) -> Tensor:
@@ -50,8 +61,37 @@ def _line_keys(seeds: list[int], lines: np.ndarray) -> Tensor:
     return torch.from_numpy((bits >> 32).astype(np.int32))
 
 
-def _stir(bits: Tensor) -> Tensor:
-    return bits.bitwise_xor_((bits >> 15).bitwise_and_(0x1FFFF)).mul_(0x2C1B3C6D)
+def _keys(
+    stream: tuple, members: range, purposes: Sequence[str], axis: int, lines: np.ndarray
+) -> Tensor:
+    """(member, purpose, line)."""
+    pairs = itertools.product(members, purposes)
+    seeds = [seed_from(*stream, purpose, member, axis) for member, purpose in pairs]
+    return _line_keys(seeds, lines).unflatten(0, (-1, len(purposes)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _window_keys(
+    stream: tuple,
+    members: range,
+    purposes: tuple[str, ...],
+    axes: tuple[range, ...],
+    device: torch.device,
+) -> tuple[Tensor, Tensor]:
+    """(member, purpose, y, 1) and (member, purpose, 1, x). All dates of a series share them."""
+    rows, columns = (
+        _keys(stream, members, purposes, axis, np.arange(lines.start, lines.stop)).to(device)
+        for axis, lines in enumerate(axes)
+    )
+    return rows[..., None], columns[..., None, :]
+
+
+@kept
+def _distinct(cells: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of (n, 2) cells. A cell that is named again gets a row of its own."""
+    rows, columns = cells.cpu().numpy().T
+    repeats = pd.Series(rows).groupby([rows, columns]).cumcount().to_numpy()
+    return rows + REPEAT_ROWS * repeats, columns.copy()
 
 
 @dataclass(frozen=True)
@@ -67,13 +107,9 @@ class Noise:
     def independent(self) -> Noise:
         return replace(self, persistence=0.0)
 
-    def _keys(self, purposes: Sequence[str], axis: int, lines: np.ndarray) -> Tensor:
-        """(member, purpose, line)."""
-        time = "always" if self.persistence else self.minute
-        pairs = itertools.product(self.members, purposes)
-        stream = self.seed, self.statistic, time
-        seeds = [seed_from(*stream, purpose, member, axis) for member, purpose in pairs]
-        return _line_keys(seeds, lines).unflatten(0, (-1, len(purposes))).to(self.device)
+    @property
+    def _stream(self) -> tuple[int, str, int | str]:
+        return self.seed, self.statistic, "always" if self.persistence else self.minute
 
     def _mixed(self, draw: Callable[[Noise], Tensor]) -> Tensor:
         if not self.with_minima:
@@ -85,13 +121,12 @@ class Noise:
         self, purposes: Sequence[str], origin: Sequence[int], shape: Sequence[int]
     ) -> Tensor:
         """(member, purpose, y, x) standard normals, from the cell `origin` of the whole grid on."""
+        axes = tuple(range(start, start + size) for start, size in zip(origin, shape, strict=True))
 
         def draw(noise: Noise) -> Tensor:
-            rows, columns = (
-                noise._keys(purposes, axis, origin[axis] + np.arange(shape[axis]))
-                for axis in (0, 1)
-            )
-            return noise._normals(rows[..., None] ^ columns[..., None, :])
+            wanted = noise._stream, self.members, tuple(purposes)
+            rows, columns = _window_keys(*wanted, axes, self.device)
+            return noise._normals(rows ^ columns)
 
         return self._mixed(draw)
 
@@ -101,22 +136,20 @@ class Noise:
 
     def at(self, purpose: str, cells: Tensor) -> Tensor:
         """(member, n): `field` at (n, 2) cells. A cell that is named again gets a new number."""
-        rows, columns = cells.cpu().numpy().T
-        rows = rows + REPEAT_ROWS * pd.Series(rows).groupby([rows, columns]).cumcount().to_numpy()
 
         def draw(noise: Noise) -> Tensor:
-            keys = noise._keys([purpose], 0, rows) ^ noise._keys([purpose], 1, columns)
-            return noise._normals(keys[:, 0])
+            rows, columns = (
+                _keys(noise._stream, self.members, [purpose], axis, lines)[:, 0]
+                for axis, lines in enumerate(_distinct(cells))
+            )
+            return noise._normals((rows ^ columns).to(self.device))
 
         return self._mixed(draw)
 
     def _normals(self, keys: Tensor) -> Tensor:
         # Two rounds of multiply and shift break up the pattern that rows and columns would leave.
-        bits = _stir(keys.mul_(0x7FEB352D))
-        radius = (bits >> 9).float().add_(2**22 + 0.5).mul_(2.0**-23).log_().mul_(-2).sqrt_()
-        phase = _stir(bits).float().mul_(math.tau / 2**32)
-        if self.persistence:
-            speed = bits.bitwise_right_shift_(6).bitwise_and_((1 << SPEED_BITS) - 1)
-            angles = _angles(self.persistence, self.minute).to(self.device)
-            phase += angles.index_select(0, speed.flatten()).view_as(phase)
-        return phase.cos_().mul_(radius)
+        bits = keys.mul_(0x7FEB352D)
+        bits.bitwise_xor_((bits >> 15).bitwise_and_(0x1FFFF)).mul_(0x2C1B3C6D)
+        entries = bits.bitwise_right_shift_(32 - TABLE_BITS).bitwise_and_((1 << TABLE_BITS) - 1)
+        table = _table(self.persistence, self.minute if self.persistence else 0, self.device)
+        return table.index_select(0, entries.flatten()).view(entries.shape)

@@ -94,7 +94,11 @@ class Posterior:
     @cached_property
     def spread(self) -> Operator:
         """C Hᵀ, from (batch, station) to (batch, y, x)."""
-        return self.covariance.from_sites(self.covariance_at(self.problem.stations.sites))
+        return self.spread_by(self.covariance, self.covariance_at(self.problem.stations.sites))
+
+    def spread_by(self, maps: GridCovariance, sites: SiteCovariance) -> Operator:
+        """The same for some of the terms."""
+        return maps.from_sites(sites, float(self.problem.stations.noise(self.strength).min()))
 
     @cached_property
     def mean_weights(self) -> Tensor:

@@ -9,13 +9,12 @@ That gain never overshoots, whatever λ is.
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from finefield.core.covariance import Covariance, GridCovariance
+from finefield.core.covariance import GridCovariance, Term
 from finefield.core.diffusion import Diffusion
 from finefield.core.kriging import Kriging
 from finefield.core.noise import Noise
@@ -33,10 +32,12 @@ HIGHEST_ANGLE = math.atan(80)  # the network was trained up to this noise level
 Gain = Callable[[Tensor, int], Tensor]  # of (member, y, x) on the denoiser's window, and the step
 
 
-def _short[Kind: Covariance](covariance: Kind) -> Kind:
-    kept = [(term, maps) for term, maps in covariance.by_term() if term.kernel.length <= LONGEST]
-    terms, maps = zip(*kept, strict=True)
-    return replace(covariance, terms=terms, amplitudes=torch.cat(maps))
+def _is_short(term: Term) -> bool:
+    return term.kernel.length <= LONGEST
+
+
+def _is_background(term: Term) -> bool:
+    return term.source != "air"
 
 
 def _gain(posterior: Posterior, diffusion: Diffusion, angles: list[float]) -> Gain:
@@ -45,13 +46,13 @@ def _gain(posterior: Posterior, diffusion: Diffusion, angles: list[float]) -> Ga
     The Gaussian path already carries what stations say from afar, so the short terms of C are
     enough here. A tile then needs only the stations on its denoiser's window.
     """
-    stations, whole = posterior.problem.stations, _short(posterior.covariance)
+    stations, whole = posterior.problem.stations, posterior.covariance.only(_is_short)
     (top, left), (height, width) = diffusion.origin, diffusion.mean.shape
     window = slice(top, top + height), slice(left, left + width)
     if not posterior.strength or not (near := inside(stations.covariance.cells, window)).any():
         return lambda fields, step: torch.zeros_like(fields)
     stations = stations if near.all() else stations.take(near)
-    sites = _short(posterior.covariance_at(stations.sites))
+    sites = posterior.covariance_at(stations.sites).only(_is_short)
     kriging, noise = Kriging(sites, stations.groups), stations.noise(posterior.strength)
     solvers = [kriging.solver(noise / math.sin(angle) ** 2) for angle in angles]
     maps = whole.amplitudes[:, *diffusion.window]
@@ -60,13 +61,13 @@ def _gain(posterior: Posterior, diffusion: Diffusion, angles: list[float]) -> Ga
     return lambda fields, step: to_maps(solvers[step](fields[:, rows, columns].nan_to_num()))
 
 
-def _background_update(posterior: Posterior) -> Callable[[Tensor], Tensor]:
-    """From the stations' weights to maps, without the air's terms, which the network lacks."""
-    if not posterior.strength:
-        return lambda weights: torch.zeros_like(posterior.problem.case.mean[None])
-    covariance, sites = posterior.covariance, posterior.problem.stations.sites
-    kept = covariance.amplitudes.new_tensor([term.source != "air" for term in covariance.terms])
-    return covariance.scaled(kept).from_sites(posterior.covariance_at(sites))
+def _background_update(posterior: Posterior) -> Callable[[Tensor, Tensor], Tensor]:
+    """An update without the air's terms, which the network lacks: from its weights and itself."""
+    if not posterior.strength or posterior.problem.case.air is None:
+        return lambda weights, update: update
+    sites = posterior.covariance_at(posterior.problem.stations.sites).only(_is_background)
+    spread = posterior.spread_by(posterior.covariance.only(_is_background), sites)
+    return lambda weights, update: spread(weights)
 
 
 def refiner(posterior: Posterior, settings: Settings, watch: Watch = unwatched) -> Refine | None:
@@ -78,7 +79,7 @@ def refiner(posterior: Posterior, settings: Settings, watch: Watch = unwatched) 
     denoise, window, steps = watch(diffusion, diffusion), diffusion.window, settings.steps or STEPS
     angles = torch.linspace(HIGHEST_ANGLE, 0, steps + 1).tolist()
     gain, update = _gain(posterior, diffusion, angles[:-1]), _background_update(posterior)
-    mean_shift = update(posterior.mean_weights)[:, *window]
+    mean_shift = update(posterior.mean_weights, (posterior.mean - case.mean)[None])[:, *window]
     match_amounts = amount_matcher(posterior) if case.has_uncertain_amount else None
 
     def rate_at(state: Tensor, angle: float) -> Tensor:
@@ -94,7 +95,7 @@ def refiner(posterior: Posterior, settings: Settings, watch: Watch = unwatched) 
 
     def refine(noise: Noise, prior: Tensor, weights: Tensor, members: Tensor) -> Tensor:
         # A draw has two independent parts: what the stations leave free, and what they replace.
-        replaced = mean_shift - update(weights)[:, *window]
+        replaced = mean_shift - update(weights, members - prior)[:, *window]
         free = (prior - case.mean - posterior.draw_air(noise))[:, *window] - replaced
         departure, earlier = torch.zeros_like(free), None
         for step, (angle, following) in enumerate(pairwise(angles)):

@@ -65,7 +65,8 @@ def test_it_finds_the_posterior_of_a_prior_that_is_not_the_noises(
         (result.ensemble - gaussian.posterior_mean).values for result in (ours, gaussian)
     )
     assert found.std() == pytest.approx(scale * wanted.std(), rel=0.05)
-    assert (found - scale * wanted).std() < 0.1 * wanted.std()
+    # This depends on the seed: up to 0.18 in 90 of them. Unmoved members would give 0.4 or more.
+    assert (found - scale * wanted).std() < 0.2 * wanted.std()
 
 
 @settings(max_examples=5)

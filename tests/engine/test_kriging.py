@@ -69,11 +69,22 @@ def test_the_fft_update_equals_the_dense_formula(height, width, aspect, count):
     """Interpolating the longer kernels from a lattice costs under 1% of a misfit."""
     case = (height, width), aspect, count, 0
     np.testing.assert_allclose(*update_both_ways(*case), atol=1e-2)
-    with (
-        mock.patch("finefield.core.lattice.PRODUCT_NODES", 1000),
-        mock.patch("finefield.core.keeping.LARGEST", 0),  # or the same lattices would be reused
-    ):
+    with mock.patch("finefield.core.lattice.PRODUCT_NODES", 1000):
         np.testing.assert_allclose(*update_both_ways(*case), atol=2e-3)
+
+
+@given(st.integers(1, 200), st.floats(0.05, 5), st.integers(0, 99))
+def test_noisy_stations_get_coarser_lattices_for_a_hundredth_of_their_error(count, error, seed):
+    shape, rng = (30, 36), np.random.default_rng(seed)
+    covariance, dense = random_covariance(shape, 0.8, seed)
+    flat = rng.permutation(len(dense))[:count]
+    among = dense[np.ix_(flat, flat)] + error**2 * np.eye(count)
+    weights = np.linalg.solve(among, np.linalg.cholesky(among) @ rng.normal(size=count))
+    spread = covariance.from_sites(covariance.at(as_cells(flat, shape)), error**2)
+    missed = (
+        spread(torch.tensor(weights).float()[None]).flatten().numpy() - dense[:, flat] @ weights
+    )
+    assert np.sqrt(np.mean(missed**2)) < 0.01 * error
 
 
 @pytest.mark.parametrize("count", [1, 15, 700])

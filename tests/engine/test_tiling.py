@@ -123,7 +123,7 @@ def test_points_and_stations_at_their_own_heights_do_not_depend_on_the_tiles(
 ):
     cells = terrain.sel(lon=xr.DataArray(stations["lon"]), lat=xr.DataArray(stations["lat"]))
     table = stations.assign(elevation=cells.values + np.linspace(-200, 200, 100))
-    options = {"points": table[60:], "statistic": "maximum", "members": 4}
+    options = {"points": table[60:], "statistic": "maximum", "members": 8}
     tiled, whole = both(model, coarse if has_coarse else None, terrain, None, table[:60], **options)
     assert_seamless(tiled, whole)
     for name in ("point_mean", "point_spread", "point_ensemble", "observation_weight"):
