@@ -86,7 +86,11 @@ def field_map(
 
 
 def strip(
-    fields: dict[str, np.ndarray], title: str, colouring: Colouring, cell_aspect: float = 1.0
+    fields: dict[str, np.ndarray],
+    title: str,
+    colouring: Colouring,
+    cell_aspect: float = 1.0,
+    xlabel: str = "",
 ) -> hv.Overlay:
     """Small maps of one place in a row, each above its label, as one image."""
     step = math.ceil(max(next(iter(fields.values())).shape) / STRIP_PIXELS)
@@ -101,6 +105,6 @@ def strip(
         cell_aspect,
         title=f"{title} ({colouring.units})",
         xticks=list(enumerate(fields)),
-        xlabel="",
+        xlabel=xlabel,
         yaxis=None,
     )

@@ -72,6 +72,8 @@ def test_a_touch_screen_shows_the_page_at_its_own_size(arrive, server, size):
 
     visitor.tab("Scores and spectra")
     visitor.sees(".scores table", "bilinear")
+    view = "Bokeh.index.find_one(plot)"  # it made room for the table, which came after it
+    visitor.until("spectra", f"Math.abs({view}?.layout.bbox.height - {view}?.bbox.height) < 2")
     visitor.tab("Hazard")
     visitor.sees(visitor.control("statistic"))
     visitor.until("hazard-chance", "plot.x_range.start < -100")  # once the map is drawn

@@ -27,6 +27,7 @@ FINISHED = "Finished member"
 
 class DiffusionView(Tab):
     controls = CONTROLS - {"members", "method", "threshold"}
+    has_overlays = False
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)

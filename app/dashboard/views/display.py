@@ -49,6 +49,8 @@ class DisplayView(pn.viewable.Viewer):
                 "Let every colour scale follow the maps again.",
                 lambda: choice.update(limits={}),
             ),
+        ]
+        self.overlays = [
             control(widgets.Checkbox, choice.shade, width=90, margin=(6, 5)),
             control(widgets.Checkbox, choice.towns, width=60, margin=(6, 5)),
         ]
@@ -56,13 +58,13 @@ class DisplayView(pn.viewable.Viewer):
         for box in (self.low, self.high):
             box.param.watch(self._edited, "value")
         self.scale.param.watch(self._show, "value")
-        visit.param.watch(self._show, "drawn_limits")
+        visit.param.watch(self._show, ["drawn_limits", "tab"])
         self.state.watch(self._show, ["limits", "fahrenheit"])
         self._show()
 
     def __panel__(self) -> pn.viewable.Viewable:
         looks = appearance(self.state, self.state.source.variable)
-        return toolbar(*self.for_maps, pn.layout.HSpacer(), *looks)
+        return toolbar(*self.for_maps, *self.overlays, pn.layout.HSpacer(), *looks)
 
     def _hold(self) -> None:
         self.state.limits = self.visit.drawn_limits | self.state.limits
@@ -75,6 +77,8 @@ class DisplayView(pn.viewable.Viewer):
         with pn.io.unlocked():  # or the second box could change under what is being typed in it
             for widget in self.for_maps:
                 widget.visible = bool(drawn)
+            for widget in self.overlays:
+                widget.visible = bool(drawn and self.visit.tab and self.visit.tab.has_overlays)
             if drawn:
                 key = self.scale.value if self.scale.value in drawn else next(iter(drawn))
                 names = {f"Colours: {SCALES[each].name}": each for each in drawn}

@@ -217,4 +217,4 @@ class ExportView(Tab):
             for ending, button in self.buttons.items():
                 button.filename = file_name(ending, self.visit.shown.request, self.state)
             code = snippet(self.state.source, self.visit.shown.request)
-            self.code.object = f"<pre>{html.escape(code)}</pre>"
+            self.code.object = f"<pre style='white-space: pre-wrap'>{html.escape(code)}</pre>"

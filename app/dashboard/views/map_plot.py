@@ -44,8 +44,9 @@ return text(lat, 'NS') + ', ' + text(lon, 'EW')"""
 # The largest plot in the box whose frame has the shape --aspect, inside borders of --across, --up.
 FITTED = """:host { container-type: size; pointer-events: none }
 .bk-Plot {
-  width: min(100cqw, (100cqh - var(--up)) * var(--aspect) + var(--across)) !important;
-  height: min(100cqh, (100cqw - var(--across)) / var(--aspect) + var(--up)) !important;
+  --gap: 0px; --room: calc(100cqh - var(--gap)); margin-top: var(--gap) !important;
+  width: min(100cqw, (var(--room) - var(--up)) * var(--aspect) + var(--across)) !important;
+  height: min(var(--room), (100cqw - var(--across)) / var(--aspect) + var(--up)) !important;
   flex: none !important; align-self: center !important; pointer-events: auto
 }
 .caption {
@@ -53,7 +54,7 @@ FITTED = """:host { container-type: size; pointer-events: none }
   font: 12px/1.25 Helvetica, Arial, sans-serif; color: var(--ink)
 }
 @container (width < 175px) { .caption { font-size: 10px } }
-@container (width < 140px) { .bk-Plot { translate: 0 9px } }  /* for a caption's second line */"""
+@container (width < 140px) { .bk-Plot { --gap: 10px } }  /* for a caption's second line */"""
 
 
 class Shared:

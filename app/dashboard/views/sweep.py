@@ -89,8 +89,8 @@ class SweepView(Tab):
         plan, display = result.plan, replace(self.state.display, member=0)
         method = plan.scheme if any(c.method == plan.scheme for c in result.maps) else REFERENCE
         across, up = plan.sweep.names
-        title = f"{AXES[up].label}: {name_of(plan.row)}. "
-        title += f"{layer.capitalize()} of {method} by {AXES[across].label.lower()}"
+        title = f"{layer.capitalize()} of {method}"
+        xlabel = f"{AXES[across].label}. {AXES[up].label}: {name_of(plan.row)}"
         cells = [Cell(method, x, plan.row, 0) for x in plan.sweep.values(across)]
         if not (first := next((result.maps[c] for c in cells if c in result.maps), None)):
             self.strips[layer].say(title + "…")
@@ -104,7 +104,7 @@ class SweepView(Tab):
                 label += " !" if outcome.estimate.worse_than_prior else ""
             fields[label] = values
         colouring = picture(layer, first, display).colouring(display)
-        self.strips[layer].draw(strip, fields, title, colouring, first.reference.aspect)
+        self.strips[layer].draw(strip, fields, title, colouring, first.reference.aspect, xlabel)
 
     def _regimes(self, result: Swept) -> pd.DataFrame:
         """With scores in the units on show."""

@@ -23,6 +23,7 @@ class Tab(pn.viewable.Viewer):
 
     visible = param.Boolean(False)
     controls = CONTROLS  # those that apply to it; the sidebar hides the others
+    has_overlays = True  # whether its maps, if it has any, can show hill shading and towns
 
     def __init__(self, visit: Visit) -> None:
         super().__init__()
