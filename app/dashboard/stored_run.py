@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import xarray as xr
@@ -21,11 +21,12 @@ _opening = threading.Lock()
 
 def _version(path: Path) -> tuple[int, int] | None:
     """Whatever overwrites a Zarr store begins by rewriting its attributes."""
-    try:
-        stat = (path / "zarr.json" if path.is_dir() else path).stat()
-    except FileNotFoundError:
-        return None
-    return stat.st_ino, stat.st_mtime_ns
+    # Those of Zarr's version 2, which `downscale` writes, and of version 3, which xarray does.
+    for file in (path / ".zattrs", path / "zarr.json") if path.is_dir() else (path,):
+        with suppress(FileNotFoundError):
+            stat = file.stat()
+            return stat.st_ino, stat.st_mtime_ns
+    return None
 
 
 class StoredRun:

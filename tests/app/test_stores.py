@@ -20,8 +20,10 @@ import xarray as xr
 
 import finefield
 from finefield.app.cli import main
+from finefield.app.dashboard.stored_run import StoredRun
 from finefield.core.checkpoint import save_checkpoint
 from finefield.data.stored import open_result
+from finefield.errors import InputError
 from finefield.runs.cluster import LOOPBACK, NO_PAGES
 from finefield.runs.store import Store
 
@@ -179,7 +181,10 @@ def test_a_finished_store_is_left_as_it_is_unless_overwriting_is_asked_for(
     assert main([*COMMAND, "--out=whole.zarr"]) == 0
     assert contents("whole.zarr") == before
     bare = ["downscale", *FLAGS.split()[:4], "--method=bilinear", "--out=whole.zarr", scheduler]
+    served = StoredRun(Path("whole.zarr"))
     assert main([*bare, "--overwrite"]) == 0
+    with pytest.raises(InputError, match="has been overwritten"), served.unchanged():
+        pass
     result = open_result("whole.zarr")
     assert (result.sizes["member"], "observation_fate" in result) == (1, False)
     coarse, terrain = (
