@@ -80,7 +80,9 @@ class Index:
     def compute(self, days: xr.Dataset, freq: str) -> xr.DataArray:
         """(period, cell). xclim leaves out any period that lacks a day."""
         xclim = impact_library("xclim")
-        options = xclim.set_options(as_dataset=False, cf_compliance="log", check_missing="any")
+        # The days are regular by construction, and xclim's check of that refuses exactly three.
+        checks = {"cf_compliance": "log", "data_validation": "log", "check_missing": "any"}
+        options = xclim.set_options(as_dataset=False, **checks)
         given = {name: days[name] for name in self.needs()}
         fills = xr.set_options(use_bottleneck=True)  # spells need it, as we turn numbagg off
         try:

@@ -264,6 +264,12 @@ def test_every_index_that_the_dashboard_or_the_manual_offers_can_be_computed():
             np.testing.assert_allclose(maps["tg_mean"][0, 0], true, atol=1e-3)
 
 
+def test_three_days_are_enough_for_an_index():
+    result = result_of(3, 1, "maximum")
+    found = finefield.index_maps(result, "tx_max")["tx_max"].sel(statistic="mean")
+    np.testing.assert_allclose(found[0], result["ensemble"][0].max("time"), atol=1e-3)
+
+
 def test_rain_is_summed_as_daily_amounts():
     result = abs(result_of(statistic="sum", units="mm"))
     table = finefield.zone_table(result, zones_of({"a": RING}), "precip_accumulation")
