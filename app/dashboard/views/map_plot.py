@@ -54,7 +54,10 @@ FITTED = """:host { container-type: size; pointer-events: none }
   font: 12px/1.25 Helvetica, Arial, sans-serif; color: var(--ink)
 }
 @container (width < 175px) { .caption { font-size: 10px } }
-@container (width < 140px) { .bk-Plot { --gap: 10px } }  /* for a caption's second line */"""
+@container (width < 140px) {  /* with room for a caption's second line */
+  .bk-Plot { --gap: 10px }
+  .caption { min-height: 25px; align-content: end }
+}"""
 
 
 class Shared:

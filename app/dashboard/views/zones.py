@@ -18,7 +18,7 @@ from finefield.app.dashboard.views import plots
 from finefield.app.dashboard.views.tab import CONTROLS, Tab
 from finefield.app.dashboard.views.threshold import ThresholdView
 from finefield.app.dashboard.views.uploader import Uploader
-from finefield.app.dashboard.views.widgets import PHONE, control, explained, small_print, toolbar
+from finefield.app.dashboard.views.widgets import NARROW, control, explained, small_print, toolbar
 from finefield.app.dashboard.visit import Visit
 from finefield.app.dashboard.zoning import ZoneFile, ZoneRequest, Zoning, zoning
 from finefield.app.plots import palette
@@ -32,17 +32,17 @@ NOTE = """Each member is averaged over a zone by area, after any index has been 
 its cells. Downloads hold every date, in °C or mm."""
 TABLE = f"""
 :host {{ overflow: auto }}
-@media {PHONE} {{ :host {{ flex: none !important; height: auto !important; max-height: 70vh }} }}
+@media {NARROW} {{ :host {{ flex: none !important; height: auto !important; max-height: 70vh }} }}
 table {{ width: 100%; border-collapse: collapse; color: var(--ink); font-size: 12px }}
 caption {{ text-align: left; font-weight: 600; padding: 4px 6px }}
 th, td {{ padding: 2px 6px; text-align: right; border-bottom: 1px solid var(--edge) }}
 td {{ font-variant-numeric: tabular-nums }}
 th:first-child, td:first-child {{ text-align: left; overflow-wrap: anywhere }}
 """
-BESIDE = f"""@media {PHONE} {{
+BESIDE = f"""@media {NARROW} {{
   :host {{ flex-direction: column !important; flex: none !important; height: auto !important }}
   :host > * {{ width: auto !important; align-self: stretch !important }}
-  :host > :first-of-type {{ flex: none !important; height: 320px !important }}
+  :host > :first-of-type {{ flex: none !important; height: min(50vh, 100vw - 70px) !important }}
 }}"""
 
 
