@@ -92,6 +92,11 @@ def cell_values(
     return graph(layers, title, "", "", yticks=rows, ylim=(0.5 - len(rows), 0.5), show_legend=False)
 
 
+def _dates(table: pd.DataFrame) -> dict[str, Any]:
+    """The x axis of a table's dates. A time of day goes on a second line, or labels would meet."""
+    return drawing.named_places([date.replace(" ", "\n") for date in table.index])
+
+
 def cell_series(table: pd.DataFrame, members: np.ndarray, title: str) -> hv.Overlay:
     """`table` has a row for each date and a column for each curve; `members` are (date, member).
 
@@ -104,7 +109,7 @@ def cell_series(table: pd.DataFrame, members: np.ndarray, title: str) -> hv.Over
     layers.append(drawing.band(places, edges["low"], edges["high"], palette.line_colour("Mean")))
     lines = table.drop(columns=edges.columns, errors="ignore").dropna(axis=1, how="all")
     layers += drawing.curves(dict(lines.items()))
-    return graph(layers, title, "", "", **drawing.named_places(list(table.index)))
+    return graph(layers, title, "", "", **_dates(table))
 
 
 def hazard_totals(table: pd.DataFrame, title: str) -> hv.Overlay:
@@ -119,5 +124,4 @@ def hazard_totals(table: pd.DataFrame, title: str) -> hv.Overlay:
         *drawing.curves(dict(lines.items()), hover=False),
     ]
     top = 1.05 * table.max(axis=None) or 1.0
-    dates = drawing.named_places(list(table.index))
-    return graph(layers, title, "", "", ylim=(0, top), yformatter="%d", **dates)
+    return graph(layers, title, "", "", ylim=(0, top), yformatter="%d", **_dates(table))
