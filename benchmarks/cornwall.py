@@ -13,7 +13,7 @@ import xarray as xr
 from finefield import Settings, load_model
 from finefield.data.inputs import Inputs
 from finefield.data.reading import open_field
-from finefield.diagnostics.skill import expected_squared_error, rmse
+from finefield.diagnostics.skill import rmse
 from finefield.settings import Preparation
 
 STATIONS, NETWORKS = 20, 3
@@ -49,9 +49,8 @@ def scores(result: xr.Dataset, truth: np.ndarray, hidden: np.ndarray) -> dict[st
     wanted = truth[:, hidden]
     error = result["posterior_mean"].values[:, ::-1][:, hidden] - wanted
     found = {"rmse": rmse(error), "bias": error.mean()}
-    if len(members := result["ensemble"].values[:, :, ::-1][:, :, hidden]) > 1:
-        spread = np.sqrt(expected_squared_error(members).mean())
-        found["spread / skill"] = spread / rmse(members.mean(0) - wanted)
+    if result.sizes["member"] > 1:
+        found["spread / skill"] = rmse(result["spread"].values[:, ::-1][:, hidden]) / rmse(error)
     return found
 
 

@@ -33,6 +33,7 @@ from finefield.errors import InputError
 LAYERS = {"Mean": "posterior_mean", "Spread": "spread", "Member": "ensemble"}
 NOTE = """Where cells outnumber pixels, the map skips some. Zoom in to see them all. Click or tap a
 cell for its mean and spread."""
+KEPT_LINES = ":host { white-space: pre-line }"
 RUNNER = Runner()  # shared by all visitors
 
 
@@ -102,7 +103,8 @@ class ResultPage:
         )
         if self.members > 1:
             controls.insert(2, control(widgets.IntSlider, choices.member))
-        controls.extend([small_print(NOTE), small_print(result.attrs.get("notes", ""))])
+        notes = small_print(result.attrs.get("notes", ""), stylesheets=[KEPT_LINES])
+        controls.extend([small_print(NOTE), notes])
         refit = button(
             "automatic-limits", "Automatic", "Fit the colours to this view.", self._refit
         )
