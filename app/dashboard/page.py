@@ -1,6 +1,7 @@
 """The page: its table of tabs, and how its parts fill templates/index.html."""
 
 import pkgutil
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,10 +46,12 @@ GROUPS = {
     },
 }
 TABS = {name: tab for tabs in GROUPS.values() for name, tab in tabs.items()}
+_importing = threading.Lock()  # two threads that import one library's modules can deadlock
 
 
 def tab_class(name: str) -> type[Tab]:
-    return pkgutil.resolve_name(f"finefield.app.dashboard.views.{TABS[name]}")
+    with _importing:
+        return pkgutil.resolve_name(f"finefield.app.dashboard.views.{TABS[name]}")
 
 
 def begin(state: Choices) -> str:

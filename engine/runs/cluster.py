@@ -37,7 +37,7 @@ from finefield.runs.store import Store
 from finefield.settings import Preparation, check_number
 
 LOOPBACK = "127.0.0.1"
-WORKER_MEMORY = 2 << 30  # bytes, with room to spare at the default tile
+WORKER_MEMORY = 3 << 30  # bytes; one levels off at 2.6 GiB on real air in tiles of the default size
 MOST_DATES_AT_ONCE = 512  # each has a thread here that waits for its tasks
 # Dask's servers always open a port for HTTP. With no routes it serves nothing.
 NO_PAGES = {f"distributed.{server}.http.routes": list[str]() for server in ("scheduler", "worker")}

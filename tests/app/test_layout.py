@@ -18,9 +18,11 @@ MAIN = {
 }
 
 LATE_TYPES = """
+import sys
 from panel.custom import JSComponent
 from finefield.app.dashboard import page
 
+assert "holoviews.core" in sys.modules  # or Panel and a tab could import it at once
 known = set(JSComponent.__subclasses__())
 for name in page.TABS:
     page.tab_class(name)

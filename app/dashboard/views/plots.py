@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+# Not lazily: Panel imports parts of it for any page, which deadlocks with another thread's import.
+import holoviews as hv
 import numpy as np
 import panel as pn
 from bokeh import events, models
@@ -11,9 +13,6 @@ from bokeh.document import Document
 from dask.base import tokenize
 
 from finefield.app.dashboard.views.widgets import NARROW, PHONE
-
-if TYPE_CHECKING:
-    import holoviews as hv
 
 SHRINKING = (
     ":host > div { contain: size }"  # or a plot would keep its place as large as it once was
@@ -82,10 +81,8 @@ def grid(cells: list[tuple]) -> pn.pane.Bokeh:
 
 def to_bokeh(figure: hv.Overlay) -> models.Plot:
     """A plot that fills its place and takes the page's theme. Its layers are named by label."""
-    from holoviews import Store  # the first map need not wait for it
-
     # With a renderer and a document of its own, HoloViews keeps no reference to the visitor's page.
-    renderer = Store.renderers["bokeh"].instance(mode="server", theme=None, webgl=False)
+    renderer = hv.Store.renderers["bokeh"].instance(mode="server", theme=None, webgl=False)
     rendered = renderer.get_plot(figure, doc=Document())
     for layer in rendered.subplots.values():
         layer.handles["glyph_renderer"].name = layer.current_frame.label
