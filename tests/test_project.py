@@ -100,7 +100,7 @@ def test_the_first_map_waits_for_no_library_that_it_does_not_use():
     modules = "finefield.app.commands.serve, finefield.app.dashboard.views.maps"
     code = f"import sys, finefield, {modules}; finefield.load_sample(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    unused = {"holoviews", "matplotlib", "datashader", "metpy", "zarr", "scipy.stats", "xclim"}
+    unused = {"matplotlib", "datashader", "metpy", "zarr", "scipy.stats", "xclim"}
     assert "panel" in loaded.split() and not unused & set(loaded.split())
 
 

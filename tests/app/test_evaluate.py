@@ -1,5 +1,6 @@
 """`finefield evaluate` on real inputs: stations, a coarse field, and two models."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -56,8 +57,10 @@ def test_two_models_are_scored_at_withheld_stations(other_model, capsys):
     assert ours["rmse"] < 1.5
     assert ours["coverage"] > 0.7
     report = Path("out/report.html").read_text("utf-8")
-    assert f"{other['rmse']:.3f}" in report
-    assert f"{other['rmse']:.3f}" in capsys.readouterr().out
+    for text in (report, capsys.readouterr().out):  # they round to fewer digits than the CSV
+        assert pytest.approx(other["rmse"], abs=6e-4) in map(
+            float, re.findall(r"\d\.\d{3}\b", text)
+        )
     assert "<b>" not in report
     assert pd.read_csv("out/predictions.csv")["name"].str.startswith("'=").all()
     assert evaluate(line) == 2

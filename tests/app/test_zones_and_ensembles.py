@@ -53,9 +53,10 @@ def test_zones_without_the_grid_are_those_of_the_grid_and_resume(model, days, mo
 
 @pytest.mark.parametrize("out", ["both.nc", "both.zarr --workers 1"])
 def test_the_coarse_members_spread_adds_to_ours(model, days, out):
-    assert main(f"downscale {FILES} --out one.nc".split()) == 0
+    files = f"{FILES} --represents analysis"  # or three members' own noise could hide the 4 K
+    assert main(f"downscale {files} --out one.nc".split()) == 0
     xr.concat([days, days.copy(data=days + 4)], pd.Index([0, 7], name="number")).to_netcdf("a.nc")
-    line = f"ensemble {FILES} --coarse a.nc --coarse-members number --out {out}"
+    line = f"ensemble {files} --coarse a.nc --coarse-members number --out {out}"
     assert main(line.split()) == 0
     one, both = xr.load_dataset("one.nc"), finefield.open_result(out.split()[0])
     assert both["coarse_member"].values.tolist() == ["0"] * 3 + ["7"] * 3
@@ -64,7 +65,7 @@ def test_the_coarse_members_spread_adds_to_ours(model, days, out):
     np.testing.assert_allclose(both["posterior_mean"], one["posterior_mean"] + 2, atol=0.1)
     np.testing.assert_allclose(both["coarse_spread"], 2, atol=0.1)
     np.testing.assert_allclose(both["spread"], np.hypot(one["spread"], 2), atol=0.1)
-    options = {"method": "kalman", "members": 3}
+    options = {"method": "kalman", "members": 3, "represents": "analysis"}
     for coarse in ("a.nc", xr.load_dataset("a.nc"), {0: days, 7: days.copy(data=days + 4)}):
         same = model.downscale_ensemble(coarse, "terrain.nc", "number", **options)
         np.testing.assert_allclose(same["ensemble"], both["ensemble"], atol=0.05)

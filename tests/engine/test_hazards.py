@@ -163,7 +163,9 @@ def days(model, sample, window):
 
 
 def test_members_keep_the_correlation_that_was_asked_for(days):
-    assert day_to_day(days.ensemble - days.posterior_mean) == pytest.approx(0.6, abs=0.1)
+    # Six members have few draws of the broad terms, and thousands of the steps between cells.
+    steps = (days.ensemble - days.posterior_mean).diff("lon")
+    assert day_to_day(steps) == pytest.approx(0.6, abs=0.05)
 
 
 def test_people_and_percentiles_land_on_the_results_own_cells(days):

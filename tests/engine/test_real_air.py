@@ -19,7 +19,7 @@ QUICK = {"method": "kalman", "members": 1}
 
 
 def rms(values):
-    return float(np.sqrt(np.nanmean(np.square(values))))
+    return float(np.sqrt(np.nanmean(np.square(np.asarray(values)))))
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_a_point_with_an_exact_station_reads_as_it_does_far_above_its_cell(
     model, coarse, terrain, thermometers
 ):
     table = thermometers[:20].copy()
-    table.loc[0, ["elevation", "value"]] += 400, -3
+    table.loc[0, ["elevation", "value"]] += [400, -3]
     result = model.downscale(coarse, terrain, None, table, points=table, obs_error=0, members=3)
     np.testing.assert_allclose(result.point_ensemble - table["value"].to_numpy(), 0, atol=0.1)
     cell = result.posterior_mean.sel(lon=table["lon"][0], lat=table["lat"][0])
@@ -106,7 +106,7 @@ def test_a_third_of_readings_grossly_wrong_is_better_than_none(
 def test_a_cold_pool_that_several_stations_see_survives_and_one_that_one_sees_does_not(
     model, coarse, terrain, truth, thermometers
 ):
-    row, column = np.unravel_index(terrain[10:-10, 10:-10].argmin().item(), (76, 92))
+    row, column = np.unravel_index(terrain.values[10:-10, 10:-10].argmin(), (76, 92))
     floor = truth[row + 10 : row + 13, column + 10 : column + 12].drop_vars("time")
     pool = floor.to_dataframe("value").reset_index()
     pool["value"] -= 9
